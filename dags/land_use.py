@@ -1,0 +1,5 @@
+"""The Airflow DAG that publishes areas by land-cover class each month."""
+
+from eo_stats.orchestration.wiring import product_dag
+
+dag = product_dag("land_use", "Areas by land-cover class, with standard errors", prediction="segment")

@@ -1,0 +1,9 @@
+"""Official land-use and orchard statistics from Earth Observation."""
+
+import os
+
+__version__ = "0.1.0"
+
+# The product sends nothing to anyone but the sources that its user configured.
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")

@@ -1,0 +1,113 @@
+"""The commands that set up a workspace and run its DAGs."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from eo_stats.cli.display import print_table, showing_progress
+from eo_stats.core.periods import Month
+
+app = typer.Typer()
+
+Product = Annotated[str, typer.Argument(help="land-use or orchards.")]
+_MOST_ROWS = 50
+
+
+def _figure(value: float, unit: str) -> str:
+    return "" if math.isnan(value) else f"{value:,.{0 if unit == 'trees' else 1}f}"
+
+
+def _cells(row: dict) -> list[str]:
+    numbers = [_figure(row[column], row["unit"]) for column in ("map_count", "value", "ci_low", "ci_high")]
+    estimated = row["method"] != "map count"
+    shown = [numbers[0], numbers[1] if estimated else "", " to ".join(filter(None, numbers[2:]))]
+    return [
+        f"{row['label_en']} ({row['unit']})" if row["unit"] == "ha" else row["label_en"],
+        *(shown if estimated else [numbers[1], "", ""]),
+    ]
+
+
+@app.command()
+def demo(
+    folder: Annotated[Path, typer.Argument(help="A new folder for the demo's workspace.")],
+    offline: Annotated[bool, typer.Option("--offline", help="Train without downloading ImageNet's weights.")] = False,
+) -> None:
+    """Run the whole chain on a simulated territory, and set its results beside the truth."""
+    with showing_progress():
+        from eo_stats.core.workspace import Workspace
+        from eo_stats.demo.workspace import PERIOD, RUNS, beside_truth, create
+        from eo_stats.orchestration.local import run_dags
+        from eo_stats.publication.vintages import REPORT, Vintages
+
+        create(folder, offline=offline)
+        workspace = Workspace.open(folder)
+        run_dags(workspace.home, RUNS)
+    vintages = [Vintages(workspace.store, product).get(PERIOD) for product in ("land_use", "orchards")]
+    rows = [row for vintage in vintages for row in beside_truth(folder, vintage.table()).to_dict("records")]
+    lines = [
+        [
+            *_cells(row),
+            _figure(row["truth"], row["unit"]),
+            "yes" if row["ci_low"] <= row["truth"] <= row["ci_high"] else "no",
+        ]
+        for row in rows
+    ]
+    print_table(
+        f"Simulated territory, {PERIOD}", ["", "Map count", "Estimate", "95 % interval", "Truth", "Inside"], lines
+    )
+    for vintage in vintages:
+        typer.echo(f"Report: {workspace.store.href(vintage.key)}/{REPORT}")
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(help="The folder for the workspace.")],
+    territory: Annotated[str, typer.Option(help="A département's or a commune's INSEE code, or a file of polygons.")],
+    crs: Annotated[str | None, typer.Option(help="That of the file, if it states none.")] = None,
+) -> None:
+    """Create a workspace that takes its imagery and its zones from open services."""
+    from eo_stats.products.setup import create_workspace
+
+    typer.echo(f"Wrote {create_workspace(folder, territory, crs)}. Its comments say what to do next.")
+
+
+@app.command()
+def run(product: Product, period: Annotated[str, typer.Option(help="The month, as in 2024-06.")]) -> None:
+    """Run a product's DAG for one month, in the workspace's own Airflow."""
+    from eo_stats.core.workspace import Workspace, product_key
+    from eo_stats.orchestration.local import run_dags
+
+    key, month, workspace = product_key(product), Month.parse(period), Workspace.open()
+    workspace.product(key)
+    with showing_progress():
+        run_dags(workspace.home, [(key, month)])
+    from eo_stats.publication.explanation import select
+    from eo_stats.publication.vintages import REPORT, Vintages
+
+    vintage = Vintages(workspace.store, key).get(month)
+    rows = select(vintage.table(), None, None, None)
+    rows = rows[(rows["value"] > 0) | (rows["map_count"] > 0) | (len(rows) == 1)].head(_MOST_ROWS).to_dict("records")
+    title = f"{workspace.settings.name}, {month}" + " (simulated)" * workspace.settings.simulated
+    lines = [[*_cells(row), row["quality"].replace("_", " ")] for row in rows]
+    print_table(title, ["", "Map count", "Estimate", "95 % interval", "Quality"], lines)
+    typer.echo(f"Report: {workspace.store.href(vintage.key)}/{REPORT}")
+
+
+@app.command()
+def explain(
+    product: Product,
+    period: Annotated[str | None, typer.Option(help="By default, the latest that is published.")] = None,
+    zone: Annotated[str | None, typer.Option(help="Its code or name; by default, the whole territory.")] = None,
+    indicator: Annotated[str | None, typer.Option(help="By default, area or trees.")] = None,
+    category: Annotated[str | None, typer.Option(help="Its code or name; by default, all.")] = None,
+    vintage: Annotated[int | None, typer.Option(help="By default, the current one.")] = None,
+) -> None:
+    """Trace published figures to their scenes, model version, sample, settings and code version."""
+    from eo_stats.core.workspace import Workspace, product_key
+    from eo_stats.publication import explanation
+    from eo_stats.publication.vintages import Vintages
+
+    found = Vintages(Workspace.open().store, product_key(product)).get(Month.parse(period) if period else None, vintage)
+    typer.echo(explanation.explain(found, explanation.select(found.table(), zone, indicator, category)))

@@ -1,0 +1,1 @@
+"""Configuration, errors, periods, the grid, nomenclatures, files and the store."""

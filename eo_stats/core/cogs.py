@@ -1,0 +1,112 @@
+"""Writing Cloud Optimized GeoTIFFs block by block, in a flat memory."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import rasterio
+import rasterio.shutil
+from odc.geo.geobox import GeoBox
+from rasterio.windows import Window
+
+from eo_stats.core.files import replacing
+from eo_stats.core.grid import crs_of, offset_in
+from eo_stats.core.parallel import cores
+
+# Up to this size the raster waits for its compression in memory; above it, on disk.
+_IN_MEMORY_BYTES = 200_000_000
+# GDAL's default is 5 % of the machine's memory.
+CACHE_BYTES = 128_000_000
+
+
+@dataclass(frozen=True)
+class Band:
+    """A band's name, and its encoding: value x scale + offset is the quantity."""
+
+    name: str
+    scale: float = 1.0
+    offset: float = 0.0
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a raster holds.
+
+    Attributes:
+        bands: In the file's order.
+        dtype: The type of the stored values.
+        nodata: The stored value that means no data.
+        colours: For a class map, the colour of each code.
+        tags: Metadata for the file.
+    """
+
+    bands: Sequence[Band]
+    dtype: str
+    nodata: int | None = 0
+    colours: dict[int, tuple[int, int, int]] | None = None
+    tags: dict[str, str] = field(default_factory=dict)
+
+
+class Canvas:
+    """A raster being written."""
+
+    def __init__(self, dataset: rasterio.io.DatasetWriter, box: GeoBox) -> None:
+        self._dataset, self._box = dataset, box
+
+    def write(self, values: np.ndarray, box: GeoBox) -> None:
+        """Write (bands, rows, columns) at their place."""
+        self._dataset.write(values, window=Window(*offset_in(box, self._box), box.width, box.height))
+
+
+@contextmanager
+def cog(path: Path, box: GeoBox, layout: Layout) -> Iterator[Canvas]:
+    """Open a COG for writing. The file appears whole, or not at all."""
+    small = box.width * box.height * len(layout.bands) * np.dtype(layout.dtype).itemsize <= _IN_MEMORY_BYTES
+    # The COG driver can only copy a finished raster, so the blocks go to a draft first.
+    draft = {"driver": "MEM"} if small else {"driver": "GTiff", "tiled": True, "interleave": "band"}
+    if not small:
+        draft |= {"blockxsize": 512, "blockysize": 512, "bigtiff": "YES"}
+    with (
+        replacing(path) as final,
+        tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft") as folder,
+        rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES),
+        rasterio.open(
+            Path(folder) / "draft",
+            "w+",
+            width=box.width,
+            height=box.height,
+            count=len(layout.bands),
+            dtype=layout.dtype,
+            nodata=layout.nodata,
+            crs=crs_of(box) if box.crs else None,
+            transform=box.affine,
+            **draft,
+        ) as dataset,
+    ):
+        dataset.descriptions = [band.name for band in layout.bands]
+        dataset.scales = [band.scale for band in layout.bands]
+        dataset.offsets = [band.offset for band in layout.bands]
+        dataset.update_tags(**layout.tags)
+        if layout.colours:
+            dataset.write_colormap(1, layout.colours)
+        yield Canvas(dataset, box)
+        rasterio.shutil.copy(
+            dataset,
+            final,
+            driver="COG",
+            compress="ZSTD",
+            level=1,
+            predictor="NO" if layout.colours else "YES",
+            overview_resampling="NEAREST",
+            num_threads=cores(),
+            bigtiff="IF_SAFER",
+        )
+
+
+def write_cog(path: Path, values: np.ndarray, box: GeoBox, layout: Layout) -> None:
+    """Write a whole array of (bands, rows, columns)."""
+    with cog(path, box, layout) as canvas:
+        canvas.write(values, box)

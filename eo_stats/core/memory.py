@@ -1,0 +1,19 @@
+"""Keeping freed memory for the next array, in the processes that the product owns."""
+
+import ctypes
+import platform
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
+
+
+def reuse_freed_memory() -> None:
+    """Stop glibc from handing each large array back to the system.
+
+    Otherwise the next window or chunk faults all its pages in again, which can take a quarter of the time.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_MMAP_THRESHOLD, 256 * 2**20)
+        mallopt(_TRIM_THRESHOLD, 512 * 2**20)
+        # One heap for all threads, or each would keep its own peak.
+        mallopt(_ARENA_MAX, 1)

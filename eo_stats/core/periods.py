@@ -1,0 +1,54 @@
+"""The month, which is the period of every product."""
+
+import calendar
+import re
+from dataclasses import dataclass
+from datetime import date
+
+from eo_stats.core.errors import InputError
+
+_YEAR_FIRST = re.compile(r"(?P<year>\d{4})[-/.](?P<month>\d{1,2})")
+_MONTH_FIRST = re.compile(r"(?P<month>\d{1,2})[-/.](?P<year>\d{4})")
+
+
+@dataclass(frozen=True, order=True)
+class Month:
+    """A calendar month, written `2024-06`."""
+
+    year: int
+    month: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Month":
+        """Read `2024-06` or `06/2024`."""
+        found = _YEAR_FIRST.fullmatch(text.strip()) or _MONTH_FIRST.fullmatch(text.strip())
+        if not found or not 1 <= int(found["month"]) <= 12 or not 1950 <= int(found["year"]) <= 2200:
+            raise InputError(f"'{text}' is not a month. Write the year and the month, as in 2024-06.")
+        return cls(int(found["year"]), int(found["month"]))
+
+    @classmethod
+    def of(cls, day: date) -> "Month":
+        """Return the month that holds a day."""
+        return cls(day.year, day.month)
+
+    @property
+    def first_day(self) -> date:
+        """The first day of the month."""
+        return date(self.year, self.month, 1)
+
+    @property
+    def last_day(self) -> date:
+        """The last day of the month."""
+        return date(self.year, self.month, calendar.monthrange(self.year, self.month)[1])
+
+    def shifted(self, months: int) -> "Month":
+        """Return the month that many months later, or earlier if negative."""
+        year, month = divmod(self.year * 12 + self.month - 1 + months, 12)
+        return Month(year, month + 1)
+
+    def since(self, earlier: "Month") -> int:
+        """Return the number of months from an earlier month to this one."""
+        return (self.year - earlier.year) * 12 + self.month - earlier.month
+
+    def __str__(self) -> str:
+        return f"{self.year:04d}-{self.month:02d}"

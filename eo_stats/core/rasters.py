@@ -1,0 +1,295 @@
+"""Reading any raster onto any box of pixels."""
+
+import math
+import threading
+import warnings
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self, TypeAlias, TypeVar
+
+import numpy as np
+import rasterio
+import tenacity
+from odc.geo.geobox import GeoBox
+from rasterio._err import CPLE_BaseError
+from rasterio.enums import MaskFlags, Resampling
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.warp import reproject
+from rasterio.windows import Window
+
+from eo_stats.core.access import Access, is_remote
+from eo_stats.core.bands import band_name
+from eo_stats.core.crs import outline_in, recognise
+from eo_stats.core.errors import InputError, SourceError, first_cause
+from eo_stats.core.grid import crs_of, outline_of, part, paste
+
+RASTER_SUFFIXES = (".tif", ".tiff", ".jp2")
+REMOTE_ATTEMPTS = 5
+BACKOFF_SECONDS = 0.5
+_MAX_OPEN = 400
+# Not VRT and its like, with which a remote file could name a local one.
+_REMOTE_DRIVERS = ["GTiff", "JP2OpenJPEG"]
+_COLOURS = ("red", "green", "blue")
+
+Dataset: TypeAlias = rasterio.io.DatasetReader
+Result = TypeVar("Result")
+#: Reads a window of a file as (bands, rows, columns), with 0 or NaN where there is no data.
+Decode = Callable[[Dataset, Window], np.ndarray]
+
+# A file without a CRS gets its own message, where that matters.
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
+# rasterio 1.4 multiplies transforms with `*`, which affine 3 means to retire.
+warnings.filterwarnings("ignore", message="Use `@` matmul", module="rasterio|odc")
+
+
+@dataclass
+class _Handle:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    dataset: Dataset | None = None
+
+    def close(self) -> None:
+        if self.dataset is not None:
+            self.dataset.close()
+            self.dataset = None
+
+
+class Reader:
+    """Keeps files open for several threads, and retries a remote file that fails."""
+
+    def __init__(self, access: Access | None = None) -> None:
+        self.access = access or Access()
+        self._handles: OrderedDict[str, _Handle] = OrderedDict()
+        self._boxes: dict[str, GeoBox] = {}
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for handle in self._handles.values():
+            with handle.lock:
+                handle.close()
+
+    def use(self, href: str, work: Callable[[Dataset], Result]) -> Result:
+        """Call `work` on an open file. A failure names the file; it is never read as missing data."""
+        if not is_remote(href) and not Path(href).is_file():
+            raise InputError(f"{href} does not exist. Check the path.")
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type((RasterioError, CPLE_BaseError)),
+            stop=tenacity.stop_after_attempt(REMOTE_ATTEMPTS if is_remote(href) else 1),
+            wait=tenacity.wait_exponential(multiplier=BACKOFF_SECONDS),
+            reraise=True,
+        )
+        try:
+            return retrying(self._attempt, href, work)
+        except (RasterioError, CPLE_BaseError) as error:
+            fault = f"{href} could not be read as a raster: {first_cause(error)}."
+            if is_remote(href):
+                raise SourceError(f"{fault} It was tried {REMOTE_ATTEMPTS} times; run again later.") from None
+            raise InputError(f"{fault} Replace the file with a whole copy.") from None
+
+    def box(self, href: str, crs: str | None = None) -> GeoBox:
+        """Return a file's pixels. `crs` stands in for one that the file lacks."""
+        if href not in self._boxes:
+            self._boxes[href] = self.use(href, lambda dataset: box_of(dataset, href, crs))
+        return self._boxes[href]
+
+    def read(
+        self,
+        href: str,
+        target: GeoBox,
+        decode: Decode,
+        *,
+        source: GeoBox | None = None,
+        margin: int = 0,
+        method: str = "auto",
+    ) -> np.ndarray | None:
+        """Read a file onto a box of pixels, or return None if it lies elsewhere.
+
+        Args:
+            href: The file.
+            target: The pixels wanted.
+            decode: Reads a window and marks missing data.
+            source: The file's pixels, if they are not the ones that it states.
+            margin: Extra pixels of the file that `decode` needs around the window.
+            method: See `resample`.
+        """
+        source = source or self.box(href)
+        window = window_under(target, source, margin)
+        if window is None:
+            return None
+        values = self.use(href, lambda dataset: decode(dataset, window))
+        return resample(values, part(source, *window.flatten()), target, method)
+
+    def _attempt(self, href: str, work: Callable[[Dataset], Result]) -> Result:
+        with self._held(href) as handle, self.access.env(href):
+            try:
+                if handle.dataset is None:
+                    drivers = _REMOTE_DRIVERS if is_remote(href) else None
+                    handle.dataset = Dataset(self.access.gdal_path(href), driver=drivers, sharing=False)
+                return work(handle.dataset)
+            except (RasterioError, CPLE_BaseError):
+                handle.close()
+                raise
+
+    @contextmanager
+    def _held(self, href: str) -> Iterator[_Handle]:
+        with self._lock:
+            handle = self._handles.setdefault(href, _Handle())
+            self._handles.move_to_end(href)
+            if len(self._handles) > _MAX_OPEN:
+                name, oldest = next(iter(self._handles.items()))
+                if oldest.lock.acquire(blocking=False):
+                    oldest.close()
+                    del self._handles[name]
+                    oldest.lock.release()
+        with handle.lock:
+            yield handle
+
+
+def values_at(
+    reader: Reader, href: str, box: GeoBox, places: np.ndarray, decode: Decode
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return which of some places, as rows of x and y, fall in a file, and their values as (places, bands)."""
+    pixels = np.floor(np.column_stack(~box.affine @ (places[:, 0], places[:, 1])) + 1e-6)
+    inside = np.flatnonzero(((pixels >= 0) & (pixels < (box.width, box.height))).all(1))
+    # In the order of the file's blocks, so that each is decoded once.
+    inside = inside[np.lexsort((pixels[inside, 0] // 512, pixels[inside, 1] // 512))]
+    windows = [Window(col, row, 1, 1) for col, row in pixels[inside].astype(int).tolist()]
+    if not windows:
+        return inside, np.zeros((0, 1))
+    return inside, np.array(reader.use(href, lambda dataset: [decode(dataset, window)[:, 0, 0] for window in windows]))
+
+
+def box_of(dataset: Dataset, name: str, crs: str | None = None) -> GeoBox:
+    """Return the pixels of an open file, which must be placed on Earth."""
+    known = recognise(dataset.crs or crs, name, "Assign it, for example with `rio edit-info --crs EPSG:2154`.")
+    if dataset.transform.is_identity:
+        raise InputError(f"{name} has a CRS but no position. Georeference it, or export it again.")
+    return GeoBox(dataset.shape, dataset.transform, known)
+
+
+def band_names(dataset: Dataset) -> list[str]:
+    """Return the name of each band, or an empty text where the file gives none."""
+    colours = [colour.name if colour.name in _COLOURS else "" for colour in dataset.colorinterp]
+    named = zip(dataset.descriptions, colours, strict=True)
+    names = [band_name(description or colour) for description, colour in named]
+    if not any(dataset.descriptions) and dataset.count in (3, 4) and set(dataset.dtypes) == {"uint8"}:
+        # The convention for aerial pictures, whose fourth band is infrared unless it is transparency.
+        names = names[:3] if all(names[:3]) else list(_COLOURS)
+        names += ["" if has_alpha(dataset) else "nir"] * (dataset.count - 3)
+    return names
+
+
+def missing(dataset: Dataset, window: Window, values: np.ndarray, nodata: float | None = None) -> np.ndarray:
+    """Return where a window that has just been read holds no data, as (rows, columns).
+
+    An 8-bit picture is missing where every band is at the nodata value, since one band alone
+    reaches 0 or 255 on real ground. Other data is missing where any band is.
+    """
+    nodata = dataset.nodata if nodata is None else nodata
+    absent = np.zeros(values.shape[1:], bool)
+    if nodata is not None and not math.isnan(nodata):
+        equal = values == (int(nodata) if values.dtype.kind != "f" else nodata)
+        absent = equal.all(axis=0) if values.dtype == np.uint8 else equal.any(axis=0)
+    if values.dtype.kind == "f":
+        absent |= ~np.isfinite(values).all(axis=0)
+    flags = dataset.mask_flag_enums[0]
+    if MaskFlags.per_dataset in flags and (MaskFlags.alpha not in flags or has_alpha(dataset)):
+        absent |= dataset.read_masks(1, window=window) == 0
+    return absent
+
+
+def has_alpha(dataset: Dataset) -> bool:
+    """Tell a real transparency band from an infrared band that GDAL took for one."""
+    if dataset.colorinterp[-1].name != "alpha":
+        return False
+    sample = dataset.read(dataset.count, out_shape=(min(dataset.height, 64), min(dataset.width, 64)))
+    return bool(np.isin(sample, (0, np.iinfo(sample.dtype).max)).mean() > 0.9)
+
+
+def window_under(target: GeoBox, source: GeoBox, margin: int = 0, clip: bool = True) -> Window | None:
+    """Return the window of `source` that `target` needs, or None if there is none."""
+    outline = outline_in(outline_of(target), crs_of(target), crs_of(source))
+    if outline.is_empty or not np.isfinite(outline.bounds).all():
+        return None
+    corners = np.asarray(outline.convex_hull.exterior.coords).T
+    cols, rows = np.round(~source.affine @ (corners[0], corners[1]), 2)
+    margin += 0 if _whole_ratio(source, target) else 1
+    left, top = math.floor(cols.min()) - margin, math.floor(rows.min()) - margin
+    right, bottom = math.ceil(cols.max()) + margin, math.ceil(rows.max()) + margin
+    if clip:
+        left, top, right, bottom = max(left, 0), max(top, 0), min(right, source.width), min(bottom, source.height)
+    return Window(left, top, right - left, bottom - top) if right > left and bottom > top else None
+
+
+def resample(values: np.ndarray, source: GeoBox, target: GeoBox, method: str = "auto") -> np.ndarray:
+    """Put (bands, rows, columns) on other pixels. Missing data is NaN for floats and 0 otherwise.
+
+    Args:
+        values: The pixels of `source`.
+        source: Where they lie.
+        target: The pixels wanted.
+        method: `auto` keeps measured values (nearest) unless the target is coarser, which averages;
+            `smooth` interpolates instead of taking the nearest; `classes` takes the commonest
+            class instead of averaging; `strict` takes the least value; `nearest` never mixes.
+    """
+    fill: Any = np.nan if values.dtype.kind == "f" else 0
+    shape = (len(values), target.height, target.width)
+    ratio = _whole_ratio(source, target)
+    if ratio == 1 or (ratio and method != "smooth"):
+        col, row = (round(value) for value in ~target.affine @ (source.affine.c, source.affine.f))
+        if ratio > 1:
+            values = values.repeat(ratio, axis=2).repeat(ratio, axis=1)
+        if (col, row) == (0, 0) and values.shape == shape:
+            return values
+        result = np.full(shape, fill, values.dtype)
+        paste(values, result, col, row)
+        return result
+    fine, coarse = {
+        "auto": ("nearest", "average"),
+        "smooth": ("bilinear", "average"),
+        "classes": ("nearest", "mode"),
+        "strict": ("nearest", "min"),
+        "nearest": ("nearest", "nearest"),
+    }[method]
+    result = np.full(shape, fill, values.dtype)
+    reproject(
+        values,
+        result,
+        src_transform=source.affine,
+        src_crs=crs_of(source),
+        src_nodata=None if method == "strict" else fill,
+        dst_transform=target.affine,
+        dst_crs=crs_of(target),
+        dst_nodata=fill,
+        resampling=Resampling[coarse if coarseness(source, target) > 1.5 else fine],
+    )
+    return result
+
+
+def coarseness(source: GeoBox, target: GeoBox) -> float:
+    """Return how many of the source's pixels span one of the target's."""
+    pixel = outline_of(part(target, target.width // 2, target.height // 2, 1, 1))
+    return math.sqrt(outline_in(pixel, crs_of(target), crs_of(source)).area / abs(source.affine.determinant))
+
+
+def _whole_ratio(source: GeoBox, target: GeoBox) -> int:
+    """Return n if each source pixel is exactly n x n target pixels, else 0."""
+    if crs_of(source) != crs_of(target):
+        return 0
+    step = ~target.affine @ source.affine
+    ratio = round(step.a)
+    drift: Sequence[float] = (
+        (step.a - ratio) * source.width,
+        (step.e - ratio) * source.height,
+        step.b * source.height,
+        step.d * source.width,
+        step.c - round(step.c),
+        step.f - round(step.f),
+    )
+    # A large ratio would enlarge far more pixels than the target holds.
+    return ratio if 1 <= ratio <= 8 and max(map(abs, drift)) < 0.005 else 0

@@ -1,0 +1,239 @@
+"""Reading tables as users save them: any delimiter, decimal commas, Excel, a title above the header."""
+
+import csv
+import io
+import re
+import unicodedata
+import zipfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import charset_normalizer
+import numpy as np
+import pandas as pd
+
+from eo_stats.core.errors import InputError, listing, suggest
+
+MAX_BYTES = 500_000_000
+_HEADER_WITHIN = 50
+_EMPTY = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "nd", "n.d.")
+_GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{mark}\d{{3}})+"
+
+
+def fold(text: str) -> str:
+    """Return a text without letter case, accents or spare spaces, for comparing names."""
+    letters = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    return " ".join(letters.replace("\u2019", "'").casefold().split())
+
+
+def code_key(text: str) -> str:
+    """Return what identifies a code however a spreadsheet spelt it: `01`, `1` and `1,0` are one code."""
+    whole = re.fullmatch(r"0*(\d+)(?:[.,]0+)?", text.strip())
+    return whole[1] if whole else fold(text.removeprefix("'"))
+
+
+def column_key(name: str) -> str:
+    """Return a column's name without letter case, accents or punctuation."""
+    return re.sub(r"[^a-z0-9]+", "_", fold(name)).strip("_")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells as text, indexed by the row numbers that the user sees in the file."""
+
+    name: str
+    cells: pd.DataFrame
+    delimiter: str = ","
+
+    def has(self, column: str) -> bool:
+        """Tell whether the file has a column."""
+        return column in self.cells
+
+    def refuse(self, row: int, problem: str) -> InputError:
+        """Return the error for one row."""
+        return InputError(f"{self.name}, row {row}: {problem}")
+
+    def empty(self, column: str) -> pd.Series:
+        """Return which cells say that there is no value."""
+        return self.cells[column].str.casefold().isin(_EMPTY)
+
+    def texts(self, column: str) -> pd.Series:
+        """Return a column that has a value on every row."""
+        values = self.cells[column]
+        if (values == "").any():
+            raise self.refuse((values == "").idxmax(), f"'{column}' is empty. Fill it in.")
+        return values
+
+    def names(self, column: str) -> pd.Series:
+        """Return a column of names, each spelt everywhere as it is spelt most often."""
+        values = self.texts(column)
+        usual: dict[str, str] = {}
+        for value in values.value_counts().index:
+            usual.setdefault(code_key(value), value)
+        return values.map({value: usual[code_key(value)] for value in values.unique()})
+
+    def unique(self, column: str) -> pd.Series:
+        """Return a column in which no value comes twice."""
+        values = self.texts(column)
+        keys = values.map(code_key)
+        if keys.duplicated().any():
+            row = keys.duplicated().idxmax()
+            first = (keys == keys[row]).idxmax()
+            raise self.refuse(row, f"{column} '{values[row]}' is already on row {first}. Keep one of them.")
+        return values
+
+    def choices(self, column: str, known: Mapping[str, str], what: str, *, optional: bool = False) -> pd.Series:
+        """Translate a column through `known`, whose keys are its accepted spellings.
+
+        An empty cell becomes None if the column is optional.
+        """
+        values = self.cells[column] if optional else self.texts(column)
+        by_key = {code_key(spelling): meaning for spelling, meaning in known.items()}
+        found = values.map({value: by_key.get(code_key(value)) for value in values.unique()}).astype(object)
+        unknown = found.isna() & ~(self.empty(column) & optional)
+        if unknown.any():
+            value = values[unknown.idxmax()]
+            raise self.refuse(unknown.idxmax(), f"{column} '{value}' is not {what}. {suggest(value, known)}")
+        return found.where(found.notna(), None)
+
+    def numbers(self, column: str, *, whole: bool = False, optional: bool = False, signed: bool = False) -> pd.Series:
+        """Return a column of numbers, with NaN for an empty cell if the column is optional."""
+        raw, empty = self.cells[column], self.empty(column)
+        if empty.any() and not optional:
+            raise self.refuse(empty.idxmax(), f"'{column}' has no value. Fill it in: empty is not read as 0.")
+        texts = raw[~empty].str.replace("[\\s'\u2019]", "", regex=True).str.replace("\u2212", "-")
+        values = pd.to_numeric(self._with_decimal_points(column, texts, whole), errors="coerce").astype(float)
+        wrong = ~np.isfinite(values) | ((values < 0) & (not signed)) | ((values % 1 != 0) & whole)
+        if wrong.any():
+            kind = ("a whole number" if whole else "a number") + ("" if signed else ", 0 or more")
+            raise self.refuse(wrong.idxmax(), f"{column} '{raw[wrong.idxmax()]}' should be {kind}. Correct it.")
+        return values.reindex(raw.index)
+
+    def _with_decimal_points(self, column: str, texts: pd.Series, whole: bool) -> pd.Series:
+        marked = texts[texts.str.contains("[.,]")]
+        if marked.empty:
+            return texts
+        # "1,234" could be either; "1,5", "0,123" and "1.234,5" show the decimal mark, "1,234,567" the other.
+        doubtful = marked.str.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+        sure = marked[~doubtful]
+        grouped = sure.str.fullmatch(_GROUPED.format(mark=",")) | sure.str.fullmatch(_GROUPED.format(mark=r"\."))
+        last = sure.str.extract(r"([.,])[^.,]*$")[0]
+        marks = set(last[~grouped]) | {"." if mark == "," else "," for mark in last[grouped]}
+        if not marks and not whole and self.delimiter == "," and not marked.str.contains(",").any():
+            marks = {"."}
+        if len(marks) != 1 and doubtful.any():
+            row = doubtful.idxmax()
+            raise self.refuse(
+                row,
+                f"in {column} '{marked[row]}', the mark could separate decimals or thousands. "
+                "Save the numbers without a thousands separator, and with other than three decimals.",
+            )
+        if len(marks) != 1:
+            return texts.str.replace(",", ".")
+        decimal = marks.pop()
+        thousands = "," if decimal == "." else "."
+        valid = texts.str.fullmatch(_GROUPED.format(mark=re.escape(thousands)) + rf"(?:{re.escape(decimal)}\d+)?")
+        return texts.mask(valid, texts.str.replace(thousands, "", regex=False)).str.replace(",", ".")
+
+
+def read_text(path: Path) -> str:
+    """Return a text file's content, saved as UTF-8, UTF-16 or by a Western Windows."""
+    if not path.is_file():
+        raise InputError(f"{path} does not exist. Check the path.")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 10**6} MB. Split it.")
+    match = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    if match is None:
+        raise InputError(f"{path} is not a text file. Save it as UTF-8.")
+    return str(match).removeprefix("\ufeff")
+
+
+def read_table(path: Path, required: Sequence[str], aliases: Mapping[str, str] | None = None) -> Table:
+    """Read a CSV or Excel file, whose header is the first row that has the required columns.
+
+    Args:
+        path: The file.
+        required: Names of columns, as `column_key` writes them.
+        aliases: Other names that a column may have, each with its own name.
+    """
+    named = {column_key(alias): name for alias, name in (aliases or {}).items()}
+    best: list[str] = []
+    for delimiter, rows in _readings(path):
+        for number, row in rows:
+            header = [named.get(key, key) for key in map(column_key, row)]
+            if set(required) <= set(header):
+                return _table(str(path), header, rows, delimiter)
+            if (len(set(required) & set(header)), len(header)) > (len(set(required) & set(best)), len(best)):
+                best = header
+            if number >= _HEADER_WITHIN:
+                break
+    absent = [name for name in required if name not in best]
+    raise InputError(
+        f"{path} lacks the column{'s' * (len(absent) > 1)} {listing(absent)}; "
+        f"it has: {listing(filter(None, best), 12)}. Add or rename them."
+    )
+
+
+_Rows = Iterable[tuple[int, list[str]]]
+
+
+def _readings(path: Path) -> Iterable[tuple[str, _Rows]]:
+    """Yield each way to see the file as rows: its sheets, or its possible delimiters."""
+    if path.suffix.lower() in (".xls", ".ods"):
+        raise InputError(f"{path}: this kind of workbook is not read. Save it as .xlsx or .csv.")
+    if path.suffix.lower() in (".xlsx", ".xlsm") and path.is_file():
+        try:
+            sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=str, na_filter=False)
+        except (ValueError, KeyError, zipfile.BadZipFile):
+            raise InputError(f"{path} is not an Excel workbook. Save it again as .xlsx or .csv.") from None
+        for sheet in sheets.values():
+            yield ",", enumerate(sheet.to_numpy().tolist(), 1)
+        return
+    text = read_text(path)
+    for delimiter in ",;\t|":
+        yield delimiter, _csv_rows(path, text, delimiter)
+
+
+def _csv_rows(path: Path, text: str, delimiter: str) -> _Rows:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for row in reader:
+            yield reader.line_num, row
+    except csv.Error as error:
+        raise InputError(f"{path}, row {reader.line_num}: {error}. Look for an unclosed quote.") from None
+
+
+def _table(name: str, header: list[str], rows: _Rows, delimiter: str) -> Table:
+    twice = sorted({column for column in header if column and header.count(column) > 1})
+    if twice:
+        raise InputError(f"{name} has the column '{twice[0]}' twice. Keep one.")
+    width, numbers, kept = len(header), [], []
+    for number, row in rows:
+        cells = [cell.strip() for cell in row]
+        if any(cells[width:]):
+            raise InputError(
+                f"{name}, row {number}: there are more values than columns. "
+                "Put quotes around values that hold the delimiter, such as decimal commas."
+            )
+        # Files put end to end repeat their header.
+        if any(cells) and (len(cells[0]) != len(header[0]) or list(map(column_key, cells)) != header):
+            numbers.append(number)
+            kept.append(cells[:width] + [""] * (width - len(cells)))
+    if not kept:
+        raise InputError(f"{name} has a header but no rows. Check that it is the right file.")
+    return Table(name, pd.DataFrame(kept, index=numbers, columns=header).drop(columns="", errors="ignore"), delimiter)
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    """Return a table as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    safe = table.copy()
+    for column in table.select_dtypes(["object", "string"]):
+        risky = [
+            text
+            for text in table[column].unique()
+            if isinstance(text, str) and text.startswith(("=", "+", "-", "@", "\t", "\r"))
+        ]
+        if risky:
+            safe[column] = table[column].replace({text: f"'{text}" for text in risky})
+    return safe.to_csv(index=False, lineterminator="\n", float_format="%.12g")

@@ -1,0 +1,96 @@
+"""Reading users' vector files, whatever their format, CRS and validity."""
+
+import warnings
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pyogrio
+import shapely
+
+from eo_stats.core.crs import LONLAT, recognise
+from eo_stats.core.errors import InputError, first_cause, listing, suggest
+from eo_stats.core.tables import column_key
+
+_READ_ERRORS = (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, ValueError)
+
+
+def read_vector(
+    path: str | Path, *, layer: str | None = None, where: str | None = None, crs: str | None = None
+) -> gpd.GeoDataFrame:
+    """Read a file's features, with valid geometries and a recognised CRS.
+
+    Args:
+        path: Any format that GDAL reads, or GeoParquet.
+        layer: Which layer, if the file has several.
+        where: An SQL condition on the features' attributes.
+        crs: Stands in for a CRS that the file lacks.
+    """
+    if not Path(path).exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    try:
+        features = _read(Path(path), layer, where)
+    except _READ_ERRORS as error:
+        what = f'with where = "{where}"' if where else "as a vector file"
+        raise InputError(f"{path} could not be read {what}: {first_cause(error)}.") from None
+    if not isinstance(features, gpd.GeoDataFrame):
+        raise InputError(f"{path} has no geometry. Give a GeoPackage, a shapefile or GeoJSON.")
+    known = recognise(features.crs or crs, str(path), 'Restore its .prj file, or add crs = "EPSG:..." to the settings.')
+    features = features[~(features.geometry.isna() | features.geometry.is_empty)]
+    if known == LONLAT and len(features) and np.abs(features.total_bounds).max() > 360:
+        # GeoJSON without a `crs` member reads as degrees, whatever its numbers.
+        known = recognise(crs, f"{path}, whose coordinates are not degrees,", 'Add crs = "EPSG:..." to the settings.')
+    return mended(features.set_crs(known, allow_override=True))
+
+
+def _read(path: Path, layer: str | None, where: str | None) -> pd.DataFrame:
+    if path.suffix.lower() == ".parquet":
+        if where:
+            raise InputError(f"{path}: 'where' does not apply to Parquet. Filter the file, or save it as GeoPackage.")
+        return gpd.read_parquet(path)
+    names = [name for name, kind in pyogrio.list_layers(path) if kind is not None]
+    if layer is None and len(names) > 1:
+        raise InputError(f'{path} has several layers: {listing(names)}. Name one with layer = "...".')
+    if layer is not None and layer not in names:
+        raise InputError(f"{path} has no layer '{layer}'. {suggest(layer, names)}")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # GDAL's remarks on rings that `mended` repairs
+        return gpd.read_file(path, layer=layer or next(iter(names), None), where=where, on_invalid="fix")
+
+
+def mended(features: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
+    """Return the features with flat, valid geometries, numbered from 0."""
+    shapes = shapely.force_2d(features.geometry.to_numpy())
+    invalid = ~shapely.is_valid(shapes)
+    shapes[invalid] = shapely.make_valid(shapes[invalid], method="structure", keep_collapsed=False)
+    table = pd.DataFrame(features.drop(columns=features.geometry.name)).reset_index(drop=True)
+    return gpd.GeoDataFrame(table, geometry=shapes, crs=features.crs)
+
+
+def in_crs(features: gpd.GeoDataFrame, crs: str) -> gpd.GeoDataFrame:
+    """Reproject features, and repair what that breaks."""
+    return features if features.crs == crs else mended(features.to_crs(crs))
+
+
+def find_column(features: pd.DataFrame, name: str) -> str | None:
+    """Return the column of that name, in whatever letter case."""
+    return next((column for column in features.columns if column_key(str(column)) == column_key(name)), None)
+
+
+def text_column(features: pd.DataFrame, name: str, owner: str) -> pd.Series:
+    """Return a column as text, without the `.0` of whole numbers; a missing value is empty."""
+    column = find_column(features, name)
+    if column is None:
+        raise InputError(f"{owner} has no column '{name}'. {suggest(name, set(features.columns) - {'geometry'})}")
+    values = features[column].convert_dtypes()
+    return values.astype("string").fillna("").str.strip().astype(object)
+
+
+def require_polygons(features: gpd.GeoDataFrame, owner: str) -> None:
+    """Refuse a layer that has no feature, or has points or lines."""
+    if features.empty:
+        raise InputError(f"{owner} has no features. Check the file, and 'where' if it is set.")
+    flat = shapely.get_dimensions(features.geometry.to_numpy()) < 2
+    if flat.any():
+        raise InputError(f"{owner} holds a {features.geom_type[flat].iloc[0]}. It must hold polygons only.")

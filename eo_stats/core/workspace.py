@@ -1,0 +1,114 @@
+"""The workspace: a folder whose `eo-stats.toml` says what to produce and where to keep it."""
+
+import os
+import tomllib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from eo_stats.core.errors import ConfigError, suggest
+from eo_stats.core.settings import FORMAT, PRODUCTS, Product, Settings
+
+if TYPE_CHECKING:
+    from eo_stats.core.store import Store
+
+FILE_NAME = "eo-stats.toml"
+_PREFIX = "EO_STATS_"
+
+
+def home() -> Path:
+    """Return the workspace's folder: `EO_STATS_HOME`, else the current one."""
+    return Path(os.environ.get("EO_STATS_HOME") or Path.cwd()).expanduser().resolve()
+
+
+def product_key(name: str) -> str:
+    """Return a product's name as the settings and the DAGs spell it."""
+    key = name.lower().replace("-", "_")
+    if key not in PRODUCTS:
+        choices = [product.replace("_", "-") for product in PRODUCTS]
+        raise ConfigError(f"There is no product '{name}'. {suggest(name, choices)}")
+    return key
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """A folder and its validated settings."""
+
+    home: Path
+    settings: Settings
+
+    @classmethod
+    def open(cls, folder: Path | str | None = None) -> "Workspace":
+        """Read a folder's settings, with the overrides in the environment."""
+        folder = Path(folder).resolve() if folder else home()
+        path = folder / FILE_NAME
+        if not path.is_file():
+            raise ConfigError(
+                f"{folder} has no {FILE_NAME}. Go to a workspace, name one in EO_STATS_HOME, "
+                "or create one with `eo-stats init`."
+            )
+        try:
+            data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        except UnicodeDecodeError:
+            raise ConfigError(f"{path} is not in UTF-8. Save it again with that encoding.") from None
+        except tomllib.TOMLDecodeError as error:
+            raise ConfigError(
+                f"{path} is not valid TOML: {error}. Put text in quotes, and write paths with /."
+            ) from None
+        if isinstance(data.get("format"), int) and data["format"] > FORMAT:
+            raise ConfigError(f"{path} has format {data['format']}, from a later eo-stats. Upgrade this one.")
+        overrides = _override(data)
+        try:
+            return cls(folder, Settings.model_validate(data, context={"home": folder}))
+        except ValidationError as error:
+            origin = f"{path} (with {', '.join(overrides)})" if overrides else str(path)
+            raise ConfigError(f"{origin}: " + " ".join(map(_explain, error.errors()[:5]))) from None
+
+    def product(self, key: str) -> Product:
+        """Return a product's settings."""
+        product = getattr(self.settings, key)
+        if product is None:
+            raise ConfigError(f"{self.home / FILE_NAME} has no [{key}] table. Add one to produce it.")
+        return product
+
+    @cached_property
+    def store(self) -> "Store":
+        """The workspace's store."""
+        from eo_stats.core.store import Store  # brings GDAL, which reading the settings does not need
+
+        if self.settings.store.url.startswith("http"):
+            raise ConfigError("store.url must be a folder or s3://BUCKET. The server goes in store.endpoint.")
+        return Store(self.settings.store.url, self.settings.store.endpoint)
+
+
+def _override(data: dict[str, Any]) -> list[str]:
+    """Apply each `EO_STATS_TABLE__KEY` variable, and return their names."""
+    names = sorted(name for name in os.environ if name.startswith(_PREFIX) and "__" in name)
+    for name in names:
+        *tables, key = name.removeprefix(_PREFIX).lower().split("__")
+        table = data
+        for step in tables:
+            spelt = next((known for known in table if known.lower().replace("-", "_") == step), step)
+            if isinstance(table.get(spelt), str):
+                table[spelt] = {"file": table[spelt]}
+            table = table.setdefault(spelt, {})
+            if not isinstance(table, dict):
+                raise ConfigError(f"{name} does not name a setting: '{step}' is not a table. Correct its name.")
+        table[key] = os.environ[name]
+    return names
+
+
+def _explain(error: Any) -> str:
+    steps = [str(step) for step in error["loc"]]
+    # pydantic adds a source's kind to its path.
+    place = ".".join(steps[:2] + steps[3:] if steps[:1] == ["sources"] else steps)
+    if error["type"] == "missing":
+        return f"'{place}' is missing. Add it."
+    if error["type"] == "value_error":
+        return (f"in {place}, " if place else "") + str(error["ctx"]["error"])
+    if error["type"].startswith("union_tag"):
+        return f"in {place}, set 'kind' to stac, folder, orthophotos or bd-ortho."
+    return f"{place} is {error['input']!r}: {error['msg'][0].lower()}{error['msg'][1:]}."

@@ -1,0 +1,1 @@
+"""A simulated territory whose truth is known."""

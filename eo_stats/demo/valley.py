@@ -1,0 +1,102 @@
+"""A simulated valley of orchards, in the format of a BD ORTHO delivery."""
+
+from pathlib import Path
+
+import cv2
+import geopandas as gpd
+import numpy as np
+import rasterio
+import shapely
+
+from eo_stats.core.grid import Grid
+from eo_stats.demo.world import CRS, SECOND_YEAR, World, parcels, smooth_noise
+
+_PIXEL = 0.2
+_FIELDS = {"orchard": (150, 140, 104), "meadow": (112, 132, 84), "crop": (186, 170, 122), "wood": (46, 62, 42)}
+
+
+class Valley:
+    """A square near the middle of the world. Its western third is for training, and the rest is the territory."""
+
+    def __init__(self, world: World, seed: int = 0) -> None:
+        rng, side = np.random.default_rng(seed), world.size.valley
+        # Astride the boundary of two communes.
+        meeting = world.communes.geometry[1].buffer(1).intersection(world.communes.geometry[4]).centroid
+        west, north = round(meeting.x - side / 2, -1), round(meeting.y + side / 2, -1)
+        self.outline = shapely.box(west, north - side, west + side, north)
+        self.training_area = shapely.box(west, north - side, west + 0.3 * side, north)
+        self.territory = shapely.box(west + 0.3 * side + 10, north - side, west + side, north)
+        grid = Grid(CRS, _PIXEL, 1)
+        self._box = grid.box(grid.cover(self.outline.bounds))
+        self._picture = np.full((*self._box.shape, 3), (176, 168, 150), np.uint8)
+        planted = [np.zeros((0, 3))]
+        for number, field in enumerate(parcels(self.outline, side**2 / 70, rng)):
+            kind = ("orchard", "meadow", "orchard", "crop", "orchard", "wood", "meadow")[number % 7]
+            self._fill(field.buffer(-1.5), np.array(_FIELDS[kind]) * rng.normal(1, 0.06) + rng.normal(0, 4, 3))
+            if kind == "orchard":
+                # Young plantations, which the training ground lacks, are what the detector will miss.
+                planted.append(
+                    self._plant(field, young=self.territory.contains(field) and rng.random() < 0.25, rng=rng)
+                )
+            else:
+                self._scatter(field, 30 if kind == "wood" else 2500, rng)
+        grain = 5 * smooth_noise(self._box.shape, 2, rng) + 4 * smooth_noise(self._box.shape, 40, rng)
+        self._picture = cv2.add(cv2.blur(self._picture, (2, 2)), cv2.merge([grain] * 3), dtype=cv2.CV_8U)
+        x, y, radius = np.concatenate(planted).T
+        self.trees = gpd.GeoDataFrame(geometry=shapely.box(x - radius, y - radius, x + radius, y + radius), crs=CRS)
+
+    def _pixels(self, places: np.ndarray) -> np.ndarray:
+        return np.column_stack(~self._box.affine @ (places[:, 0], places[:, 1])).round().astype(np.int32)
+
+    def _fill(self, shape: shapely.Geometry, colour: np.ndarray) -> None:
+        if not shape.is_empty:
+            cv2.fillPoly(self._picture, [self._pixels(shapely.get_coordinates(shape))], colour.tolist())
+
+    def _crowns(
+        self, places: np.ndarray, radii: np.ndarray, colour: tuple[int, int, int], rng: np.random.Generator
+    ) -> None:
+        centres, sizes = self._pixels(places).tolist(), (radii / _PIXEL).round().astype(int).tolist()
+        for (col, row), size in zip(centres, sizes, strict=True):
+            cv2.circle(self._picture, (col - size // 2, row - size // 2), size, (52, 54, 48), -1)
+        for (col, row), size, light in zip(centres, sizes, rng.normal(1, 0.08, len(sizes)), strict=True):
+            cv2.circle(self._picture, (col, row), size, [light * value for value in colour], -1)
+            cv2.circle(
+                self._picture,
+                (col + size // 4, row + size // 4),
+                size // 2,
+                [1.18 * light * value for value in colour],
+                -1,
+            )
+
+    def _plant(self, field: shapely.Polygon, young: bool, rng: np.random.Generator) -> np.ndarray:
+        corners = np.array(field.oriented_envelope.exterior.coords)
+        along, across = (
+            (corners[index] - corners[0]) / np.linalg.norm(corners[index] - corners[0]) for index in (1, 3)
+        )
+        gap = rng.uniform(5, 7)
+        steps = np.stack(np.meshgrid(np.arange(60) * gap, np.arange(60) * gap * 1.15), -1).reshape(-1, 2)
+        places = corners[0] + steps @ np.array([along, across]) + rng.normal(0, 0.15, steps.shape)
+        places = places[shapely.contains_xy(field.buffer(-5), places) & (rng.random(len(places)) > 0.04)]
+        radii = rng.normal(0.95 if young else rng.uniform(1.4, 2.3), 0.25, len(places)).clip(0.4)
+        self._crowns(places, radii, (84, 108, 62), rng)
+        return np.column_stack([places, radii])
+
+    def _scatter(self, field: shapely.Polygon, square_metres_each: float, rng: np.random.Generator) -> None:
+        """Draw trees that are not orchard trees."""
+        west, south, east, north = field.bounds
+        places = rng.uniform((west, south), (east, north), (int(field.envelope.area / square_metres_each), 2))
+        places = places[shapely.contains_xy(field.buffer(-4), places)]
+        self._crowns(places, rng.uniform(2.5, 5, len(places)), (58, 88, 54), rng)
+
+    def write(self, folder: Path) -> None:
+        """Write the tile as JPEG 2000, and its flight date as IGN's mosaic graph gives it."""
+        west, _, _, north = self.outline.bounds
+        folder.mkdir(parents=True, exist_ok=True)
+        name = f"00-{SECOND_YEAR}-{int(west // 1000):04d}-{int(north // 1000):04d}-LA93-0M20-E080-SIMULATED.jp2"
+        size = {"width": self._box.width, "height": self._box.height, "count": 3, "dtype": "uint8"}
+        with rasterio.open(
+            folder / name, "w", "JP2OpenJPEG", crs=CRS, transform=self._box.affine, quality=8, **size
+        ) as file:
+            file.write(self._picture.transpose(2, 0, 1))
+        flight = {"pva": [SECOND_YEAR], "date_vol": [f"{SECOND_YEAR}-06-12Z"]}
+        gpd.GeoDataFrame(flight, geometry=[self.outline], crs=CRS).to_file(folder / "flights.gpkg")

@@ -1,0 +1,1 @@
+"""Sample designs and estimators: tables in, tables out."""

@@ -1,0 +1,237 @@
+"""Estimates from a sample and its strata given as files, for `eo-stats estimate`."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eo_stats.core import progress
+from eo_stats.core.errors import DesignError, InputError, listing, suggest
+from eo_stats.core.tables import Table, code_key, column_key, read_table
+from eo_stats.estimation import regression
+from eo_stats.estimation.areas import (
+    accuracy_rows,
+    domain_totals,
+    guarded_for,
+    method_name,
+    one_hot,
+    planned_areas,
+    response_bounds,
+    variance_saved,
+)
+from eo_stats.estimation.change import Panel
+from eo_stats.estimation.design import Design, Estimates, indicators
+from eo_stats.estimation.table import TOTAL, figures, finish
+from eo_stats.estimation.trees import TreeSurvey
+
+AREA_METHODS = ("stratified", "regression", "difference", "greg")
+#: Other names that users give the columns.
+ALIASES = {
+    "strate": "stratum",
+    "poids": "weight",
+    "grappe": "cluster",
+    "class_t2": "ref_class",
+    "class_t1": "earlier_class",
+    "classe_ref": "ref_class",
+    "occupation": "ref_class",
+    "usage": "use",
+    "surface_ha": "area_ha",
+}
+MAX_CLASSES = 200
+
+
+def read_strata(path: Path, required: list[str]) -> pd.DataFrame:
+    """Read a table of strata, with whichever sizes it has."""
+    table = read_table(path, ["stratum", *required], ALIASES)
+    strata = pd.DataFrame({"stratum": table.unique("stratum")})
+    for column in table.cells:
+        if column in ("n_units", "n_clusters", "area_ha", "detected_total") or column.startswith("sum_p_"):
+            strata[column] = table.numbers(column, whole=column in ("n_units", "n_clusters", "detected_total"))
+            if column in ("n_units", "n_clusters", "area_ha") and (strata[column] == 0).any():
+                raise table.refuse((strata[column] == 0).idxmax(), f"{column} is 0. Correct it, or remove the stratum.")
+    return strata
+
+
+def read_design(table: Table, strata: pd.DataFrame | None) -> pd.DataFrame:
+    """Return a sample's columns that describe how it was drawn."""
+    for column in ("point_id", "plot_id"):
+        if table.has(column):
+            table.unique(column)
+    if strata is not None:
+        stratum = table.choices("stratum", {name: name for name in strata["stratum"]}, "among the strata")
+    else:
+        stratum = table.names("stratum") if table.has("stratum") else "all"
+    sample = pd.DataFrame({"stratum": stratum}, index=table.cells.index)
+    if table.has("cluster"):
+        sample["cluster"] = table.names("cluster")
+    if table.has("weight"):
+        sample["weight"] = table.numbers("weight")
+        if (sample["weight"] == 0).any():
+            raise table.refuse((sample["weight"] == 0).idxmax(), "the weight is 0. Correct it, or remove the point.")
+        return sample
+    needed = "n_clusters" if table.has("cluster") else "n_units"
+    if strata is None or needed not in strata or (table.has("cluster") and not table.has("n_units_in_cluster")):
+        inner = ", and n_units_in_cluster in the sample" * table.has("cluster")
+        raise InputError(f"{table.name} has no 'weight' column. Add one, or give strata with {needed}{inner}.")
+    if table.has("cluster"):
+        sample["n_units_in_cluster"] = table.numbers("n_units_in_cluster", whole=True)
+    return sample
+
+
+def _classes(table: Table, columns: list[str], strata: list[str]) -> dict[str, str]:
+    """Return each class once, spelt as its stratum is or else as it most often is."""
+    spelt = {code_key(name): name for name in strata}
+    found: dict[str, str] = {}
+    for value in pd.concat([table.cells[column][~table.empty(column)] for column in columns]).value_counts().index:
+        found.setdefault(code_key(value), spelt.get(code_key(value), value))
+    if len(found) > MAX_CLASSES:
+        raise InputError(
+            f"{table.name} has {len(found)} classes; the limit is {MAX_CLASSES}. Check its ref_class column."
+        )
+    return {
+        name: name
+        for name in sorted(found.values(), key=lambda name: code_key(name).zfill(8) if name.isdigit() else name)
+    }
+
+
+def areas_from_files(
+    sample_path: Path, strata_path: Path | None, method: str = "stratified", by: str | None = None
+) -> pd.DataFrame:
+    """Return the indicator table of a sample of points.
+
+    Args:
+        sample_path: `stratum`, `ref_class`; optionally `map_class`, `earlier_class`, `cluster`, `weight`, `p_<class>`.
+        strata_path: `stratum`, `n_units` and `area_ha`; `sum_p_<class>` for the methods that use probabilities.
+        method: One of `AREA_METHODS`.
+        by: A column of the sample whose values are domains.
+    """
+    if method not in AREA_METHODS:
+        raise DesignError(f"There is no method '{method}'. {suggest(method, AREA_METHODS)}")
+    strata = read_strata(strata_path, []) if strata_path else None
+    by = by and column_key(by)
+    table = read_table(
+        sample_path, ["ref_class", *(["stratum"] if strata_path else []), *([by] if by else [])], ALIASES
+    )
+    sample = read_design(table, strata)
+    columns = [column for column in ("ref_class", "map_class", "earlier_class") if table.has(column)]
+    known = _classes(table, columns, [] if strata is None else strata["stratum"].tolist())
+    for column in columns:
+        sample[column] = table.choices(column, known, "a class", optional=True)
+    if strata is None:
+        strata = sample.groupby("stratum")["weight"].sum().rename("area_ha").reset_index()
+    in_hectares = "area_ha" in strata
+    if not in_hectares:
+        progress.done(f"{strata_path} has no area_ha column, so the areas are numbers of units, not hectares.")
+    unit, classes = "ha" if in_hectares else "units", list(known)
+
+    def design_of(points: pd.DataFrame) -> Design:
+        design = Design.of(points, strata, "area_ha" if in_hectares else "n_units", fpc="cluster" not in points)
+        return design.scaled_to(strata["area_ha"].sum()) if in_hectares else design
+
+    points = sample.dropna(subset=["ref_class"])
+    design, truth = design_of(points), one_hot(points["ref_class"], classes)
+    size, everywhere = np.array([design.weight.sum()]), np.zeros(len(points), int)
+    areas, interval = planned_areas(design, truth, everywhere, size)
+    if "cluster" in points and not in_hectares:
+        areas, interval = domain_totals(design, truth, everywhere, 1)  # the number of units is itself an estimate
+    if method != "stratified":
+        areas, fitted = _assisted(method, table, points, strata, design, truth, classes)
+        interval = guarded_for(design, areas, fitted, everywhere, size)
+    rate, low, high = response_bounds(sample, design, truth)
+    if rate < 1:
+        progress.done(
+            f"{len(sample) - len(points)} points have no ref_class. The others of their strata stand for them."
+        )
+    named: dict[str, Any] = {"indicator": "area", "unit": unit, "interval_name": "guarded"}
+    parts = [
+        figures(
+            [TOTAL],
+            classes,
+            areas,
+            interval,
+            (0, size),
+            method=method_name(design) if method == "stratified" else method,
+            n=len(points),
+            n_category=truth.sum(0),
+            variance_saved=variance_saved(areas, size, len(points)),
+            response_rate=rate,
+            bound_low=low if rate < 1 else np.nan,
+            bound_high=high if rate < 1 else np.nan,
+            **named,
+        )
+    ]
+    if by:
+        domain, names = pd.factorize(table.names(by)[points.index], sort=True)
+        members = indicators(domain).T
+        counts: dict[str, Any] = {"n": members.sum(axis=1)[:, None], "n_category": members @ truth}
+        totals, interval = domain_totals(design, truth, domain, len(names))
+        parts.append(
+            figures(
+                names,
+                classes,
+                totals,
+                interval,
+                level=by,
+                method="direct",
+                **counts,
+                **named,
+            )
+        )
+    if "map_class" in points:
+        parts.append(accuracy_rows(design, truth, one_hot(points["map_class"], classes), classes))
+    if "earlier_class" in points:
+        both = points.dropna(subset=["earlier_class"])
+        before, after = (one_hot(both[column], classes) for column in ("earlier_class", "ref_class"))
+        panel = Panel(design_of(both), before, after, np.zeros(len(both), int), [TOTAL])
+        parts += [
+            part.replace({"unit": {"ha": unit}})
+            for part in (panel.flows(classes), panel.balances(classes, np.eye(len(classes))))
+        ]
+    return finish(parts)
+
+
+def _assisted(
+    method: str,
+    table: Table,
+    points: pd.DataFrame,
+    strata: pd.DataFrame,
+    design: Design,
+    truth: np.ndarray,
+    classes: list[str],
+) -> tuple[Estimates, np.ndarray]:
+    """Return the areas by a method that uses probabilities, and what it expects at each point."""
+    keys = [column_key(name) for name in classes]
+    absent = [f"p_{key}" for key in keys if not table.has(f"p_{key}")]
+    absent += [name for name in ("n_units", *(f"sum_p_{key}" for key in keys)) if name not in strata]
+    if absent:
+        raise InputError(
+            f"The method {method} needs the columns {listing(absent)}: p_ in the sample, the others in the strata."
+        )
+    chances = pd.DataFrame({key: table.numbers(f"p_{key}") for key in keys})
+    if (chances > 1).any(axis=None):
+        raise table.refuse(
+            (chances > 1).any(axis=1).idxmax(), "a probability is above 1. Give them from 0 to 1, not in percent."
+        )
+    each = (strata.get("area_ha", strata["n_units"]) / strata["n_units"]).to_numpy()
+    predicted, totals = chances.loc[points.index].to_numpy(), each @ strata[[f"sum_p_{key}" for key in keys]].to_numpy()
+    if method == "regression":
+        pool = regression.pooling(truth)
+        predicted, totals = regression.bounded_slope(design, truth, predicted @ pool, totals @ pool)
+    if method == "greg":
+        areas = regression.calibrated(design, truth, predicted[:, 1:], totals[1:])
+    else:
+        areas = regression.difference(design, truth, predicted, totals)
+    return areas.reshape(1, -1), predicted + design.stratum_means(truth - predicted)
+
+
+def trees_from_files(sample_path: Path, strata_path: Path, method: str = "combined-ratio") -> pd.DataFrame:
+    """Return the indicator table of a sample of counted plots."""
+    strata = read_strata(strata_path, ["n_units", "detected_total"])
+    table = read_table(sample_path, ["stratum", "detected", "counted"], ALIASES)
+    sample = read_design(table, strata)
+    sample["detected"] = table.numbers("detected", whole=True)
+    sample["counted"] = table.numbers("counted", whole=True, optional=True)
+    if absent := int(sample["counted"].isna().sum()):
+        progress.done(f"{absent} plots have no count. The others of their strata stand for them.")
+    return finish([TreeSurvey(sample, strata).total_row(method=method)])

@@ -1,0 +1,295 @@
+"""The land-use table: for each level of zones, the estimator that suits the sample."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eo_stats.core.nomenclatures import ROLES, Nomenclature
+from eo_stats.estimation import regression
+from eo_stats.estimation.areas import (
+    accuracy_rows,
+    guarded_for,
+    method_name,
+    one_hot,
+    planned_areas,
+    response_bounds,
+    variance_saved,
+)
+from eo_stats.estimation.change import Panel
+from eo_stats.estimation.design import Design, Estimates, indicators, within
+from eo_stats.estimation.intervals import Interval, korn_graubard
+from eo_stats.estimation.table import MAP_COUNT, TERRITORY, TOTAL, UNMAPPED, counted, figures
+from eo_stats.estimation.zones import Evidence, estimate_zones, rake
+
+#: The prefix of the columns of map probabilities.
+CHANCE = "p_"
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The whole territory, as the map sees it.
+
+    Attributes:
+        cells: One row for each zone of each level and `map_class`: `area_ha`, and the probable hectares `p_<code>`.
+        levels: The columns of zone codes, `territory` among them.
+        nomenclature: The classes.
+    """
+
+    cells: pd.DataFrame
+    levels: Sequence[str]
+    nomenclature: Nomenclature
+
+    @property
+    def categories(self) -> list[tuple[str, str, np.ndarray]]:
+        """The classes, then their groups, then water: each with its indicator, its code, and 1 on its classes."""
+        classes, water = self.nomenclature.classes, self.roles["water"]
+        return [
+            *(("area", c.code, own) for c, own in zip(classes, np.eye(len(classes)), strict=True)),
+            *(
+                ("area_group", g.code, np.array([c.group == g.code for c in classes], float))
+                for g in self.nomenclature.groups
+            ),
+            *([("water_extent", TOTAL, water)] if water.any() else []),
+        ]
+
+    @property
+    def membership(self) -> np.ndarray:
+        """Classes (rows) by categories (columns), with 1 where one is in the other."""
+        return np.column_stack([members for _, _, members in self.categories])
+
+    @property
+    def roles(self) -> dict[str, np.ndarray]:
+        """For each role, 1 on the classes that have it."""
+        return {role: np.array([c.role == role for c in self.nomenclature.classes], float) for role in ROLES}
+
+    def mapped(self, level: str) -> pd.DataFrame:
+        """Return the hectares of each zone in each class of the map, the unmapped ground last."""
+        areas = self.cells.groupby([level, "map_class"])["area_ha"].sum().unstack(fill_value=0.0)
+        return areas.reindex(columns=[*self.nomenclature.codes, UNMAPPED], fill_value=0.0)
+
+    def parent(self, level: str, among: Sequence[str]) -> str:
+        """Return the finest of some levels that each zone of a level lies within."""
+        pairs = {other: len(self.cells[[level, other]].drop_duplicates()) for other in among}
+        nested = [other for other in among if pairs[other] == self.cells[level].nunique()]
+        return max(nested, key=lambda other: self.cells[other].nunique())
+
+    def rows(
+        self, level: str, mapped: pd.DataFrame, areas: Estimates, interval: Interval | None, **columns: object
+    ) -> pd.DataFrame:
+        """Return the rows of areas by class and by group, with what the map counts beside them."""
+        matrix, sizes = self.membership, mapped.to_numpy().sum(1, keepdims=True)
+        seen = sizes - mapped[[UNMAPPED]].to_numpy()
+        known = np.array([f"{CHANCE}{code}" in self.cells for code in self.nomenclature.codes], float)
+        # The map says nothing of a class that its model never learnt, nor of a zone that it does not show.
+        counts = np.where((seen > 0) & (known @ matrix > 0), mapped.to_numpy()[:, :-1] @ matrix, np.nan)
+        kinds, categories = (np.array([category[part] for category in self.categories], object) for part in (0, 1))
+        described = {"level": level, "indicator": kinds, "unit": "ha", "map_count": counts, "coverage": seen / sizes}
+        return figures(mapped.index, list(categories), areas, interval, (0, sizes), **described, **columns)
+
+
+def map_counts(frame: Frame, quality: str = MAP_COUNT) -> list[pd.DataFrame]:
+    """Return the map's own areas, without intervals, and the ground that it does not show."""
+    parts = []
+    for level in frame.levels:
+        mapped = frame.mapped(level)
+        named: dict[str, Any] = {"method": "map count", "quality": quality}
+        rows = frame.rows(level, mapped, counted(np.array(np.nan)), None, **named)
+        unseen = figures(
+            mapped.index,
+            [UNMAPPED],
+            counted(mapped[[UNMAPPED]].to_numpy()),
+            level=level,
+            indicator="area",
+            unit="ha",
+            **named,
+        )
+        parts += [rows.assign(value=rows["map_count"]), unseen]
+    return parts
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A sample's points for one date.
+
+    Attributes:
+        points: `stratum`, `ref_class` (None for a non-respondent), `map_class`, `p_<code>` and a zone for
+            each level. Optionally `cluster`, `weight`, `use`, `earlier_class` and `unscored`.
+        strata: See `Design.of`.
+        planned: The levels whose zones are made of whole strata.
+        stratified_by_map: Whether the strata come from the very map that is used now.
+    """
+
+    points: pd.DataFrame
+    strata: pd.DataFrame | None
+    planned: Sequence[str] = field(default=(TERRITORY,))
+    stratified_by_map: bool = False
+
+    def labelled(self, area: float, *columns: str) -> tuple[pd.DataFrame, Design]:
+        """Return the points that have all these columns, and their design, with weights in hectares."""
+        points = self.points.dropna(subset=list(columns))
+        strata = self.strata
+        if strata is None:
+            strata = self.points.groupby("stratum")["weight"].sum().rename("area_ha").reset_index()
+        return points, Design.of(points, strata, "area_ha", fpc="cluster" not in points).scaled_to(area)
+
+
+def estimate_areas(frame: Frame, survey: Survey) -> list[pd.DataFrame]:
+    """Return the areas of every level, which add up across classes and across nested zones."""
+    points, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class")
+    codes, matrix = frame.nomenclature.codes, frame.membership
+    truth, parts = one_hot(points["ref_class"], codes) @ matrix, []
+    solved: dict[str, pd.DataFrame] = {}
+    for level in sorted(frame.levels, key=lambda level: (level != TERRITORY, frame.cells[level].nunique())):
+        mapped = frame.mapped(level)
+        zone, sizes = mapped.index.get_indexer(points[level]), mapped.to_numpy().sum(1)
+        in_zone = indicators(zone, len(sizes)).T
+        columns: dict[str, object] = {
+            "n": in_zone.sum(axis=1)[:, None],
+            "n_category": in_zone @ truth,
+            "interval_name": "guarded",
+        }
+        if level in survey.planned:
+            areas, interval, method = _planned(frame, survey, level, points, design, zone, sizes)
+        else:
+            evidence = Evidence(design, truth, mapped.columns.get_indexer(points["map_class"]), zone, mapped.to_numpy())
+            areas, (low, high), method = estimate_zones(evidence)
+            above = frame.parent(level, list(solved))
+            parent = solved[above].index.get_indexer(frame.cells.groupby(level)[above].first())
+            value = rake(areas.value[:, : len(codes)], sizes, parent, solved[above].to_numpy()) @ matrix
+            if method != "map-assisted":
+                # The model borrows from all the points, so their number in the zone does not grade it.
+                columns |= {"n_category": truth.sum(0), "interval_name": "model"}
+            moved = value - areas.value
+            areas, interval = (
+                Estimates(value, areas.variance),
+                (np.minimum(low, low + moved), np.maximum(high, high + moved)),
+            )
+        if columns["interval_name"] != "model":
+            columns["variance_saved"] = variance_saved(areas, sizes, len(points))
+        if level == TERRITORY:
+            rate, low, high = response_bounds(survey.points, design, truth)
+            columns |= (
+                {"response_rate": rate, "bound_low": low, "bound_high": high} if rate < 1 else {"response_rate": 1.0}
+            )
+        solved[level] = pd.DataFrame(areas.value[:, : len(codes)], mapped.index)
+        parts.append(frame.rows(level, mapped, areas, interval, method=method, **columns))
+    return parts
+
+
+def _planned(
+    frame: Frame, survey: Survey, level: str, points: pd.DataFrame, design: Design, zone: np.ndarray, sizes: np.ndarray
+) -> tuple[Estimates, Interval, str]:
+    """Use the map through the strata if it made them, and else through its probabilities."""
+    codes, matrix = frame.nomenclature.codes, frame.membership
+    truth = one_hot(points["ref_class"], codes)
+    if survey.stratified_by_map:
+        return *planned_areas(design, truth @ matrix, zone, sizes), method_name(design)
+    names = [f"{CHANCE}{code}" for code in codes]
+    pool = regression.pooling(truth)
+
+    def pooled(table: pd.DataFrame, whole: np.ndarray | float) -> np.ndarray:
+        """Give unmapped ground to the commonest class, so that the probabilities add up to the whole."""
+        chances = table.reindex(columns=names).fillna(0.0).to_numpy(float) @ pool
+        chances[:, truth.sum(0).argmax()] += whole - chances.sum(1)
+        return chances
+
+    by_zone = frame.cells.groupby(level)[[name for name in names if name in frame.cells]].sum()
+    predicted, totals = regression.bounded_slope(design, truth, pooled(points, 1.0), pooled(by_zone, sizes))
+    errors = (truth - predicted) @ matrix
+    corrections, _ = planned_areas(design, errors, zone, sizes)
+    areas = Estimates(totals @ matrix + corrections.value, corrections.variance)
+    return (
+        areas,
+        guarded_for(design, areas, predicted @ matrix + design.stratum_means(errors), zone, sizes),
+        "regression",
+    )
+
+
+def estimate_others(frame: Frame, survey: Survey, areas: pd.DataFrame, uses: Sequence[str] = ()) -> list[pd.DataFrame]:
+    """Return the map's accuracy, the forest share, and areas by use if points have one."""
+    points, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class")
+    codes, roles = frame.nomenclature.codes, frame.roles
+    truth, shown = one_hot(points["ref_class"], codes), one_hot(points["map_class"], codes)
+    # Beside its training labels, a map is better than elsewhere.
+    scored = ~points["unscored"].to_numpy(bool)[:, None] if "unscored" in points else 1
+    parts = [accuracy_rows(design, truth, shown * scored, codes, points[TERRITORY].iloc[0])]
+    for level in survey.planned:
+        mapped = frame.mapped(level)
+        zone, count = mapped.index.get_indexer(points[level]), len(mapped)
+        # The values come from the published areas, so that the tables agree.
+        published = (
+            areas[(areas["level"] == level) & (areas["indicator"] == "area")]["value"].to_numpy().reshape(count, -1)
+        )
+        forest, water = (truth @ roles[role][:, None] for role in ("forest", "water"))
+        n = np.bincount(zone, minlength=count)[:, None]
+        named = {"level": level, "n": n, "method": method_name(design)}
+        if roles["forest"].any():
+            variance = design.ratios(within(forest, zone, count), within(1 - water, zone, count)).variance
+            land = published @ (1 - roles["water"])
+            shares = Estimates(published @ roles["forest"] / np.where(land > 0, land, np.nan), variance).reshape(
+                count, 1
+            )
+            described = {
+                "indicator": "forest_share",
+                "unit": "ratio",
+                "interval_name": "korn-graubard",
+                "n_category": np.bincount(zone, forest[:, 0], count)[:, None],
+            }
+            parts.append(
+                figures(mapped.index, [TOTAL], shares, korn_graubard(shares, n, n - 1), (0, 1), **named, **described)
+            )
+        if uses:
+            parts += _by_use(frame, survey, level, uses)
+    return parts
+
+
+def _by_use(frame: Frame, survey: Survey, level: str, uses: Sequence[str]) -> list[pd.DataFrame]:
+    points, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class", "use")
+    mapped, codes = frame.mapped(level), frame.nomenclature.codes
+    zone, sizes = mapped.index.get_indexer(points[level]), mapped.to_numpy().sum(1)
+    crossed = [f"{code}|{use}" for code in codes for use in uses]
+    parts = []
+    for indicator, names, values in (
+        ("use_area", uses, points["use"]),
+        ("cover_by_use", crossed, points["ref_class"] + "|" + points["use"]),
+    ):
+        truth, in_zone = one_hot(values, names), indicators(zone, len(sizes)).T
+        counts = {"n": in_zone.sum(axis=1)[:, None], "n_category": in_zone @ truth}
+        named = {
+            "level": level,
+            "indicator": indicator,
+            "unit": "ha",
+            "method": method_name(design),
+            "interval_name": "guarded",
+        }
+        areas, interval = planned_areas(design, truth, zone, sizes)
+        parts.append(figures(mapped.index, names, areas, interval, (0, sizes[:, None]), **counts, **named))
+    return parts
+
+
+def estimate_change(frame: Frame, survey: Survey, years: float, growth: Mapping[str, pd.Series]) -> list[pd.DataFrame]:
+    """Return the flows and the rates since the date of `earlier_class`, for the planned levels.
+
+    Args:
+        frame: The territory.
+        survey: Its points, with both dates.
+        years: The time between the dates.
+        growth: For the levels where it is known, each zone's yearly growth of population.
+    """
+    points, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class", "earlier_class")
+    codes, groups = frame.nomenclature.codes, [group.code for group in frame.nomenclature.groups]
+    before, after = one_hot(points["earlier_class"], codes), one_hot(points["ref_class"], codes)
+    parts = []
+    for level in survey.planned:
+        zones = frame.mapped(level).index
+        panel = Panel(design, before, after, zones.get_indexer(points[level]), zones)
+        rows = [panel.flows(codes), panel.balances(codes, np.eye(len(codes)))]
+        if groups:
+            grouped = panel.balances(groups, frame.membership[:, len(codes) : len(codes) + len(groups)])
+            rows.append(grouped.assign(indicator=grouped["indicator"] + "_group"))
+        rows += panel.derived(frame.roles, years, growth[level].reindex(zones).to_numpy() if level in growth else None)
+        parts += [part.assign(level=level) for part in rows]
+    return parts

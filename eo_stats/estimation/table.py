@@ -1,0 +1,112 @@
+"""The indicator table, which every product and command gives."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eo_stats.estimation.design import Estimates
+from eo_stats.estimation.intervals import Interval
+
+#: The level, and the code by default, of the whole territory.
+TERRITORY, TOTAL = "territory", "total"
+#: The map class of ground without imagery.
+UNMAPPED = "unmapped"
+
+GOOD, CAUTION, UNRELIABLE = "good", "caution", "unreliable"
+MAP_COUNT, PROVISIONAL, SYNTHETIC, MISSING, SUPPRESSED = (
+    "map_count",
+    "provisional",
+    "synthetic",
+    "missing",
+    "suppressed",
+)
+FEWEST_POINTS = 10
+
+KEYS = ["level", "territory", "indicator", "category"]
+#: The columns that say something of a figure, and so are emptied when it is suppressed.
+FIGURES = ["value", "se", "ci_low", "ci_high", "cv", "map_count", "variance_saved", "bound_low", "bound_high"]
+COUNTS = ["n", "n_category"]
+COLUMNS = [
+    *(
+        "territory",
+        "period",
+        "indicator",
+        "category",
+        "unit",
+        "value",
+        "se",
+        "ci_low",
+        "ci_high",
+        "n",
+        "method",
+        "quality",
+    ),
+    *("level", "territory_name", "label_en", "label_fr", "since", "interval", "cv", "n_category", "map_count"),
+    *("variance_saved", "response_rate", "bound_low", "bound_high", "coverage", "data"),
+]
+NUMBERS = [*FIGURES, "response_rate", "coverage"]
+
+
+def figures(
+    zones: Sequence[str] | pd.Index,
+    categories: Sequence[str],
+    estimates: Estimates,
+    interval: Interval | None = None,
+    limits: tuple[Any, Any] = (0, np.inf),
+    **columns: Any,
+) -> pd.DataFrame:
+    """Return a row for each zone and category.
+
+    Args:
+        zones: The codes of the first axis of the arrays.
+        categories: Those of the second.
+        estimates: The figures.
+        interval: Their 95 % interval, if they have one.
+        limits: The possible range, to which it is cut.
+        **columns: Other columns: each a constant, or an array that broadcasts to zones by categories.
+    """
+    shape = (len(zones), len(categories))
+    low, high = (np.clip(end, *limits) for end in interval) if interval else (np.nan, np.nan)
+    arrays = {"value": estimates.value, "se": estimates.se, "ci_low": low, "ci_high": high, **columns}
+    if "interval_name" in arrays:
+        arrays["interval"] = arrays.pop("interval_name")
+    rows = {
+        name: value if np.ndim(value) == 0 else np.broadcast_to(value, shape).ravel() for name, value in arrays.items()
+    }
+    keys = {
+        "territory": np.asarray(zones, object).repeat(shape[1]),
+        "category": np.tile(np.asarray(categories, object), shape[0]),
+    }
+    return pd.DataFrame({**keys, **rows})
+
+
+def counted(values: np.ndarray) -> Estimates:
+    """Return figures that have no standard error."""
+    return Estimates(values, np.full(values.shape, np.nan))
+
+
+def finish(parts: Sequence[pd.DataFrame], **constants: str) -> pd.DataFrame:
+    """Join rows into the indicator table, with every column, the CV and the quality flag."""
+    table = pd.concat([part.dropna(axis=1, how="all") for part in parts], ignore_index=True).assign(**constants)
+    table = table.reindex(columns=COLUMNS)
+    table[NUMBERS] = table[NUMBERS].astype(float)
+    table[COUNTS] = table[COUNTS].astype(float).round().astype("Int64")
+    for column in table.columns.difference([*NUMBERS, *COUNTS]):
+        table[column] = table[column].astype(object).where(table[column].notna(), "")
+    table["cv"] = table["se"] / table["value"].abs().where(table["value"] != 0)
+    few = table["n_category"].astype(float) < FEWEST_POINTS
+    # A class that is counted in full has no error, however few its points.
+    exact = table["ci_low"] == table["ci_high"]
+    flags = {
+        MISSING: table["value"].isna(),
+        SYNTHETIC: table["se"].isna(),
+        GOOD: exact | (~few & (table["cv"] <= 0.15)),
+        CAUTION: ~few & (table["cv"] <= 0.30),
+    }
+    graded = np.select(list(flags.values()), list(flags), UNRELIABLE).astype(object)
+    table["quality"] = np.where((table["quality"] == "") | flags[MISSING], graded, table["quality"])
+    table["level"] = table["level"].replace("", TERRITORY)
+    table.loc[table["se"].isna(), "interval"] = ""
+    return table

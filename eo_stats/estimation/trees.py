@@ -1,0 +1,140 @@
+"""Numbers of trees, from detections on every plot and counts on a sample of plots."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from eo_stats.core.errors import DesignError, listing, suggest
+from eo_stats.estimation.design import Design, Estimates, indicators, within
+from eo_stats.estimation.intervals import student_quantile, symmetric
+from eo_stats.estimation.regression import difference
+from eo_stats.estimation.table import TOTAL, figures
+
+METHODS = ("combined-ratio", "separate-ratio", "difference", "expansion")
+# With fewer plots, a zone's own variance is mostly chance.
+_FEWEST_PLOTS = 5
+
+
+class TreeSurvey:
+    """Counted plots, and the detections that they correct."""
+
+    def __init__(self, sample: pd.DataFrame, strata: pd.DataFrame, detections: float | None = None) -> None:
+        """Take the sample and its strata.
+
+        Args:
+            sample: `stratum`, `detected`, and `counted`, which is NaN for a plot that was not.
+            strata: `stratum`, `n_units` and `detected_total`.
+            detections: Those of the whole territory, if the strata have no `detected_total`.
+        """
+        self.plots = sample[sample["counted"].notna()]
+        self.design = Design.of(self.plots, strata)
+        self._response = len(self.plots) / len(sample)
+        self._strata = strata
+        self._all_detections = float(strata["detected_total"].sum() if detections is None else detections)
+        # A stratum that is counted in full needs no detections, and must not shape the others' ratio.
+        self._sampled = self.design.fraction < 1
+        self._open = self._sampled[self.design.stratum]
+        self._counted = self.plots["counted"].to_numpy(float)
+        self._detected = self.plots["detected"].to_numpy(float) * self._open
+        self._detections = self._all_detections - self.plots["detected"].to_numpy(float) @ ~self._open
+        if detections is None:
+            excess = np.bincount(self.design.stratum, self.plots["detected"]) > strata["detected_total"].to_numpy()
+            if excess.any():
+                raise DesignError(
+                    f"The plots of the stratum {self.design.strata[excess.argmax()]} have more detections than its "
+                    "detected_total. Give the detections of the whole stratum."
+                )
+
+    @property
+    def ratio(self) -> Estimates:
+        """Trees for each detection."""
+        return self.design.ratios(self._counted * self._open, self._detected)
+
+    def total(self, method: str = METHODS[0]) -> tuple[Estimates, str]:
+        """Return the number of trees, and the method used: without any detection, there can be no ratio."""
+        if method not in METHODS:
+            raise DesignError(f"There is no method '{method}'. {suggest(method, METHODS)}")
+        known = self._counted @ ~self._open
+        if method == "expansion" or not self._detections:
+            return self.design.totals(self._counted), "expansion"
+        if method == "difference" or (method == "combined-ratio" and not self._detected.any()):
+            return difference(self.design, self._counted, self._detected, self._detections), "difference"
+        if method == "combined-ratio":
+            ratios = self.ratio.times(self._detections)
+        else:
+            own = indicators(self.design.stratum).toarray()[:, self._sampled]
+            ratios = self.design.ratios(own * self._counted[:, None], own * self._detected[:, None])
+            if np.isnan(ratios.value).any():
+                bare = np.array(self.design.strata)[self._sampled][np.isnan(ratios.value)]
+                raise DesignError(
+                    f"The plots of the stratum {listing(bare)} have no detection. Use the combined ratio."
+                )
+            ratios = ratios.times(self._strata["detected_total"].to_numpy()[self._sampled])
+        return Estimates(np.array([ratios.value.sum() + known]), np.array([ratios.variance.sum()])), method
+
+    def total_row(self, zone: str = TOTAL, method: str = METHODS[0]) -> pd.DataFrame:
+        """Return the territory's row of the indicator table."""
+        total, used = self.total(method)
+        weights, counted = self.design.weight, self._counted
+        spread = np.average((counted - np.average(counted, weights=weights)) ** 2, weights=weights)
+        random = weights.sum() ** 2 * spread / max(len(counted) - 1, 1) * (1 - len(counted) / weights.sum())
+        return self._rows(
+            [zone],
+            total,
+            self.design.degrees_of_freedom,
+            method=used,
+            n=len(counted),
+            n_category=np.count_nonzero(counted),
+            map_count=self._all_detections,
+            variance_saved=1 - total.variance / random if random > 0 else np.nan,
+            response_rate=self._response,
+        )
+
+    def zone_rows(self, zones: Sequence[str], zone: np.ndarray, detections: np.ndarray) -> pd.DataFrame:
+        """Return rows that add up to the total: a zone's detections at the common ratio, corrected by its plots.
+
+        Args:
+            zones: The zones' codes.
+            zone: For each counted plot, its zone's number.
+            detections: Each zone's detections, on all its plots.
+        """
+        total, method = self.total()
+        ratio = {"combined-ratio": self.ratio.value[0], "difference": 1.0, "expansion": 0.0}[method]
+        in_full = np.bincount(zone, self.plots["detected"] * ~self._open, len(zones))
+        errors = self.design.totals(within((self._counted - ratio * self._detected)[:, None], zone, len(zones)))
+        value = (ratio * (detections - in_full) + errors.value).clip(0)
+        value *= total.value[0] / value.sum() if value.any() else 1
+        plots = np.bincount(zone, self._open, len(zones))
+        # A zone may show none of the errors that the others show, so it gets at least its share of the variance.
+        shared = total.variance[0] * value / max(total.value[0], 1)
+        variance = np.where(plots >= _FEWEST_PLOTS, np.maximum(errors.variance, shared), np.nan)
+        columns = {
+            "n": np.bincount(zone, minlength=len(zones)),
+            "n_category": np.bincount(zone, self._counted > 0, len(zones)),
+            "map_count": detections,
+        }
+        arrays = {name: values[:, None] for name, values in columns.items()}
+        return self._rows(
+            zones, Estimates(value, variance).reshape(-1, 1), plots[:, None] - 1, method="ratio-assisted", **arrays
+        )
+
+    def _rows(
+        self, zones: Sequence[str], trees: Estimates, freedom: int | np.ndarray, **columns: object
+    ) -> pd.DataFrame:
+        interval = symmetric(trees, student_quantile(freedom))
+        rows = figures(
+            zones,
+            [TOTAL],
+            trees,
+            interval,
+            (0, np.inf),
+            indicator="trees",
+            unit="trees",
+            interval_name="student",
+            **columns,
+        )
+        # Plots that all agree do not show that the unseen ones do.
+        unproven = (rows["se"] < 1e-9 * rows["value"].clip(lower=1)) & self._sampled.any()
+        rows.loc[unproven, ["ci_low", "ci_high"]] = np.nan
+        return rows.assign(quality=np.where(unproven, "unreliable", ""))

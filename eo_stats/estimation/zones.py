@@ -1,0 +1,116 @@
+"""Areas in zones that the sample was not designed for, such as communes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from eo_stats.estimation.areas import domain_totals
+from eo_stats.estimation.design import Design, Estimates, group_means, indicators
+from eo_stats.estimation.intervals import Interval, symmetric
+from eo_stats.estimation.small_areas import battese_harter_fuller, fay_herriot
+
+# With fewer sampled zones, the variance between zones cannot be estimated.
+FEWEST_ZONES = 10
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is known of the zones of one level.
+
+    Attributes:
+        design: The sample's design, with weights in hectares.
+        truth: For each point, 1 in the columns of its reference categories.
+        map_class: For each point, the number of its map class.
+        zone: For each point, the number of its zone.
+        mapped: The hectares of each zone (rows) in each map class (columns).
+    """
+
+    design: Design
+    truth: np.ndarray
+    map_class: np.ndarray
+    zone: np.ndarray
+    mapped: np.ndarray
+
+    def rates(self) -> np.ndarray:
+        """Return what each map class (rows) turns out to be on the ground (columns)."""
+        rates = group_means(self.truth, self.map_class, self.design.weight, self.mapped.shape[1])
+        return np.where(np.isnan(rates), np.average(self.truth, 0, self.design.weight), rates)
+
+
+def estimate_zones(evidence: Evidence) -> tuple[Estimates, Interval, str]:
+    """Return areas by zone and category, their interval, and the name of the estimator that suits the sample."""
+    if len(np.unique(evidence.zone)) < FEWEST_ZONES:
+        return *_assisted(evidence), "map-assisted"
+    clustered = evidence.design.cluster is not None
+    areas = (_segments if clustered else _points)(evidence).times(evidence.mapped.sum(1, keepdims=True))
+    return areas, symmetric(areas), "battese-harter-fuller" if clustered else "fay-herriot"
+
+
+def _assisted(evidence: Evidence) -> tuple[Estimates, Interval]:
+    """Correct each zone's prediction by its own points. A zone without points keeps it, without an error."""
+    rates = evidence.rates()
+    predicted = evidence.mapped @ rates
+    errors, (low, high) = domain_totals(
+        evidence.design, evidence.truth - rates[evidence.map_class], evidence.zone, len(predicted)
+    )
+    return Estimates(predicted + np.nan_to_num(errors.value), errors.variance), (predicted + low, predicted + high)
+
+
+def _points(evidence: Evidence) -> Estimates:
+    weight, count, rates = evidence.design.weight, len(evidence.mapped), evidence.rates()
+    mix = evidence.mapped / evidence.mapped.sum(1, keepdims=True)
+    predicted = mix @ rates
+    direct = predicted + group_means(evidence.truth - rates[evidence.map_class], evidence.zone, weight, count)
+    # A zone's own few points would often show no variance at all, so it comes from the map classes.
+    points = np.bincount(evidence.map_class, minlength=len(rates))[:, None]
+    smoothed = (rates * points + 0.5 * np.average(evidence.truth, 0, weight).clip(1e-4, 1 - 1e-4)) / (points + 0.5)
+    doubt = smoothed * (1 - smoothed)
+    noise = group_means(doubt[evidence.map_class] * weight[:, None], evidence.zone, weight, count)
+    noise /= np.maximum(np.bincount(evidence.zone, weight, count), 1e-300)[:, None]
+    # A zone can stray from its prediction only as far as its map classes are in doubt.
+    room = np.sqrt(mix @ doubt)
+    value, error = np.empty_like(predicted), np.empty_like(predicted)
+    for k in range(predicted.shape[1]):
+        scaled = Estimates(direct[:, k], noise[:, k]).times(1 / room[:, k])
+        predictors = np.column_stack([np.ones(count), predicted[:, k]]) / room[:, k, None]
+        fitted = fay_herriot(scaled, predictors, adjusted=True).estimates.times(room[:, k])
+        value[:, k], error[:, k] = fitted.value, fitted.variance
+    return Estimates(value, error)
+
+
+def _segments(evidence: Evidence) -> Estimates:
+    assert evidence.design.cluster is not None
+    rates, count = evidence.rates(), len(evidence.mapped)
+    predicted = evidence.mapped / evidence.mapped.sum(1, keepdims=True) @ rates
+    # A cluster that straddles a boundary is one segment on each side.
+    pairs, segment = np.unique(evidence.design.cluster * count + evidence.zone, return_inverse=True)
+    observed, expected = (
+        group_means(values, segment, evidence.design.weight, len(pairs))
+        for values in (evidence.truth, rates[evidence.map_class])
+    )
+    fits = [
+        battese_harter_fuller(
+            observed[:, k],
+            np.column_stack([np.ones(len(pairs)), expected[:, k]]),
+            pairs % count,
+            np.column_stack([np.ones(count), predicted[:, k]]),
+            adjusted=True,
+        ).estimates
+        for k in range(predicted.shape[1])
+    ]
+    return Estimates(np.column_stack([fit.value for fit in fits]), np.column_stack([fit.variance for fit in fits]))
+
+
+def rake(areas: np.ndarray, sizes: np.ndarray, parent: np.ndarray, parent_areas: np.ndarray) -> np.ndarray:
+    """Scale areas by zone and class until they add up to each zone's size, and to each parent zone's areas."""
+    children = indicators(parent, len(parent_areas)).T
+    targets = parent_areas.clip(0)
+    targets = targets * (children @ sizes / targets.sum(1))[:, None]
+    result = np.maximum(areas, 1e-6 * sizes[:, None])
+    for _ in range(1000):
+        result *= (targets / np.maximum(children @ result, 1e-300))[parent]
+        misfit = sizes / result.sum(1)
+        result *= misfit[:, None]
+        if np.abs(misfit - 1).max() < 1e-11:
+            break
+    return result

@@ -1,0 +1,1 @@
+"""Networks, training, tiled inference and the MLflow registry."""

@@ -1,0 +1,79 @@
+"""What a model version carries beside its weights, to check its input and to keep its ground out of samples."""
+
+import json
+from pathlib import Path
+from typing import Literal
+
+import shapely
+from pydantic import BaseModel, ConfigDict
+
+from eo_stats.core.crs import LONLAT, outline_in
+from eo_stats.core.errors import ModelError
+
+FORMAT = 1
+CARD_FILE, WEIGHTS_FILE = "card.json", "weights.safetensors"
+
+Task = Literal["land_cover", "trees"]
+
+
+class Card(BaseModel):
+    """A model's description.
+
+    Attributes:
+        format: The version of this format.
+        task: What it does.
+        architecture: Its network's name.
+        encoder: The ImageNet network that it is built on.
+        bands: Its input bands, in order; `band3` where the training images gave no name.
+        eight_bit: Whether it learnt from 8-bit pictures.
+        mean: Of each band over the training images.
+        std: Likewise, the standard deviation.
+        resolution: The ground size of its pixels in metres, if the training images had one.
+        classes: For land cover, the raster value of each output; for trees, the labels.
+        nomenclature: The name of the legend that the values belong to, if it is known.
+        temperature: Divides the logits, so that probabilities are calibrated.
+        threshold: The score from which a detection counts.
+        footprint: The ground whose labels it learnt from or was tuned on, as WKT in degrees.
+        reserve: Random points of that ground, as longitude and latitude, around which it saw no label.
+        avoided: The points of an existing sample, around which it saw no label either.
+        scores: Measured on its validation ground.
+        origin: Where pretrained weights came from, with their revision.
+    """
+
+    model_config = ConfigDict(frozen=True)
+
+    format: int = FORMAT
+    task: Task
+    architecture: str
+    encoder: str = ""
+    bands: list[str]
+    eight_bit: bool
+    mean: list[float]
+    std: list[float]
+    resolution: float | None
+    classes: list[str]
+    nomenclature: str | None = None
+    temperature: float = 1.0
+    threshold: float = 0.3
+    footprint: str | None = None
+    reserve: list[tuple[float, float]] = []
+    avoided: list[tuple[float, float]] = []
+    scores: dict[str, float] = {}
+    origin: str = ""
+
+    @classmethod
+    def parse(cls, text: bytes, owner: str) -> "Card":
+        """Read a card, unless a later release wrote it."""
+        record = json.loads(text)
+        if record.get("format", FORMAT) > FORMAT:
+            raise ModelError(f"{owner} was trained by a later eo-stats. Upgrade this one.")
+        return cls.model_validate(record)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Card":
+        """Read the card in a model's folder."""
+        return cls.parse((folder / CARD_FILE).read_bytes(), str(folder))
+
+    def ground(self, crs: str) -> shapely.Geometry:
+        """Return the training ground in a CRS; it is empty if the images had no position."""
+        return outline_in(shapely.from_wkt(self.footprint), LONLAT, crs) if self.footprint else shapely.Polygon()

@@ -1,0 +1,72 @@
+"""What every network offers the trainer and the tiled inference."""
+
+from typing import Any
+
+import timm
+import torch
+from torch import nn
+
+from eo_stats.core.errors import ModelError, first_cause
+from eo_stats.models.card import Card
+
+#: The encoder that means random starting weights.
+NO_PRETRAINING = "none"
+
+
+class Network(nn.Module):
+    """A network with its card's normalisation.
+
+    Attributes:
+        size: The side of an inference window's core, in pixels.
+        halo: The context on each side of it.
+        chip: The side of a training chip.
+        batch: Chips in a training step.
+        learning_rate: At its peak.
+    """
+
+    size, halo, chip, batch, learning_rate = 1024, 64, 128, 16, 2e-3
+    mean: torch.Tensor
+    std: torch.Tensor
+
+    def __init__(self, card: Card) -> None:
+        super().__init__()
+        self.card = card
+        for name, values in (("mean", card.mean), ("std", card.std)):
+            self.register_buffer(name, torch.tensor(values).view(1, -1, 1, 1), persistent=False)
+
+    def normalise(self, images: torch.Tensor) -> torch.Tensor:
+        """Return centred values, with 0 for missing ones."""
+        centred = torch.empty_like(images, memory_format=torch.channels_last)
+        return torch.addcmul(-self.mean / self.std, images, 1 / self.std, out=centred).nan_to_num_(0, 0, 0)
+
+    def loss(self, images: torch.Tensor, targets: Any) -> torch.Tensor:
+        """Return what training minimises."""
+        raise NotImplementedError
+
+    def predict(self, images: torch.Tensor) -> list[list[torch.Tensor]]:
+        """Return the results for each image."""
+        raise NotImplementedError
+
+
+def imagenet_weights(encoder: str, card: Card) -> dict[str, torch.Tensor]:
+    """Return an ImageNet network's weights, with its first layer adapted to a card's bands."""
+    try:
+        weights = timm.create_model(encoder, pretrained=True).state_dict()
+    except Exception as error:  # the hub's client raises many kinds
+        raise ModelError(
+            f"The ImageNet weights '{encoder}' could not be fetched from huggingface.co: {first_cause(error)}. "
+            f"Fill the cache that HF_HOME names from a connected machine, or use the encoder '{NO_PRETRAINING}'."
+        ) from None
+    name, first = next(iter(weights.items()))
+    colours = {"red": 0, "green": 1, "blue": 2}
+    if not colours.keys() <= set(card.bands):
+        colours = {band: index % 3 for index, band in enumerate(card.bands)}
+    # Colour bands keep their own filters; the others start as a faint grey.
+    filters = [first[:, colours[band]] if band in colours else first.mean(1) / 2 for band in card.bands]
+    weights[name] = torch.stack(filters, 1) * min(1, 3 / len(colours))
+    return weights
+
+
+def backbone_name(card: Card) -> str:
+    """Return the timm architecture of a card's encoder."""
+    return "resnet18" if card.encoder == NO_PRETRAINING else card.encoder.partition(".")[0]

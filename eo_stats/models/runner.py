@@ -1,0 +1,108 @@
+"""The loop that moves batches through a network. It needs only torch and numpy."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+Tag = TypeVar("Tag")
+
+# A GPU needs many pixels at once to be busy; a processor is fastest on one window.
+_GPU_BATCH_PIXELS = 16 * 1024**2
+
+
+def best_device() -> torch.device:
+    """Return the GPU if there is one, else the processor."""
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def mixed_precision(device: torch.device) -> AbstractContextManager[Any]:
+    """Return the context for bfloat16, where the hardware has it; emulated, it is slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+
+
+def fold_norms(network: Any) -> Any:
+    """Merge each batch norm into the convolution declared just before it. The network can no longer train."""
+    for parent in list(network.eval().modules()):
+        for (name, conv), (norm_name, norm) in itertools.pairwise(list(parent.named_children())):
+            is_norm = type(norm).__name__ in ("BatchNorm2d", "FrozenBatchNorm2d")
+            if type(conv) is nn.Conv2d and is_norm and conv.out_channels == len(norm.running_mean):
+                setattr(parent, name, fuse_conv_bn_eval(conv, norm))
+                setattr(parent, norm_name, nn.Identity())
+    return network
+
+
+class Runner:
+    """Runs a network whose `predict` turns (images, bands, rows, columns) into arrays for each image."""
+
+    def __init__(self, network: Any, device: torch.device | None = None, batch_pixels: int | None = None) -> None:
+        self.device = device or best_device()
+        self.network = network.to(self.device, memory_format=torch.channels_last)
+        self._on_gpu = self.device.type == "cuda"
+        self._batch_pixels = batch_pixels or (_GPU_BATCH_PIXELS if self._on_gpu else 1)
+        self._uploads = torch.cuda.Stream(self.device) if self._on_gpu else None
+
+    def run(self, windows: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[Tag, list[np.ndarray]]]:
+        """Yield each window's tag with its results, in order."""
+        self.network.eval()
+        waiting = None
+        for tags, batch in self._batches(windows):
+            # On a GPU this batch is queued before the last one's results are awaited, so they overlap.
+            queued = (tags, self._predict(batch), self._mark())
+            if waiting:
+                yield from _collect(*waiting)
+            waiting = queued
+        if waiting:
+            yield from _collect(*waiting)
+
+    def _batches(self, windows: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[list[Tag], torch.Tensor]]:
+        for shape, alike in itertools.groupby(windows, key=lambda window: window[1].shape):
+            while group := list(itertools.islice(alike, max(1, self._batch_pixels // (shape[1] * shape[2])))):
+                arrays = [torch.from_numpy(values) for _, values in group]
+                if len(arrays) == 1 and not self._on_gpu:
+                    batch = arrays[0][None]
+                else:
+                    pinned = torch.empty((len(arrays), *shape), dtype=arrays[0].dtype, pin_memory=self._on_gpu)
+                    batch = torch.stack(arrays, out=pinned)
+                yield [tag for tag, _ in group], batch
+
+    def _predict(self, batch: torch.Tensor) -> list[list[torch.Tensor]]:
+        try:
+            with torch.inference_mode(), mixed_precision(self.device):
+                results = self.network.predict(self._upload(batch))
+                return [[part.to("cpu", non_blocking=self._on_gpu) for part in image] for image in results]
+        except torch.OutOfMemoryError:
+            if len(batch) == 1:
+                raise
+        half = len(batch) // 2
+        self._batch_pixels = half * batch.shape[2] * batch.shape[3]
+        torch.cuda.empty_cache()
+        return self._predict(batch[:half]) + self._predict(batch[half:])
+
+    def _upload(self, batch: torch.Tensor) -> torch.Tensor:
+        if self._uploads is None:
+            return batch
+        with torch.cuda.stream(self._uploads):
+            uploaded = batch.to(self.device, non_blocking=True)
+        torch.cuda.current_stream().wait_stream(self._uploads)
+        uploaded.record_stream(torch.cuda.current_stream())
+        return uploaded
+
+    def _mark(self) -> Any:
+        return torch.cuda.current_stream().record_event() if self._on_gpu else None
+
+
+def _collect(tags: list[Tag], results: list[list[torch.Tensor]], mark: Any) -> Iterator[tuple[Tag, list[np.ndarray]]]:
+    if mark is not None:
+        mark.synchronize()
+    for tag, parts in zip(tags, results, strict=True):
+        yield tag, [part.numpy() for part in parts]

@@ -1,0 +1,82 @@
+"""Class maps from a segmentation network."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from odc.geo.geobox import GeoBox
+
+from eo_stats.core.cogs import Band, Layout, cog
+from eo_stats.core.grid import offset_in, paste
+from eo_stats.core.nomenclatures import Nomenclature, default_colour
+from eo_stats.models.card import Card
+from eo_stats.models.runner import Runner
+from eo_stats.models.windows import predict_windows
+
+Read = Callable[[GeoBox], np.ndarray]
+NO_PERCENT = 255
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Part of a map: class values, the chosen class's percent, and all classes' as (classes, rows, columns)."""
+
+    box: GeoBox
+    classes: np.ndarray
+    confidence: np.ndarray
+    percent: np.ndarray
+
+
+def class_layout(card: Card, nomenclature: Nomenclature | None = None) -> Layout:
+    """Return the layout of a model's class maps."""
+    values = [int(value) for value in card.classes]
+    dtype = "uint8" if max(values) < 255 else "uint16"
+    known = {category.value: category.colour for category in nomenclature.classes} if nomenclature else {}
+    colours = {value: known.get(value, default_colour(index)) for index, value in enumerate(values)}
+    table = {value: tuple(bytes.fromhex(colour[1:])) for value, colour in colours.items()}
+    return Layout([Band("class")], dtype, np.iinfo(dtype).max if 0 in values else 0, table)  # type: ignore[arg-type]
+
+
+def pieces(runner: Runner, read: Read, box: GeoBox, *, alone: bool = True) -> Iterator[Piece]:
+    """Yield the map of a box, window by window. Windows without data are left out."""
+    layout = class_layout(runner.network.card)
+    values = np.array([int(value) for value in runner.network.card.classes], layout.dtype)
+    for window, results in predict_windows(runner, read, box, alone=alone):
+        index, confidence, percent = (result[..., *window.inner] for result in results)
+        classes, absent = values[index], ~window.valid[window.inner]
+        if absent.any():
+            classes[absent], confidence[absent], percent[:, absent] = layout.nodata, NO_PERCENT, NO_PERCENT
+        yield Piece(window.core, classes, confidence, percent)
+
+
+def classify(runner: Runner, read: Read, box: GeoBox) -> np.ndarray:
+    """Return the class values of a box that fits in memory."""
+    layout = class_layout(runner.network.card)
+    result = np.full(box.shape, layout.nodata, layout.dtype)
+    for piece in pieces(runner, read, box):
+        paste(piece.classes, result, *offset_in(piece.box, box))
+    return result
+
+
+def write_map(
+    parts: Iterator[Piece],
+    box: GeoBox,
+    card: Card,
+    nomenclature: Nomenclature | None,
+    classes: Path,
+    confidence: Path,
+    probabilities: Path | None = None,
+) -> None:
+    """Write a map as COGs: its classes, its confidence and, if asked, every class's probability."""
+    with ExitStack() as stack:
+        drawn = stack.enter_context(cog(classes, box, class_layout(card, nomenclature)))
+        sure = stack.enter_context(cog(confidence, box, Layout([Band("confidence", 0.01)], "uint8", NO_PERCENT)))
+        each = Layout([Band(value, 0.01) for value in card.classes], "uint8", NO_PERCENT)
+        likely = stack.enter_context(cog(probabilities, box, each)) if probabilities else None
+        for piece in parts:
+            drawn.write(piece.classes[None], piece.box)
+            sure.write(piece.confidence[None], piece.box)
+            if likely:
+                likely.write(piece.percent, piece.box)

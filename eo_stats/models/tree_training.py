@@ -1,0 +1,148 @@
+"""Teaching a network to find trees."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from scipy.spatial import KDTree
+
+from eo_stats.core.errors import InputError
+from eo_stats.core.grid import blocks, offset_in, outline_of
+from eo_stats.models.detections import centres, find_trees, matches
+from eo_stats.models.grounds import Ground, View, footprint, relit
+from eo_stats.models.network import Network
+from eo_stats.models.runner import Runner
+from eo_stats.models.trainer import Lesson, Scores
+
+_VALIDATION_SHARE = 0.15
+_FEWEST_PARCELS = 7
+# The share of chips placed anywhere, trees or not, so that empty land is learnt too.
+_ANYWHERE = 0.3
+_LOWEST_SCORE = 0.05
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """A ground on which every tree is annotated, as rows of left, top, right, bottom and class, in its pixels."""
+
+    ground: Ground
+    trees: np.ndarray
+
+    def pieces(self, side: int) -> list["Parcel"]:
+        """Cut the parcel into squares."""
+        result = []
+        for box in blocks(self.ground.box, side):
+            col, row = offset_in(box, self.ground.box)
+            values = self.ground.values[:, row : row + box.height, col : col + box.width]
+            trees = self.trees - (col, row, col, row, 0)
+            inside = ((centres(trees) >= 0) & (centres(trees) < (box.width, box.height))).all(1)
+            if not np.isnan(values[0]).all():
+                result.append(Parcel(Ground(box, values, outline_of(box)), trees[inside]))
+        return result
+
+
+class TreeData:
+    """Annotated parcels, some of them set aside for validation."""
+
+    def __init__(self, parcels: Sequence[Parcel], classes: list[str], points_only: bool, seed: int) -> None:
+        self.classes, self._points_only = classes, points_only
+        self.grounds = [parcel.ground for parcel in parcels]
+        self.footprint: shapely.Geometry = footprint(self.grounds)
+        total = sum(len(parcel.trees) for parcel in parcels)
+        if total < 10:
+            raise InputError(
+                f"Only {total} annotated trees fall on the images; training needs at least 10. "
+                "Check that the annotations belong to these images."
+            )
+        if len(parcels) < _FEWEST_PARCELS:
+            side = int(np.clip(np.sqrt(self.pixels / 12), 128, 1024))
+            parcels = [piece for parcel in parcels for piece in parcel.pieces(side)]
+        self.training: list[Parcel] = []
+        self.validation: list[Parcel] = []
+        for index in np.random.default_rng(seed).permutation(len(parcels)):
+            taken = sum(len(parcel.trees) for parcel in self.validation)
+            wanted = taken < _VALIDATION_SHARE * total and taken + len(parcels[index].trees) <= 0.3 * total
+            (self.validation if wanted else self.training).append(parcels[index])
+
+    @property
+    def pixels(self) -> int:
+        """How many pixels have data."""
+        return sum(int(np.count_nonzero(~np.isnan(ground.values[0, ::4, ::4]))) * 16 for ground in self.grounds)
+
+    def lesson(self, network: Network) -> Lesson:
+        """Return the trainer's view of these data."""
+        trees = np.concatenate([np.insert(centres(p.trees), 0, n, axis=1) for n, p in enumerate(self.training)])
+        labels = np.concatenate([parcel.trees[:, 4] for parcel in self.training]).astype(int)
+        # Rare classes get more than their share of chips.
+        chances = np.cumsum(1 / np.sqrt(np.bincount(labels)[labels]))
+        land = np.concatenate(
+            [
+                np.insert(np.argwhere(~np.isnan(parcel.ground.values[0, ::16, ::16]))[:, ::-1] * 16, 0, number, axis=1)
+                for number, parcel in enumerate(self.training)
+            ]
+        )
+
+        def batch(rng: np.random.Generator) -> tuple[np.ndarray, list[np.ndarray]]:
+            images, targets = [], []
+            for _ in range(network.batch):
+                if rng.random() < _ANYWHERE:
+                    number, col, row = land[rng.integers(len(land))]
+                else:
+                    number, col, row = trees[np.searchsorted(chances, rng.random() * chances[-1])]
+                parcel, view = self.training[int(number)], View.around(col, row, network.chip, 1.3, rng)
+                images.append(relit(view.of(parcel.ground.values, np.nan), network.card.mean, 0.12, rng))
+                boxes = view.of_boxes(parcel.trees[:, :4])
+                shown = (boxes[:, 2:] > 0).all(1) & (boxes[:, :2] < network.chip).all(1)
+                targets.append(np.column_stack([boxes, parcel.trees[:, 4]])[shown].astype(np.float32))
+            return np.stack(images), targets
+
+        return Lesson(batch, lambda: self.scores(network), "f1")
+
+    def scores(self, network: Network) -> Scores:
+        """Score the validation parcels, at the threshold that makes their total count right."""
+        truths = np.array([len(parcel.trees) for parcel in self.validation])
+        if not truths.sum():
+            return {}
+        card = network.card
+        network.card = card.model_copy(update={"threshold": _LOWEST_SCORE})
+        runner = Runner(network)
+        found = [find_trees(runner, parcel.ground.read, parcel.ground.box) for parcel in self.validation]
+        network.card = card
+        pairs = zip(found, self.validation, strict=True)
+        right = np.concatenate([matches(trees, parcel.trees, by_centre=self._points_only) for trees, parcel in pairs])
+        scores = np.concatenate([trees[:, 5] for trees in found])
+        order = np.argsort(-scores)
+        kept = min(int(truths.sum()), len(order))
+        ranked = np.append(scores[order], _LOWEST_SCORE)
+        # Midway to the next detection, so that a gap in the scores becomes a margin on both sides.
+        threshold = float(ranked[max(kept - 1, 0) : kept + 1].mean())
+        hits = np.cumsum(right[order])
+        best_precision = np.maximum.accumulate((hits / np.arange(1, len(hits) + 1))[::-1])[::-1]
+        counts = np.array([np.count_nonzero(trees[:, 5] >= threshold) for trees in found])
+        correct = int(hits[kept - 1]) if kept else 0
+        return {
+            "precision": correct / max(kept, 1),
+            "recall": correct / int(truths.sum()),
+            "f1": 2 * correct / (kept + int(truths.sum())),
+            "map": float(best_precision[right[order]].sum() / truths.sum()),
+            "count_error": float(np.abs(counts - truths).sum() / truths.sum()),
+            "threshold": min(threshold, 0.99),
+        }
+
+
+def tree_data(parcels: Sequence[Parcel], classes: list[str], seed: int) -> TreeData:
+    """Return training data in which each tree annotated by a point has been given a crown."""
+    trees = np.concatenate([np.zeros((0, 5)), *(parcel.trees for parcel in parcels)])
+    widths = (trees[:, 2:4] - trees[:, :2]).mean(1)
+    if len(trees) and not widths.all():
+        crown = np.median(widths[widths > 0]) if widths.any() else _crown_from_spacing(parcels)
+        grown = np.array([-1, -1, 1, 1, 0]) * crown / 2
+        parcels = [Parcel(p.ground, p.trees + grown * (p.trees[:, 2:3] == p.trees[:, :1])) for p in parcels]
+    return TreeData(parcels, classes, not widths.any(), seed)
+
+
+def _crown_from_spacing(parcels: Sequence[Parcel]) -> float:
+    """Take crowns to be nearly as wide as the usual distance to the nearest tree."""
+    gaps = [KDTree(centres(p.trees)).query(centres(p.trees), 2)[0][:, 1] for p in parcels if len(p.trees) > 1]
+    return float(np.clip(0.9 * np.median(np.concatenate(gaps)), 8, 64)) if gaps else 24.0

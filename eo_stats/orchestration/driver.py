@@ -1,0 +1,56 @@
+"""The process in which `eo-stats run` has Airflow run DAGs. It takes a pipe's number, then `product=period` pairs."""
+
+import fcntl
+import json
+import os
+import runpy
+import sys
+import threading
+from pathlib import Path
+
+from eo_stats.core import progress
+from eo_stats.orchestration.local import shipped
+
+
+def _migrate(home: Path) -> None:
+    """Create or upgrade Airflow's database, once for each release of Airflow."""
+    import airflow
+
+    marker = home / "migrated"
+    if not (home / "airflow.db").exists() or not marker.exists() or marker.read_text() != airflow.__version__:
+        from airflow.utils.db import upgradedb
+
+        progress.doing("Preparing Airflow's database")
+        upgradedb()
+        marker.write_text(airflow.__version__)
+
+
+def main(pipe: str, *runs: str) -> int:
+    """Return 0 if every run succeeded."""
+    lock, home = threading.Lock(), Path(os.environ["AIRFLOW_HOME"])
+
+    def send(kind: str, message: str) -> None:
+        with lock:
+            os.write(int(pipe), f"{json.dumps([kind, message])}\n".encode())
+
+    progress.listeners.append(send)
+    with (home / "run.lock").open("w") as turn:
+        # SQLite serves one run at a time.
+        try:
+            fcntl.flock(turn, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            progress.done("Waiting for another run in this workspace to end.")
+            fcntl.flock(turn, fcntl.LOCK_EX)
+        _migrate(home)
+        for product, period in (run.split("=") for run in runs):
+            dag = runpy.run_path(str(shipped("dags") / f"{product}.py"))["dag"]
+            if dag.test(logical_date=None, run_conf={"period": period}).state != "success":
+                return 1
+    return 0
+
+
+if __name__ == "__main__":
+    status = main(*sys.argv[1:])
+    sys.stdout.flush()
+    # Everything is committed; unloading Airflow and torch would only keep the user waiting.
+    os._exit(status)

@@ -1,0 +1,1 @@
+"""From scenes to cloud-free images on the tile grid."""

@@ -1,0 +1,96 @@
+"""A composite of STAC items given as files, for `eo-stats composite`."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from eo_stats.core import progress
+from eo_stats.core.access import Access, Bucket
+from eo_stats.core.cogs import Layout, cog
+from eo_stats.core.crs import LONLAT, outline_in, recognise, require_metres
+from eo_stats.core.errors import CoverageError, InputError
+from eo_stats.core.grid import Grid, crs_of, outline_of
+from eo_stats.core.rasters import Reader
+from eo_stats.preprocessing.compositor import CHUNK, Compositor
+from eo_stats.preprocessing.indices import Recipe
+from eo_stats.sources.items import read_document, scene_of
+from eo_stats.sources.scenes import Scene
+from eo_stats.sources.sentinel2 import measure_offset, with_offset
+from eo_stats.sources.signing import Signer
+
+# About a square of 1,400 km at 10 m.
+MAX_PIXELS = 2 * 10**10
+
+
+def composite_files(
+    items: Sequence[Path],
+    bands: Sequence[str],
+    out: Path,
+    *,
+    crs: str | None = None,
+    resolution: float | None = None,
+    bounds: tuple[float, float, float, float] | None = None,
+    cloud_margin: float = 40,
+    token_url: str | None = None,
+) -> float:
+    """Write the cloud-free median of some scenes as a COG, and return the share of it that has data.
+
+    Args:
+        items: STAC items or item collections, or Landsat `_MTL` files.
+        bands: Band names, spectral indices, or `clear` for the count of observations.
+        out: The file to write.
+        crs: By default, the first scene's.
+        resolution: In metres; by default, the finest band's.
+        bounds: West, south, east and north in `crs`; by default, all the scenes.
+        cloud_margin: How many metres around clouds and shadows to leave out.
+        token_url: Where to get a token that signs the files' addresses.
+    """
+    recipe = Recipe(bands)
+    with Reader(Access(Bucket(), Signer(token_url) if token_url else None)) as reader:
+        scenes = _scenes(items, recipe.measured, reader)
+        first = min((reader.box(asset.href) for asset in scenes[0].assets.values()), key=lambda box: box.affine.a)
+        crs = recognise(crs, "--crs") if crs else crs_of(first)
+        ground = outline_in(shapely.box(*bounds), crs, LONLAT) if bounds else scenes[0].footprint
+        require_metres(crs, ground, "--crs")
+        resolution = first.affine.a if resolution is None else resolution
+        if not resolution > 0:
+            raise InputError(f"The resolution is {resolution}. Give a positive number of metres.")
+        grid = Grid(crs, resolution, CHUNK)
+        box = grid.box(grid.cover(bounds or _extent(scenes, reader, crs)))
+        if box.width * box.height > MAX_PIXELS:
+            raise InputError(
+                f"The composite would be {box.width:,} x {box.height:,} pixels; the limit is {MAX_PIXELS:,} in all. "
+                "Choose a coarser resolution, or give --bounds."
+            )
+        layout = Layout(recipe.encodings, "uint16", tags={"scenes": ",".join(scene.id for scene in scenes)})
+        done = seen = 0
+        with cog(out, box, layout) as canvas:
+            for block, values in Compositor(scenes, {"": reader}, cloud_margin).blocks([box]):
+                canvas.write(recipe.apply(values), block)
+                done, seen = done + values[0].size, seen + int(np.count_nonzero(values[-1]))
+                progress.doing(f"Compositing {len(scenes)} scenes: {done / (box.width * box.height):.0%}")
+            if not seen:
+                raise CoverageError("No scene has a clear pixel there. Add other dates, or check --bounds and --crs.")
+            progress.doing(f"Compressing {out}")
+    return seen / done
+
+
+def _scenes(items: Sequence[Path], bands: list[str], reader: Reader) -> list[Scene]:
+    scenes: dict[str, Scene] = {}
+    for path in items:
+        document = read_document(path)
+        for item in document.get("features", [document]):
+            scene = scene_of(item, str(path.resolve()), "", bands)
+            scenes[scene.id] = with_offset(scene, measure_offset(scene, reader)) if scene.offset_in_doubt else scene
+    if not scenes:
+        raise InputError(f"{items[0]} holds no item. Give STAC items.")
+    return list(scenes.values())
+
+
+def _extent(scenes: list[Scene], reader: Reader, crs: str) -> tuple[float, float, float, float]:
+    with ThreadPoolExecutor(16) as pool:
+        boxes = set(pool.map(lambda scene: reader.box(next(iter(scene.assets.values())).href), scenes))
+    return tuple(shapely.total_bounds([outline_in(outline_of(box), crs_of(box), crs) for box in boxes]))

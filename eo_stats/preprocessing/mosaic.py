@@ -1,0 +1,31 @@
+"""Mosaics of aerial pictures, the newest on top."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import shapely
+from odc.geo.geobox import GeoBox
+
+from eo_stats.core.crs import LONLAT, outline_in
+from eo_stats.core.grid import blocks, crs_of, outline_of
+from eo_stats.core.parallel import ahead, cores
+from eo_stats.preprocessing.compositor import first_seen
+from eo_stats.preprocessing.observations import Readers
+from eo_stats.sources.scenes import Scene
+
+# No aerial source is finer than about 10 cm, so a block of this many metres stays small to read.
+_BLOCK_METRES = 410
+
+
+def mosaic(scenes: Sequence[Scene], readers: Readers, box: GeoBox) -> Iterator[tuple[GeoBox, np.ndarray]]:
+    """Yield each part of a box in turn, with its bands as uint8."""
+    newest_first = sorted(scenes, key=lambda scene: (scene.acquired, scene.id), reverse=True)
+    tree = shapely.STRtree([scene.footprint for scene in newest_first])
+
+    def render(block: GeoBox) -> tuple[GeoBox, np.ndarray]:
+        near = sorted(tree.query(outline_in(outline_of(block), crs_of(block), LONLAT), "intersects"))
+        values = first_seen([newest_first[index] for index in near], block, readers)
+        return block, np.zeros((len(scenes[0].assets), *block.shape), np.uint8) if values is None else values
+
+    size = int(np.clip(_BLOCK_METRES / abs(box.affine.a), 64, 2048))
+    return ahead(render, blocks(box, size), min(cores() + 2, 8))

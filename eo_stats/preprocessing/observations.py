@@ -1,0 +1,102 @@
+"""One scene's pixels on a box: masked, and in the encoding that composites are stored in."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+from odc.geo.geobox import GeoBox
+from rasterio.windows import Window
+
+from eo_stats.core.bands import REFLECTANCE_OFFSET, REFLECTANCE_SCALE
+from eo_stats.core.errors import InputError
+from eo_stats.core.rasters import Dataset, Reader, missing
+from eo_stats.preprocessing.masks import clear_sky, uncovered
+from eo_stats.sources.scenes import Asset, Scene
+
+#: The reader of each source, by its name.
+Readers = Mapping[str, Reader]
+
+
+def observe(scene: Scene, box: GeoBox, readers: Readers, cloud_margin: float = 0) -> np.ndarray | None:
+    """Return a scene as (bands, rows, columns), with 0 in every band wherever the ground is not seen.
+
+    Satellite bands come as uint16 reflectance, aerial ones as uint8. If the mask hides the whole
+    box, the bands are not read, and the result is None.
+    """
+    reader = readers[scene.source]
+    seen = _clear(scene, box, reader, cloud_margin)
+    if seen is None:
+        return None
+    files: dict[str, dict[int, Asset]] = defaultdict(dict)
+    for position, asset in enumerate(scene.assets.values()):
+        files[asset.href][position] = asset
+    result: np.ndarray = np.empty((len(scene.assets), *box.shape), np.uint8 if scene.sensor == "aerial" else np.uint16)
+    for href, assets in files.items():
+        source = reader.box(href, scene.crs)
+        decode = partial(_decode, scene, list(assets.values()), abs((source or box).affine.a))
+        values = reader.read(href, box, decode, source=source)
+        if values is None:
+            return None
+        for position, band in zip(assets, values, strict=True):
+            result[position] = band
+        seen &= values[0] != 0
+    if not seen.all():
+        result &= np.negative(seen, dtype=f"i{result.itemsize}").view(result.dtype)
+    return result
+
+
+def _clear(scene: Scene, box: GeoBox, reader: Reader, cloud_margin: float) -> np.ndarray | None:
+    mask = scene.mask
+    if mask is None:
+        return np.ones(box.shape, bool)
+    source = reader.box(mask.href, scene.crs)
+    margin = 0 if source.crs.geographic else round(cloud_margin / abs(source.affine.a))
+
+    def decode(dataset: Dataset, window: Window) -> np.ndarray:
+        return clear_sky(dataset.read(mask.index, window=window), scene.mask_kind, margin)[None]
+
+    clear = reader.read(mask.href, box, decode, source=source, margin=margin, method="strict")
+    return clear[0].view(bool) if clear is not None and clear.any() else None
+
+
+def _decode(scene: Scene, assets: list[Asset], resolution: float, dataset: Dataset, window: Window) -> np.ndarray:
+    raw = dataset.read([asset.index for asset in assets], window=window)
+    aerial = scene.sensor == "aerial"
+    if not aerial and raw.dtype == np.uint16 and len(assets) == 1 and assets[0].nodata == 0:
+        # The providers' files: 0 already means no data, and often the encoding is already ours.
+        gain, shift = _conversion(assets[0], aerial)
+        return raw if (gain, shift) == (1, 0) else _encode(raw, gain, shift, np.uint16) * (raw != 0)
+    absent = missing(dataset, window, raw, assets[0].nodata)
+    if scene.mask_kind == "white":
+        # One band alone, such as the infrared, is white on much real ground.
+        absent |= uncovered(raw if len(raw) == 3 else dataset.read([1, 2, 3], window=window), resolution)
+    values = np.empty(raw.shape, np.uint8 if aerial else np.uint16)
+    for position, asset in enumerate(assets):
+        values[position] = _encode(raw[position], *_conversion(asset, aerial), values.dtype.type)
+    if absent.any():
+        values *= ~absent
+    if not aerial and np.count_nonzero(values[0] > 31_000) > 0.5 * np.count_nonzero(values[0]):
+        raise InputError(
+            f"With a scale of {assets[0].scale}, most of {assets[0].href} has a reflectance above 3. "
+            f"Set sources.{scene.source}.scale, for example to 0.0001."
+        )
+    return values
+
+
+def _conversion(asset: Asset, aerial: bool) -> tuple[float, float]:
+    """Return the gain and the shift from a file's values to the stored ones."""
+    if aerial:
+        return asset.scale, asset.offset
+    gain, shift = asset.scale / REFLECTANCE_SCALE, (asset.offset - REFLECTANCE_OFFSET) / REFLECTANCE_SCALE
+    return round(gain, 9), round(shift, 6)
+
+
+def _encode(raw: np.ndarray, gain: float, shift: float, dtype: type[np.unsignedinteger]) -> np.ndarray:
+    """Return raw x gain + shift, rounded, from 1 to the type's largest value."""
+    top = np.iinfo(dtype).max
+    if raw.dtype == dtype and gain == 1 and shift == int(shift) and 0 <= shift < top:
+        return raw.clip(0 if shift else 1, top - int(shift)) + dtype(shift)
+    values = raw * np.float32(gain) + np.float32(shift + 0.5)
+    with np.errstate(invalid="ignore"):  # NaN marks missing data, which the caller sets to 0
+        return values.clip(1, top).astype(dtype)

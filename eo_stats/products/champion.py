@@ -1,0 +1,84 @@
+"""The one model version that a run uses."""
+
+import shutil
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from eo_stats.core import progress
+from eo_stats.core.errors import ModelError
+from eo_stats.core.store import Facts, Store
+from eo_stats.models import architectures
+from eo_stats.models.card import CARD_FILE, WEIGHTS_FILE, Card
+from eo_stats.products.plan import Plan
+
+if TYPE_CHECKING:
+    from eo_stats.models.runner import Runner
+
+_TASKS = {"land_use": "land_cover", "orchards": "trees"}
+
+
+@dataclass(frozen=True)
+class Model:
+    """A version's copy in the store, which a later promotion or deletion in MLflow cannot change."""
+
+    store: Store
+    key: str
+
+    @cached_property
+    def facts(self) -> Facts:
+        """Its `label` and its MLflow `run_id`."""
+        return self.store.output(self.key).facts
+
+    @cached_property
+    def card(self) -> Card:
+        """Its description."""
+        return Card.parse(self.store.read_bytes(f"{self.key}/{CARD_FILE}"), self.facts["label"])
+
+    @cached_property
+    def runner(self) -> "Runner":
+        """Its network, loaded only when some tile needs it."""
+        from eo_stats.models.runner import Runner, fold_norms
+
+        return Runner(fold_norms(architectures.restore(self.card, self.store.read_bytes(f"{self.key}/{WEIGHTS_FILE}"))))
+
+
+def resolve_model(plan: Plan) -> str:
+    """Fix the version that the settings name, training a first one if there is none, and return its key."""
+    from eo_stats.models.registry import CHAMPION, Registry
+
+    registry, reference = Registry.of(plan.workspace), plan.settings.model
+    version = registry.find(reference)
+    if version is None:
+        if plan.settings.training is None:
+            raise ModelError(
+                f"There is no model '{reference}' in {registry.uri}. Train one with `eo-stats train`, "
+                f"or add a [{plan.product}.training] table so that the run trains it."
+            )
+        from eo_stats.products.first_model import train_first
+
+        version = train_first(plan, registry, reference.removeprefix("models:/").partition("@")[0])
+        registry.set_alias(version, CHAMPION)
+    facts = {"label": version.label, "run_id": version.run_id}
+
+    def build(folder: Path) -> Facts:
+        with registry.files(version) as files:
+            for name in (CARD_FILE, WEIGHTS_FILE):
+                shutil.copyfile(files / name, folder / name)
+        return facts
+
+    model = Model(plan.store, plan.store.step("models", facts, build).key)
+    card, resolution = model.card, plan.settings.resolution
+    if card.task != _TASKS[plan.product]:
+        raise ModelError(
+            f"{version.label} is a model of {card.task.replace('_', ' ')}. Name another in {plan.product}.model."
+        )
+    if card.resolution and not 0.9 < card.resolution / resolution < 1.1:
+        raise ModelError(
+            f"{version.label} learnt from pixels of {card.resolution} m, but {plan.product}.resolution is "
+            f"{resolution}. "
+            f"Set it to {card.resolution}, or train another model."
+        )
+    progress.done(f"Model: {version.label} ({card.architecture}).")
+    return model.key

@@ -1,0 +1,198 @@
+"""Samples on their way to the field and back, for `eo-stats sample`."""
+
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from eo_stats.core.crs import LONLAT, recognise, to_crs
+from eo_stats.core.errors import InputError, listing
+from eo_stats.core.files import replacing
+from eo_stats.core.nomenclatures import load_nomenclature
+from eo_stats.core.periods import Month
+from eo_stats.core.settings import LandUse
+from eo_stats.core.tables import Table, column_key, read_table, to_csv
+from eo_stats.core.vectors import read_vector, text_column
+from eo_stats.core.workspace import Workspace
+from eo_stats.estimation.design import Design
+from eo_stats.estimation.files import ALIASES, read_design, read_strata
+from eo_stats.products import territory
+from eo_stats.products.land_cover import land_settings
+from eo_stats.products.plan import Plan
+from eo_stats.products.plots import PlotFrame
+from eo_stats.products.points import PointFrame
+from eo_stats.products.samples import Sample, Samples
+from eo_stats.publication.vintages import Vintages
+
+_ID = {"land_use": "point_id", "orchards": "plot_id"}
+_LABEL = {"land_use": "ref_class", "orchards": "counted"}
+_ALIASES = ALIASES | {"id": "point_id", "longitude": "lon", "latitude": "lat", "arbres": "counted"}
+_CANNOT_TELL = "?"
+# Outlines from two sources differ by this many metres.
+_EDGE_METRES = 100
+
+
+def frame_of(workspace: Workspace, product: str, period: Month | None) -> PointFrame | PlotFrame:
+    """Return the frame that a published period's map or detections give."""
+    lineage = Vintages(workspace.store, product).get(period).lineage
+    plan = Plan.load(workspace, lineage["plan"])
+    if territory.prepare(workspace, product, plan.period.year).key != plan.territory.key:
+        raise InputError(f"The territory or its zones have changed since {plan.period} was published. Run it again.")
+    return (
+        PointFrame(plan, lineage["map"], land_settings(plan).sample)
+        if product == "land_use"
+        else PlotFrame(plan, lineage["map"])
+    )
+
+
+def sample_of(workspace: Workspace, product: str, number: int | None = None) -> Sample:
+    """Return a version of a product's sample; by default, the newest."""
+    samples = list(Samples(workspace.store, product).newest_first())
+    if not samples:
+        raise InputError(f"There is no sample for {product}. Draw one with `eo-stats sample draw`.")
+    found = next((sample for sample in samples if number in (None, sample.number)), None)
+    if found is None:
+        raise InputError(f"There is no sample {number}. Choose among: {listing(sample.number for sample in samples)}.")
+    return found
+
+
+def export_sample(workspace: Workspace, product: str, sample: Sample, out: Path, period: Month | None) -> int:
+    """Write the units to observe, with empty columns for their labels, and return their number.
+
+    The stratum is left out: it tells what the map says, and would bias the observer.
+    """
+    if out.suffix.lower() not in (".csv", ".gpkg"):
+        raise InputError(f"{out} must end in .csv or .gpkg.")
+    if out.exists():
+        raise InputError(f"{out} already exists, and may hold labels. Choose another name.")
+    units = sample.due(period) if period else sample.units
+    places = shapely.points(units[["x", "y"]].to_numpy())
+    lon, lat = shapely.get_coordinates(to_crs(places, sample.crs, LONLAT)).round(7).T
+    table = units[[name for name in ("x", "y", "wave") if name in units]].assign(lon=lon, lat=lat, sample=sample.number)
+    table = table.rename_axis(_ID[product]).reset_index()
+    settings = workspace.product(product)
+    for column in [_LABEL[product], *(["use"] if isinstance(settings, LandUse) and settings.uses else [])]:
+        table[column] = pd.Series(dtype="Int64" if column == "counted" else "string")
+    shapes = shapely.from_wkb(units["outline"].to_numpy()) if "outline" in units else places
+    with replacing(out) as draft:
+        if out.suffix.lower() == ".gpkg":
+            gpd.GeoDataFrame(table, geometry=shapes, crs=sample.crs).to_file(draft, layer="sample")
+        else:
+            outlines = {"outline": shapely.to_wkt(shapes, 2)} if "outline" in units else {}
+            draft.write_bytes(to_csv(table.assign(**outlines)).encode())
+    return len(table)
+
+
+def _read(path: Path, required: list[str]) -> Table:
+    """Read a table, or a vector file's attributes with its features' places."""
+    if path.suffix.lower() not in (".gpkg", ".shp", ".geojson"):
+        return read_table(path, required, _ALIASES)
+    features = read_vector(path)
+    names = [name for name in features.columns if name != "geometry"]
+    cells = pd.DataFrame(
+        {_ALIASES.get(column_key(name), column_key(name)): text_column(features, name, str(path)) for name in names}
+    )
+    if absent := [name for name in required if name not in cells]:
+        raise InputError(f"{path} lacks the column {listing(absent)}; it has: {listing(names, 12)}. Add or rename it.")
+    if "x" not in cells and "lon" not in cells:
+        degrees = shapely.get_coordinates(features.representative_point().to_crs(LONLAT).to_numpy())
+        cells[["lon", "lat"]] = np.char.mod("%.8f", degrees)
+    return Table(str(path), cells.set_axis(cells.index + 1))
+
+
+def _labels(workspace: Workspace, product: str, table: Table) -> pd.DataFrame:
+    settings = workspace.product(product)
+    table = Table(table.name, table.cells.replace(_CANNOT_TELL, ""), table.delimiter)
+    if not isinstance(settings, LandUse):
+        labels = pd.DataFrame({"counted": table.numbers("counted", whole=True, optional=True)})
+    else:
+        classes = load_nomenclature(settings.nomenclature)
+        labels = pd.DataFrame(
+            {"ref_class": table.choices("ref_class", classes.spellings, f"a class of {classes.name}", optional=True)}
+        )
+        if table.has("use") and not table.empty("use").all():
+            if settings.uses is None:
+                raise InputError(f"{table.name} records uses. Name the file that lists them in land_use.uses.")
+            labels["use"] = table.choices("use", load_nomenclature(settings.uses).spellings, "a use", optional=True)
+    if labels.isna().all(axis=None):
+        raise InputError(f"{table.name} has no label in its column {_LABEL[product]}. Fill it in, and save the file.")
+    return labels
+
+
+def import_labels(
+    workspace: Workspace, product: str, path: Path, period: Month, number: int | None
+) -> tuple[Sample, int]:
+    """Record a month's labels for a drawn sample, and return the sample and how many of its units have one."""
+    table = _read(path, [_ID[product], _LABEL[product]])
+    if table.has("sample") and number is None:
+        number = int(table.numbers("sample", whole=True).iloc[0])
+    sample = sample_of(workspace, product, number)
+    if table.has("sample") and (foreign := table.numbers("sample", whole=True) != sample.number).any():
+        raise table.refuse(
+            foreign.idxmax(), f"it belongs to sample {table.cells['sample'][foreign.idxmax()]}, not {sample.number}."
+        )
+    table.unique(_ID[product])
+    names = table.choices(_ID[product], {name: name for name in sample.units.index}, f"in sample {sample.number}")
+    labels = _labels(workspace, product, table)
+    if table.has("x") and table.has("y"):
+        # A column sorted on its own, or a file of another sample, would put labels on the wrong ground.
+        given = np.column_stack([table.numbers(axis, signed=True, optional=True) for axis in "xy"])
+        moved = pd.Series(np.abs(given - sample.units.loc[names, ["x", "y"]].to_numpy()).max(1) > 1, names.index)
+        if moved.any():
+            raise table.refuse(
+                moved.idxmax(),
+                f"x and y are not those of {names[moved.idxmax()]} in sample {sample.number}. Export it again.",
+            )
+    early = ~names.isin(sample.due(period).index) & labels.notna().any(axis=1)
+    if early.any():
+        raise table.refuse(
+            early.idxmax(),
+            f"{names[early.idxmax()]} belongs to another year's wave than {period.year}. Check --period.",
+        )
+    sample.add_labels(period, labels.set_axis(names), path.name)
+    return sample, int(sample.labels(period).reindex(columns=[_LABEL[product]]).notna().to_numpy().sum())
+
+
+def import_survey(
+    workspace: Workspace, path: Path, strata_path: Path | None, period: Month, crs: str | None
+) -> tuple[Sample, int]:
+    """Record an existing land-use survey, with its own strata, clusters or weights. See `import_labels`."""
+    ground = territory.prepare(workspace, "land_use", period.year)
+    strata, table = read_strata(strata_path, []) if strata_path else None, _read(path, ["ref_class"])
+    units, labels = read_design(table, strata), _labels(workspace, "land_use", table)
+    axes = ("x", "y") if table.has("x") else ("lon", "lat")
+    if not all(map(table.has, axes)):
+        raise InputError(f"{path} has no coordinates. Add the columns x and y, or lon and lat.")
+    given = shapely.points(*(table.numbers(axis, signed=True).to_numpy() for axis in axes))
+    places = to_crs(given, LONLAT if "lon" in axes else recognise(crs or ground.crs, "--crs"), ground.crs)
+    shapely.prepare(ground.outline)
+    outside = pd.Series(~shapely.dwithin(ground.outline, places, _EDGE_METRES), units.index)
+    if outside.any():
+        raise table.refuse(
+            outside.idxmax(),
+            f"the point lies outside the territory, like {outside.sum() - 1} others. Check {axes[0]}, {axes[1]} and "
+            "--crs.",
+        )
+    units[["x", "y"]] = shapely.get_coordinates(places).round(3)
+    area = ground.zones["area_ha"].iloc[0]
+    if strata is not None and "area_ha" in strata and abs(strata["area_ha"].sum() / area - 1) > 0.02:
+        raise InputError(
+            f"The strata of {strata_path} cover {strata['area_ha'].sum():,.0f} ha, but the territory has "
+            f"{area:,.0f}. Make them agree."
+        )
+    if strata is not None and "area_ha" not in strata and "n_units" in strata:
+        strata["area_ha"] = area * strata["n_units"] / strata["n_units"].sum()
+    if strata is not None and "area_ha" not in strata and "weight" in units:
+        strata = None
+    Design.of(units, strata, "area_ha")  # refuses a design that could give no variance
+    names = table.cells["point_id"] if table.has("point_id") else units["x"].astype(str) + "_" + units["y"].astype(str)
+    if names.duplicated().any():
+        raise table.refuse(
+            names.duplicated().idxmax(), "this point comes twice. Keep one row, or add a point_id column."
+        )
+    record = {"origin": "survey", "crs": ground.crs, "territory": ground.identity}
+    sample = Samples(workspace.store, "land_use").add(units.set_axis(names.tolist()).sort_index(), strata, record)
+    sample.add_labels(period, labels.set_axis(names), path.name)
+    return sample, int(labels["ref_class"].notna().sum())

@@ -1,0 +1,209 @@
+"""The preprocessing steps: each tile's image in the store, and the check that there is enough of it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import numpy as np
+import shapely
+from affine import Affine
+from odc.geo.geobox import GeoBox
+from rasterio.features import geometry_mask
+
+from eo_stats.core import progress
+from eo_stats.core.cogs import Band, Layout, cog, write_cog
+from eo_stats.core.errors import CoverageError
+from eo_stats.core.grid import Tile, outline_of
+from eo_stats.core.rasters import Reader
+from eo_stats.core.store import Facts, Output
+from eo_stats.models.images import Image
+from eo_stats.preprocessing.compositor import Compositor
+from eo_stats.preprocessing.indices import CLEAR, Recipe
+from eo_stats.preprocessing.mosaic import mosaic
+from eo_stats.preprocessing.observations import Readers
+from eo_stats.products.catalogue import catalogue
+from eo_stats.products.plan import Plan
+from eo_stats.sources.opening import open_source
+from eo_stats.sources.scenes import Scene
+from eo_stats.sources.sentinel2 import measure_offset, with_offset
+
+IMAGE = "image.tif"
+# Raised when a change to the code changes the pixels, so that stored tiles are made again.
+_REVISION = 1
+
+
+class _Tiles:
+    """Makes the images of some tiles, each for the ground of one outline."""
+
+    def __init__(self, plan: Plan, outline: shapely.Geometry, readers: Readers) -> None:
+        self._plan, self._outline, self._readers = plan, outline, readers
+        self._recipe = Recipe([band for band in plan.settings.bands if band != CLEAR] + [CLEAR] * (not plan.aerial))
+
+    def image(self, tile: Tile) -> Facts:
+        """Return a tile's key, its scenes, and its counts of pixels: wanted, seen this month, and seen in all."""
+        image = self._month(tile, 0)
+        counts = self._counts(tile, image)
+        fresh = counts["seen"]
+        for back in range(1, len(self._plan.record["months"])):
+            if counts["seen"] < counts["wanted"] and self._plan.scenes(tile, back):
+                image = self._filled(tile, image, self._month(tile, back))
+                counts = self._counts(tile, image)
+        return {"key": image.file(IMAGE), "scenes": image.facts["scenes"], **counts, "fresh": fresh}
+
+    def _month(self, tile: Tile, back: int) -> Output:
+        plan, box = self._plan, self._plan.grid.box(tile)
+        scenes = plan.scenes(tile, back)
+
+        def build(folder: Path) -> Facts:
+            settled = [self._settled(scene) for scene in scenes]
+            with cog(folder / IMAGE, box, self._layout()) as canvas:
+                if scenes and plan.aerial:
+                    for block, values in mosaic(settled, self._readers, box):
+                        canvas.write(values, block)
+                elif scenes:
+                    for block, values in Compositor(settled, self._readers, plan.settings.cloud_margin).blocks([box]):
+                        canvas.write(self._recipe.apply(values), block)
+            return {"scenes": [_lineage(scene) for scene in settled]}
+
+        inputs = {
+            "revision": _REVISION,
+            "pixels": [plan.grid.crs, *box.affine[:6], *box.shape],
+            "bands": self._recipe.bands,
+            "cloud_margin": None if plan.aerial else plan.settings.cloud_margin,
+            "scenes": [scene.identity() for scene in scenes],
+        }
+        when = "flights" if plan.aerial else plan.period.shifted(-back)
+        return plan.store.step(f"imagery/{when}/{tile.name}", inputs, build)
+
+    def _settled(self, scene: Scene) -> Scene:
+        if not scene.offset_in_doubt:
+            return scene
+        reader = self._readers[scene.source]
+        decided = self._plan.store.step(
+            "offsets", {"scene": scene.identity()}, lambda _: {"offset": measure_offset(scene, reader)}
+        )
+        return with_offset(scene, decided.facts["offset"])
+
+    def _layout(self) -> Layout:
+        if self._plan.aerial:
+            return Layout([Band(band) for band in self._recipe.bands], "uint8")
+        return Layout(self._recipe.encodings, "uint16")
+
+    def _filled(self, tile: Tile, recent: Output, earlier: Output) -> Output:
+        """Fill gaps from an earlier month. The count of clear observations stays that of the period."""
+
+        def build(folder: Path) -> Facts:
+            values, older = self._read(recent), self._read(earlier)
+            np.copyto(values[:-1], older[:-1], where=values[0] == 0)
+            write_cog(folder / IMAGE, values, self._plan.grid.box(tile), self._layout())
+            return {"scenes": recent.facts["scenes"] + earlier.facts["scenes"]}
+
+        return self._plan.store.step(
+            f"imagery/{self._plan.period}/{tile.name}", {"fill": [recent.key, earlier.key]}, build
+        )
+
+    def _read(self, image: Output, bands: list[int] | None = None) -> np.ndarray:
+        with Reader(self._plan.store.access) as reader:
+            return reader.use(self._plan.store.href(image.file(IMAGE)), lambda dataset: dataset.read(bands))
+
+    def _counts(self, tile: Tile, image: Output) -> Facts:
+        """The tile's quality record."""
+        box = self._plan.grid.box(tile)
+        ground = shapely.clip_by_rect(self._outline, *outline_of(box).buffer(abs(box.affine.a)).bounds)
+
+        def build(_: Path) -> Facts:
+            wanted = geometry_mask([ground], box.shape, box.affine, invert=True)
+            first, *last = self._read(image, [1] if self._plan.aerial else [1, len(self._recipe.bands)])[:, wanted]
+            observations = {"mean_clear_observations": round(float(last[0].mean()), 2)} if last and len(first) else {}
+            return {"wanted": len(first), "seen": int(np.count_nonzero(first)), **observations}
+
+        inputs = {"image": image.key, "ground": [round(ground.area), np.round(ground.bounds).tolist()]}
+        return self._plan.store.step(f"{image.key}/quality", inputs, build).facts
+
+
+def _lineage(scene: Scene) -> Facts:
+    href = next(iter(scene.assets.values())).href
+    return {
+        "id": scene.id,
+        "source": scene.source,
+        "sensor": scene.sensor,
+        "acquired": scene.acquired,
+        "href": href,
+        "note": scene.note,
+    }
+
+
+def composite_batch(plan: Plan, batch: int, area: shapely.Geometry | None = None) -> str:
+    """Make the images of a batch of tiles, and return the key of their list. `area` is that of `make_plan`."""
+    with ExitStack() as stack:
+        readers = {
+            name: stack.enter_context(open_source(plan.workspace, name, plan.period.year).reader())
+            for name in plan.settings.sources
+        }
+        maker = _Tiles(plan, plan.territory.outline if area is None else area, readers)
+        made = {tile.name: maker.image(tile) for tile in plan.batch(batch, "Compositing")}
+    return plan.keep({"tiles": made})
+
+
+def gather(plan: Plan, batch_keys: Sequence[str]) -> dict[str, Facts]:
+    """Return what the batches said of each tile, and fail if one is missing: a lost tile would change a statistic."""
+    tiles = {name: facts for key in batch_keys for name, facts in plan.store.read(key)["tiles"].items()}
+    if lost := plan.tiles.keys() - tiles.keys():
+        raise CoverageError(f"{len(lost)} tiles were not processed, among them {min(lost)}. Run the period again.")
+    return {name: tiles[name] for name in plan.tiles}
+
+
+def check_imagery(plan: Plan, batch_keys: Sequence[str]) -> str:
+    """Catalogue the tiles' images, stop if they show too little, and return the key of their list."""
+    tiles, settings = gather(plan, batch_keys), plan.settings
+    wanted, seen, fresh = (sum(tile[count] for tile in tiles.values()) for count in ("wanted", "seen", "fresh"))
+    if not wanted:
+        raise CoverageError(
+            f"The territory is smaller than a pixel of {settings.resolution} m. Check its file and its CRS."
+        )
+    catalogue(plan, tiles)
+    for share, least, what in (
+        (seen, "min_coverage", "The imagery"),
+        (fresh, "min_month_coverage", "The month's own imagery"),
+    ):
+        if share / wanted < getattr(settings, least) or not share:
+            raise CoverageError(
+                f"{what} shows {share / wanted:.0%} of the territory in {plan.period}; the rest is cloudy or not "
+                "covered. "
+                f"Nothing was published. Add a source, or lower {plan.product}.{least} from {getattr(settings, least)}."
+            )
+    scenes = {scene["id"]: scene for tile in tiles.values() for scene in tile["scenes"]}
+    record = {
+        "tiles": {name: tile["key"] for name, tile in tiles.items()},
+        "scenes": sorted(scenes.values(), key=lambda scene: (scene["acquired"], scene["id"])),
+        "coverage": seen / wanted,
+        "month_coverage": fresh / wanted,
+    }
+    progress.done(f"Imagery of {plan.period}: {seen / wanted:.1%} of the territory is seen. Scenes: {len(scenes)}.")
+    return plan.keep(record)
+
+
+@contextmanager
+def open_imagery(plan: Plan, tiles: dict[str, str]) -> Iterator[Image]:
+    """Open tiles' images, given by name and key, as one image."""
+    files = {plan.store.href(key): plan.grid.box(plan.tiles[name]) for name, key in tiles.items()}
+    with Reader(plan.store.access) as reader:
+        yield Image.of_tiles(f"the imagery of {plan.period}", files, reader)
+
+
+def glance(plan: Plan, tile: str, key: str, step: float, bands: list[int] | None = None) -> tuple[GeoBox, np.ndarray]:
+    """Return a tile's raster with about one pixel in `step` each way, read from its overviews, and where those lie."""
+    box = plan.grid.box(plan.tiles[tile])
+    shape = (max(round(box.height / step), 1), max(round(box.width / step), 1))
+    with Reader(plan.store.access) as reader:
+        values = reader.use(
+            plan.store.href(key), lambda dataset: dataset.read(bands or dataset.indexes, out_shape=shape)
+        )
+    return GeoBox(shape, box.affine @ Affine.scale(box.width / shape[1], box.height / shape[0]), box.crs), values
+
+
+def with_neighbours(tiles: dict[str, str], tile: Tile) -> dict[str, str]:
+    """Return a tile's image, then those around it, which give a network its context."""
+    east, north = (int(number) for number in tile.name[1:].split("N"))
+    names = [f"E{east + across}N{north + up}" for across in (0, -1, 1) for up in (0, -1, 1)]
+    return {name: tiles[name] for name in names if name in tiles}

@@ -1,0 +1,217 @@
+"""The land-use product's analysis: each tile's map, and its hectares by zone and class."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import shapely
+from odc.geo.geobox import GeoBox
+
+from eo_stats.core.crs import hectares
+from eo_stats.core.errors import ModelError, listing
+from eo_stats.core.frames import read_frame
+from eo_stats.core.grid import Tile, outline_of
+from eo_stats.core.nomenclatures import Nomenclature, load_nomenclature
+from eo_stats.core.rasters import Reader, values_at
+from eo_stats.core.settings import Labels as LabelSettings
+from eo_stats.core.settings import LandUse
+from eo_stats.core.store import Facts
+from eo_stats.estimation.land_use import CHANCE
+from eo_stats.estimation.table import UNMAPPED
+from eo_stats.preprocessing.labels import Labels, RasterLabels, VectorLabels
+from eo_stats.products.champion import Model
+from eo_stats.products.imagery import gather, open_imagery, with_neighbours
+from eo_stats.products.plan import Plan
+from eo_stats.sources.layers import Layers
+
+CLASSES, CONFIDENCE, CHANCES, CELLS = "classes.tif", "confidence.tif", "probabilities.tif", "cells.parquet"
+_REVISION = 1
+
+
+def land_settings(plan: Plan) -> LandUse:
+    """Return the settings of a land-use run."""
+    assert isinstance(plan.settings, LandUse)
+    return plan.settings
+
+
+def nomenclature_of(plan: Plan) -> Nomenclature:
+    """Return the classes of a land-use run."""
+    return load_nomenclature(land_settings(plan).nomenclature)
+
+
+def open_labels(
+    layers: Layers, layer: LabelSettings, near: shapely.Geometry, reader: Reader, nomenclature: Nomenclature
+) -> Labels:
+    """Return the labels that a layer of the settings gives."""
+    if layers.is_raster(layer):
+        return RasterLabels(list(layers.files(layer)), reader, nomenclature, layer.crs)
+    return VectorLabels(layers.read(layer, near), layer.column, layers.name(layer), nomenclature)
+
+
+def model_codes(model: Model, nomenclature: Nomenclature) -> list[str]:
+    """Return the class code of each of a model's outputs."""
+    foreign = [value for value in model.card.classes if int(value) not in nomenclature.code_of_value]
+    if foreign or model.card.nomenclature not in (None, nomenclature.name):
+        learnt = model.card.nomenclature or f"the classes {listing(foreign)}"
+        raise ModelError(
+            f"{model.facts['label']} learnt {learnt}, but land_use.nomenclature is {nomenclature.name}. "
+            "Set the nomenclature that it was trained with, or name another model."
+        )
+    return [nomenclature.code_of_value[int(value)] for value in model.card.classes]
+
+
+@dataclass(frozen=True)
+class TileMap:
+    """The pixels of one tile's map that lie in the territory, as flat arrays."""
+
+    plan: Plan
+    tile: Tile
+    key: str
+    model: Model
+
+    @cached_property
+    def box(self) -> GeoBox:
+        """The tile's pixels."""
+        return self.plan.grid.box(self.tile)
+
+    @cached_property
+    def inside(self) -> np.ndarray:
+        """Which of them are in the territory."""
+        return self.plan.territory.inside(self.box)
+
+    @property
+    def pixel_hectares(self) -> float:
+        """The true area of a pixel."""
+        return float(hectares(outline_of(self.box), self.plan.grid.crs)) / (self.box.width * self.box.height)
+
+    def read(self, name: str) -> np.ndarray:
+        """Return a file of the map, as bands by pixels."""
+        with Reader(self.plan.store.access) as reader:
+            values = reader.use(self.plan.store.href(f"{self.key}/{name}"), lambda dataset: dataset.read())
+        return values.reshape(len(values), -1).compress(self.inside.ravel(), axis=1)
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        """The number of each pixel's class among the model's; one more than the last where it is unmapped."""
+        return class_numbers(self.read(CLASSES)[0], self.model)
+
+    def zones(self, level: str) -> np.ndarray:
+        """Return the number of each pixel's zone."""
+        return self.plan.territory.zone_raster(level, self.box, self.inside)[self.inside]
+
+    def tally(self, group: np.ndarray, count: int) -> np.ndarray:
+        """Return, for each group of pixels, their number and then the sum of each class's probability."""
+        percent, mapped = self.read(CHANCES), self.classes < len(self.model.card.classes)
+        # Rounded percents do not quite add up to 100.
+        share = mapped / percent.sum(0, dtype=np.float32).clip(1)
+        return np.column_stack(
+            [np.bincount(group, minlength=count), *(np.bincount(group, band * share, count) for band in percent)]
+        )
+
+
+def class_numbers(values: np.ndarray, model: Model) -> np.ndarray:
+    """Turn a class map's values into numbers among the model's classes. See `TileMap.classes`."""
+    numbers = np.full(2**16, len(model.card.classes), np.int32)
+    numbers[[int(value) for value in model.card.classes]] = np.arange(len(model.card.classes))
+    return numbers[values]
+
+
+def segment_batch(plan: Plan, imagery_key: str, model_key: str, batch: int) -> str:
+    """Map a batch of tiles and count their hectares, and return the key of their list."""
+    images, model, nomenclature = (
+        plan.store.read(imagery_key)["tiles"],
+        Model(plan.store, model_key),
+        nomenclature_of(plan),
+    )
+    codes, made = model_codes(model, nomenclature), {}
+    for tile in plan.batch(batch, "Mapping"):
+        tile_map = TileMap(plan, tile, _segment(plan, tile, images, model, nomenclature), model)
+        made[tile.name] = {"map": tile_map.key, "cells": _cells(tile_map, codes)}
+    return plan.keep({"tiles": made})
+
+
+def _segment(plan: Plan, tile: Tile, images: dict[str, str], model: Model, nomenclature: Nomenclature) -> str:
+    context = with_neighbours(images, tile)
+
+    def build(folder: Path) -> Facts:
+        from eo_stats.models.segmentation import pieces, write_map
+
+        box = plan.grid.box(tile)
+        with open_imagery(plan, context) as image:
+            parts = pieces(model.runner, image.suited_to(model.card, model.facts["label"]).read, box, alone=False)
+            write_map(parts, box, model.card, nomenclature, folder / CLASSES, folder / CONFIDENCE, folder / CHANCES)
+        return {}
+
+    return plan.store.step(
+        f"maps/{tile.name}", {"revision": _REVISION, "images": context, "model": model.key}, build
+    ).key
+
+
+def _cells(tile_map: TileMap, codes: list[str]) -> str:
+    territory = tile_map.plan.territory
+
+    def build(folder: Path) -> Facts:
+        # Number each combination of zones and class that occurs, one level at a time.
+        group, columns = tile_map.classes.astype(np.int64), {"map_class": np.array([*codes, UNMAPPED], object)}
+        for level, zones in territory.levels.items():
+            zone = tile_map.zones(level) if len(zones) > 1 else 0
+            group, pairs = pd.factorize(group * len(zones) + zone)
+            columns = {name: values[pairs // len(zones)] for name, values in columns.items()}
+            columns[level] = zones["code"].to_numpy()[pairs % len(zones)]
+        sums = tile_map.tally(group, len(pairs)) * tile_map.pixel_hectares
+        names = ["area_ha", *(f"{CHANCE}{code}" for code in codes)]
+        pd.DataFrame(columns | dict(zip(names, sums.T, strict=True))).to_parquet(folder / CELLS)
+        return {}
+
+    inputs = {"revision": _REVISION, "map": tile_map.key, "territory": territory.key, "codes": codes}
+    return tile_map.plan.store.step(f"{tile_map.key}/cells", inputs, build).file(CELLS)
+
+
+def merge_maps(plan: Plan, imagery_key: str, model_key: str, batch_keys: Sequence[str]) -> str:
+    """Add up the tiles' hectares, and return the key of the whole map."""
+    tiles, levels = gather(plan, batch_keys), plan.territory.levels
+
+    def build(folder: Path) -> Facts:
+        cells = pd.concat([read_frame(plan.store, tile["cells"]) for tile in tiles.values()])
+        cells = cells.groupby([*levels, "map_class"], as_index=False).sum()
+        # Pixel centres only approach an outline: give each of the finest zones its polygon's area.
+        finest = max(levels, key=lambda level: len(levels[level]))
+        true = levels[finest].set_index("code")["area_ha"]
+        scale = cells[finest].map(true) / cells.groupby(finest)["area_ha"].transform("sum")
+        numbers = cells.columns.difference([*levels, "map_class"])
+        cells[numbers] = cells[numbers].mul(scale * true.sum() / (cells["area_ha"] @ scale), axis=0)
+        cells.to_parquet(folder / CELLS)
+        return {
+            "tiles": {name: tile["map"] for name, tile in tiles.items()},
+            "model": model_key,
+            "imagery": imagery_key,
+        }
+
+    inputs = {"cells": [tile["cells"] for tile in tiles.values()], "imagery": imagery_key}
+    return plan.store.step(f"runs/{plan.product}/{plan.period}/map", inputs, build).key
+
+
+def map_at(plan: Plan, map_key: str, places: np.ndarray) -> pd.DataFrame:
+    """Return the map's class and probabilities at some places, given as rows of x and y."""
+    facts = plan.store.output(map_key).facts
+    model = Model(plan.store, facts["model"])
+    codes = model_codes(model, nomenclature_of(plan))
+    numbers, percent = np.full(len(places), len(codes)), np.zeros((len(places), len(codes)))
+    for name, key in facts["tiles"].items():
+        box = plan.grid.box(plan.tiles[name])
+        with Reader(plan.store.access) as reader:
+            for file in (CLASSES, CHANCES):
+                href = plan.store.href(f"{key}/{file}")
+                inside, values = values_at(
+                    reader, href, box, places, lambda dataset, window: dataset.read(window=window)
+                )
+                if len(inside) and file == CLASSES:
+                    numbers[inside] = class_numbers(values[:, 0], model)
+                elif len(inside):
+                    percent[inside] = values
+    chances = percent / percent.sum(1, keepdims=True).clip(1) * (numbers < len(codes))[:, None]
+    table = pd.DataFrame(chances, columns=[f"{CHANCE}{code}" for code in codes])
+    return table.assign(map_class=np.array([*codes, UNMAPPED], object)[numbers])

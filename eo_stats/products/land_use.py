@@ -1,0 +1,176 @@
+"""The land-use product's evaluation: from the map and the sample to the indicator table."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from eo_stats.core.crs import LONLAT, outline_in
+from eo_stats.core.errors import DesignError, InputError, listing
+from eo_stats.core.frames import read_frame
+from eo_stats.core.nomenclatures import Nomenclature, load_nomenclature
+from eo_stats.core.periods import Month
+from eo_stats.core.rasters import Reader
+from eo_stats.core.store import Facts
+from eo_stats.core.tables import code_key, read_table
+from eo_stats.estimation.areas import confusion, one_hot
+from eo_stats.estimation.land_use import Frame, Survey, estimate_areas, estimate_change, estimate_others, map_counts
+from eo_stats.estimation.table import MAP_COUNT, PROVISIONAL, TERRITORY, UNMAPPED
+from eo_stats.products.champion import Model
+from eo_stats.products.choosing import choose_sample
+from eo_stats.products.land_cover import CELLS, land_settings, map_at, nomenclature_of, open_labels
+from eo_stats.products.plan import Plan
+from eo_stats.products.points import PointFrame, on_training_ground
+from eo_stats.products.results import OBSERVED, label_table, no_observations, store_results
+from eo_stats.products.samples import Sample
+from eo_stats.sources.layers import Layers
+
+
+def observe_sample(plan: Plan, map_key: str) -> str:
+    """Join the period's sample to its labels and to the map, and return the key of the result."""
+    sample = choose_sample(plan, lambda: PointFrame(plan, map_key, land_settings(plan).sample).draw("run"))
+    if sample is None:
+        return no_observations(plan)
+    nomenclature, due = nomenclature_of(plan), sample.due(plan.period)
+    labels = _labels(plan, sample, plan.period, nomenclature).reindex(due.index)
+    since, earlier = _earlier_labels(plan, sample, labels, nomenclature)
+    labels = labels.assign(earlier_class=earlier) if since else labels
+
+    def build(folder: Path) -> Facts:
+        places, facts = due[["x", "y"]].to_numpy(), plan.store.output(map_key).facts
+        model = Model(plan.store, facts["model"])
+        beside, learnt = on_training_ground(model, places, plan.grid.crs, plan.grid.resolution)
+        if learnt.any():
+            raise DesignError(
+                f"{model.facts['label']} was trained on the ground of {learnt.sum()} points of sample {sample.number} "
+                f"({listing(due.index[learnt], 4)}), which would make its errors look small. Train on other ground, "
+                "or draw a new sample with `eo-stats sample draw`."
+            )
+        points = pd.concat([due, labels, map_at(plan, map_key, places).set_axis(due.index)], axis=1)
+        points.assign(unscored=beside, **plan.territory.zone_codes(*places.T)).to_parquet(folder / OBSERVED)
+        return {
+            "sample": sample.record | {"map": None},
+            "by_map": sample.record.get("map") == facts["tiles"],
+            "since": since and str(since),
+        }
+
+    inputs = {"sample": sample.number, "design": sample.record["key"], "map": map_key, "since": str(since)}
+    return plan.store.step(
+        "observations", inputs | {"labels": str(pd.util.hash_pandas_object(labels).sum())}, build
+    ).key
+
+
+def _labels(plan: Plan, sample: Sample, period: Month, nomenclature: Nomenclature) -> pd.DataFrame:
+    """Return a month's labels: those imported, and for other points what its reference layer says."""
+    imported, reference = sample.labels(period), plan.settings.reference_for(period)
+    labels = imported.reindex(index=sample.due(period).index, columns=sorted({"ref_class", *imported.columns})).astype(
+        object
+    )
+    if foreign := set(labels["ref_class"].dropna()) - set(nomenclature.codes):
+        raise InputError(
+            f"The labels of {period} have the class {listing(sorted(foreign))}, which {nomenclature.name} lacks. "
+            "Restore the nomenclature, or import corrected labels."
+        )
+    if reference is None:
+        return labels
+    layers = Layers(plan.workspace, period.year)
+
+    def build(_: Path) -> Facts:
+        near = outline_in(plan.territory.outline, plan.grid.crs, LONLAT)
+        with Reader(layers.access) as reader:
+            x, y = sample.units[["x", "y"]].to_numpy().T
+            values = open_labels(layers, reference, near, reader, nomenclature).at(x, y, sample.crs)
+        return {"classes": [nomenclature.code_of_value.get(value) for value in values.tolist()]}
+
+    inputs = {"sample": sample.record["key"], "layer": layers.identity(reference), "classes": nomenclature.spellings}
+    read = pd.Series(plan.store.step("references", inputs, build).facts["classes"], sample.units.index, object)
+    if read.isna().all():
+        raise InputError(
+            f"{layers.name(reference)} has no class at any point of the sample. Check that it covers the territory."
+        )
+    return labels.assign(ref_class=labels["ref_class"].where(labels["ref_class"].notna(), read))
+
+
+def _earlier_labels(
+    plan: Plan, sample: Sample, labels: pd.DataFrame, nomenclature: Nomenclature
+) -> tuple[Month | None, pd.Series | None]:
+    """Return the latest earlier month in which the same points were labelled well enough to estimate change."""
+    months = {*sample.periods(), *(Month.parse(reference.period) for reference in plan.settings.reference)}
+    strata = sample.due(plan.period)["stratum"]
+    for month in sorted((month for month in months if month < plan.period), reverse=True):
+        if sample.due(month).index.equals(labels.index):
+            earlier = _labels(plan, sample, month, nomenclature)["ref_class"]
+            both = (earlier.notna() & labels["ref_class"].notna()).groupby(strata)
+            if (both.sum() >= both.size().clip(upper=2)).all():
+                return month, earlier
+    return None, None
+
+
+def estimate(plan: Plan, map_key: str, observed_key: str) -> str:
+    """Compute the indicator table, and return its key."""
+    settings, nomenclature, observed = land_settings(plan), nomenclature_of(plan), plan.store.output(observed_key).facts
+    frame = Frame(read_frame(plan.store, f"{map_key}/{CELLS}"), list(plan.territory.levels), nomenclature)
+    uses = load_nomenclature(settings.uses) if settings.uses else None
+    if observed["sample"] is None:
+        parts = map_counts(frame, PROVISIONAL if observed["exists"] else MAP_COUNT)
+        return store_results(plan, map_key, observed, label_table(plan, parts, nomenclature), nomenclature)
+    points = read_frame(plan.store, f"{observed_key}/{OBSERVED}")
+    strata = Sample(plan.store, "", observed["sample"]).strata
+    survey = Survey(points, strata, _planned_levels(frame, points, strata), observed["by_map"])
+    parts = estimate_areas(frame, survey)
+    parts += estimate_others(frame, survey, pd.concat(parts), uses.codes if uses and "use" in points else ())
+    if observed["since"]:
+        since = Month.parse(observed["since"])
+        growth = _growth(Path(settings.population), plan, since) if settings.population else {}
+        parts += [
+            part.assign(since=str(since))
+            for part in estimate_change(frame, survey, plan.period.since(since) / 12, growth)
+        ]
+    labelled, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class")
+    classes = [*nomenclature.codes, UNMAPPED]
+    matrix = confusion(
+        design, one_hot(labelled["ref_class"], nomenclature.codes), one_hot(labelled["map_class"], classes)
+    )
+    return store_results(
+        plan,
+        map_key,
+        observed,
+        label_table(plan, parts, nomenclature, uses),
+        nomenclature,
+        {"confusion": matrix.tolist()},
+    )
+
+
+def _planned_levels(frame: Frame, points: pd.DataFrame, strata: pd.DataFrame | None) -> list[str]:
+    """Return the levels whose zones are made of whole strata. Zones may have changed since the draw."""
+    if strata is None or "area_ha" not in strata:
+        sizes = points.groupby("stratum")["weight"].sum() if "weight" in points else None
+    else:
+        sizes = strata.set_index("stratum")["area_ha"]
+    planned = [TERRITORY]
+    for level in frame.levels[1:]:
+        zones = points.groupby("stratum")[level]
+        if sizes is not None and (zones.nunique() == 1).all():
+            true = frame.cells.groupby(level)["area_ha"].sum()
+            claimed = sizes.groupby(zones.first()).sum().reindex(true.index, fill_value=0)
+            planned += [level] * np.allclose(claimed / claimed.sum(), true / true.sum(), rtol=0.002, atol=0)
+    return planned
+
+
+def _growth(path: Path, plan: Plan, since: Month) -> dict[str, pd.Series]:
+    """Return each zone's yearly growth of population between the two dates' years."""
+    table = read_table(path, ["code", "year", "population"], {"territory": "code", "codgeo": "code", "annee": "year"})
+    counts = pd.DataFrame({"code": table.texts("code").map(code_key), "year": table.numbers("year", whole=True)})
+    if counts.duplicated().any():
+        raise table.refuse(counts.duplicated().idxmax(), "this code and year come twice. Keep one row.")
+    by_year = counts.assign(people=table.numbers("population", optional=True)).pivot(
+        index="code", columns="year", values="people"
+    )
+    first, last = (by_year.get(year, pd.Series(dtype=float)) for year in (since.year, plan.period.year))
+    if since.year == plan.period.year:
+        return {}
+    rate = np.log((last / first).where((first > 0) & (last > 0))) / (plan.period.year - since.year)
+    return {
+        level: zones["code"].map(code_key).map(rate).set_axis(zones["code"])
+        for level, zones in plan.territory.levels.items()
+    }

@@ -1,0 +1,199 @@
+"""The plan of a run: its territory, its tiles, and the scenes of each."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from functools import cached_property
+
+import shapely
+
+from eo_stats.core import progress
+from eo_stats.core.crs import LONLAT, outline_in
+from eo_stats.core.errors import CoverageError, listing
+from eo_stats.core.grid import Grid, Tile, outline_of
+from eo_stats.core.periods import Month
+from eo_stats.core.settings import Product
+from eo_stats.core.store import Facts, Store
+from eo_stats.core.workspace import Workspace
+from eo_stats.preprocessing.indices import Recipe
+from eo_stats.products import territory
+from eo_stats.products.territory import Territory
+from eo_stats.sources.opening import open_source
+from eo_stats.sources.scenes import Scene, Source
+
+# Pixels of imagery kept around the territory, as context for the networks.
+CONTEXT = 64
+# Well under Airflow's limit of 1024 mapped tasks.
+MAX_BATCHES = 512
+_COVERED = 0.999
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What one run of a product works on. Tasks pass its key to one another."""
+
+    workspace: Workspace
+    key: str
+    record: Facts
+
+    @classmethod
+    def load(cls, workspace: Workspace, key: str) -> "Plan":
+        """Read a stored plan."""
+        return cls(workspace, key, workspace.store.read(key))
+
+    @property
+    def store(self) -> Store:
+        """The workspace's store."""
+        return self.workspace.store
+
+    @property
+    def product(self) -> str:
+        """The product's name."""
+        return self.record["product"]
+
+    @property
+    def settings(self) -> Product:
+        """The product's settings."""
+        return self.workspace.product(self.product)
+
+    @property
+    def period(self) -> Month:
+        """The month being produced."""
+        return Month.parse(self.record["period"])
+
+    @property
+    def aerial(self) -> bool:
+        """Whether the imagery is orthophotos."""
+        return self.workspace.settings.is_aerial(self.settings.sources[0])
+
+    @cached_property
+    def territory(self) -> Territory:
+        """The territory and its zones."""
+        return Territory.load(self.store, self.record["territory"])
+
+    @cached_property
+    def grid(self) -> Grid:
+        """The pixels."""
+        return Grid(**self.record["grid"])
+
+    @cached_property
+    def tiles(self) -> dict[str, Tile]:
+        """The tiles by name, row by row."""
+        return {tile["name"]: Tile(**tile) for tile in self.record["tiles"]}
+
+    def batches(self) -> list[int]:
+        """Return the numbers of the batches of tiles, for Airflow to map over."""
+        return list(range(math.ceil(len(self.tiles) / self.record["batch_size"])))
+
+    def batch(self, number: int, doing: str) -> Iterator[Tile]:
+        """Yield the tiles of a batch, saying what is being done to each."""
+        size = self.record["batch_size"]
+        for place, tile in list(enumerate(self.tiles.values(), 1))[number * size : (number + 1) * size]:
+            progress.doing(f"{doing} {self.period}: tile {place} of {len(self.tiles)}")
+            yield tile
+
+    def keep(self, record: Facts) -> str:
+        """Store a record of this run, and return its key."""
+        return self.store.keep(f"runs/{self.product}/{self.period}", record)
+
+    def scenes(self, tile: Tile, months_back: int = 0) -> list[Scene]:
+        """Return a tile's scenes, of the period or of a month before it."""
+        month = self.record["months"][months_back]
+        return [Scene.from_record(month["scenes"][index]) for index in month["by_tile"].get(tile.name, [])]
+
+
+def make_plan(workspace: Workspace, product: str, period: Month, area: shapely.Geometry | None = None) -> Plan:
+    """Find a period's imagery, and store the plan.
+
+    Args:
+        workspace: Where the settings are.
+        product: Its name.
+        period: The month to produce.
+        area: Ground to cover instead of the territory, in the territory's CRS.
+    """
+    settings = workspace.product(product)
+    progress.doing(f"Finding the imagery of {period}")
+    workspace.store.check()
+    ground = territory.prepare(workspace, product, period.year)
+    grid, outline = Grid(ground.crs, settings.resolution, settings.tile_size), ground.outline if area is None else area
+    tiles = grid.tiles(outline, CONTEXT)
+    needs = {tile.name: _needed(grid, tile, outline) for tile in tiles}
+    sources = [open_source(workspace, name, period.year) for name in settings.sources]
+    degrees = outline_in(outline, ground.crs, LONLAT)
+    if workspace.settings.is_aerial(settings.sources[0]):
+        months = [_flights(sources, settings, degrees, needs, period)]
+        span = f"the {settings.flight_years} years up to {period}"
+    else:
+        months = [
+            _month(sources, settings, degrees, needs, period.shifted(-back)) for back in range(settings.fill_months + 1)
+        ]
+        span = str(period)
+    if not months[0]["scenes"]:
+        raise CoverageError(
+            f"No image of {span} covers the {'territory' if area is None else 'training area'} in "
+            f"{listing(settings.sources)}. Nothing was published. Choose another month, or add imagery."
+        )
+    record = {
+        "product": product,
+        "period": str(period),
+        "territory": ground.key,
+        "grid": asdict(grid),
+        "tiles": [asdict(tile) for tile in tiles],
+        "batch_size": max(settings.tiles_per_task, math.ceil(len(tiles) / MAX_BATCHES)),
+        "months": months,
+    }
+    return Plan.load(workspace, workspace.store.keep(f"runs/{product}/{period}", record))
+
+
+def _needed(grid: Grid, tile: Tile, outline: shapely.Geometry) -> shapely.Geometry:
+    """Return the ground that a tile must show, in degrees."""
+    square = outline_of(grid.box(tile))
+    inside = square if outline.contains(square) else square.intersection(outline)
+    return outline_in(inside.simplify(grid.resolution), grid.crs, LONLAT)
+
+
+class _Choice:
+    """Gives scenes to tiles, group by group, until each tile is covered."""
+
+    def __init__(self, needs: dict[str, shapely.Geometry]) -> None:
+        self._needs, self.lacking = needs, dict(needs)
+        self.record: Facts = {"scenes": [], "by_tile": {}}
+
+    def offer(self, scenes: list[Scene]) -> None:
+        scenes = sorted(scenes, key=lambda scene: scene.id)
+        tree, places = shapely.STRtree([scene.footprint for scene in scenes]), {}
+        for name, rest in list(self.lacking.items()):
+            if not len(tree.query(rest, "intersects")):
+                continue
+            over = sorted(tree.query(self._needs[name], "intersects").tolist())
+            for index in over:
+                if index not in places:
+                    places[index] = len(self.record["scenes"])
+                    self.record["scenes"].append(scenes[index].to_record())
+            self.record["by_tile"].setdefault(name, []).extend(places[index] for index in over)
+            self.lacking[name] = rest.difference(shapely.union_all(tree.geometries[over]))
+            if self.lacking[name].area <= (1 - _COVERED) * self._needs[name].area:
+                del self.lacking[name]
+
+
+def _month(
+    sources: list[Source], settings: Product, area: shapely.Geometry, needs: dict[str, shapely.Geometry], month: Month
+) -> Facts:
+    """Take the sources in order: a later one serves only the tiles that the earlier ones leave bare."""
+    choice = _Choice(needs)
+    for source in sources:
+        if choice.lacking:
+            choice.offer(source.search(area, month.first_day, month.last_day, Recipe(settings.bands).measured))
+    return choice.record
+
+
+def _flights(
+    sources: list[Source], settings: Product, area: shapely.Geometry, needs: dict[str, shapely.Geometry], period: Month
+) -> Facts:
+    """Take the flights from the newest back, so that a tile's inputs change only when it is flown again."""
+    start, bands = period.shifted(1 - 12 * settings.flight_years).first_day, Recipe(settings.bands).bands
+    scenes = [scene for source in sources for scene in source.search(area, start, period.last_day, bands)]
+    choice = _Choice(needs)
+    for day in sorted({scene.acquired for scene in scenes}, reverse=True):
+        choice.offer([scene for scene in scenes if scene.acquired == day])
+    return choice.record

@@ -1,0 +1,169 @@
+"""Plots for counting trees: squares of a fixed grid, cut where they cross the edge of a zone."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from eo_stats.core.errors import DesignError
+from eo_stats.core.grid import outline_of, polygonal
+from eo_stats.core.settings import Orchards
+from eo_stats.estimation.allocation import allocate, draw_ranks, pool_small
+from eo_stats.estimation.table import TERRITORY, UNMAPPED
+from eo_stats.products.champion import Model
+from eo_stats.products.detection import tree_places
+from eo_stats.products.imagery import glance
+from eo_stats.products.plan import Plan
+from eo_stats.products.samples import WAVES, Sample, Samples, named_units
+
+DEFAULT_SIZE = 200
+ANNOTATED = "annotated"
+# Detections a hectare from which a plot is dense.
+_DENSE = 100
+# Overlaps below this many square metres are rounding, not ground.
+SLIVER = 0.5
+
+
+def orchard_settings(plan: Plan) -> Orchards:
+    """Return the settings of an orchards run."""
+    assert isinstance(plan.settings, Orchards)
+    return plan.settings
+
+
+def counts_in(shapes: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Return how many places lie in each shape. A place on a shared edge goes to the shape north-east of it."""
+    shape, _ = shapely.STRtree(shapely.points(places + 1e-4)).query(shapes, "contains")
+    return np.bincount(shape, minlength=len(shapes))
+
+
+@dataclass(frozen=True)
+class PlotFrame:
+    """All the plots of a territory, each in a stratum."""
+
+    plan: Plan
+    trees_key: str
+
+    @cached_property
+    def _atoms(self) -> gpd.GeoDataFrame:
+        """The pieces of ground that lie in one zone of the level that stratifies, and of the finest level."""
+        levels = self.plan.territory.levels
+        finest = max(levels, key=lambda level: len(levels[level]))
+        atoms = levels[self.plan.settings.sample.stratify_by or TERRITORY][["code", "geometry"]].rename(
+            columns={"code": "zone"}
+        )
+        return atoms.overlay(levels[finest][["geometry"]], keep_geom_type=True)
+
+    def _shapes(self, plots: pd.DataFrame) -> np.ndarray:
+        side, atoms = orchard_settings(self.plan).plot_size, self._atoms.geometry.to_numpy()
+        col, row, atom = (plots[name].to_numpy() for name in ("col", "row", "atom"))
+        shapes = shapely.box(col * side, row * side, (col + 1) * side, (row + 1) * side)
+        shapely.prepare(atoms)
+        cut = ~shapely.contains(atoms[atom], shapes)
+        shapes[cut] = [polygonal(shape) for shape in shapely.intersection(shapes[cut], atoms[atom[cut]])]
+        return shapes
+
+    @cached_property
+    def plots(self) -> pd.DataFrame:
+        """One row a plot: `col`, `row`, `atom`, `zone`, `size` in square metres, `detected` and `kind`."""
+        plan, side = self.plan, orchard_settings(self.plan).plot_size
+        facts = plan.store.output(self.trees_key).facts
+        images, trees = plan.store.read(facts["imagery"])["tiles"], tree_places(plan, self.trees_key)
+        trees = trees[np.argsort(trees[:, 0])]
+        trained = Model(plan.store, facts["model"]).card.ground(plan.grid.crs)
+        shapely.prepare(trained)
+        parts = []
+        for name, tile in plan.tiles.items():
+            west, south, east, north = outline_of(plan.grid.box(tile)).bounds
+            axes = np.meshgrid(np.arange(west // side, east // side + 1), np.arange(south // side, north // side + 1))
+            cols, rows = (axis.ravel().astype(int) for axis in axes)
+            squares = shapely.box(cols * side, rows * side, (cols + 1) * side, (rows + 1) * side)
+            atoms = self._atoms.sindex.query(shapely.box(west, south, east, north).buffer(side))
+            atom, square = shapely.STRtree(squares).query(self._atoms.geometry.to_numpy()[atoms], "intersects")
+            plots = pd.DataFrame({"col": cols[square], "row": rows[square], "atom": atoms[atom]})
+            shapes = self._shapes(plots)
+            plots, shapes = plots[shapely.area(shapes) > SLIVER], shapes[shapely.area(shapes) > SLIVER]
+            near = trees[slice(*np.searchsorted(trees[:, 0], [west - side, east + side]))]
+            near = near[(near[:, 1] > south - side) & (near[:, 1] < north + side)]
+            learnt = shapely.intersects(trained, shapes)
+            learnt[learnt] = shapely.area(shapely.intersection(shapes[learnt], trained)) > SLIVER
+            blind = self._blind(images[name], name, shapely.get_coordinates(shapely.point_on_surface(shapes)))
+            parts.append(
+                plots.assign(size=shapely.area(shapes), detected=counts_in(shapes, near), learnt=learnt, blind=blind)
+            )
+        # A plot on the edge of a tile was met from both sides.
+        plots = pd.concat(parts).groupby(["col", "row", "atom"], as_index=False).max()
+        density = plots["detected"] / plots["size"] * 1e4
+        kinds = {
+            ANNOTATED: plots["learnt"],
+            "dense": density >= _DENSE,
+            "sparse": density > 0,
+            UNMAPPED: plots["blind"],
+        }
+        return plots.assign(
+            kind=np.select(list(kinds.values()), list(kinds), "none"),
+            zone=self._atoms["zone"].to_numpy()[plots["atom"]],
+        )
+
+    def _blind(self, key: str, name: str, places: np.ndarray) -> np.ndarray:
+        """Return which places lie in this tile, where it has no imagery."""
+        box, coarse = glance(self.plan, name, key, 8, [1])
+        cols, rows = ~box.affine @ (places[:, 0], places[:, 1])
+        here = (cols >= 0) & (cols < box.width) & (rows >= 0) & (rows < box.height)
+        blind = np.zeros(len(places), bool)
+        blind[here] = coarse[0, rows[here].astype(int), cols[here].astype(int)] == 0
+        return blind
+
+    def design(self, size: int | None = None) -> tuple[pd.DataFrame, np.ndarray]:
+        """Return the strata with the plots `drawn` in each, and each plot's stratum number.
+
+        Plots on the model's training ground are all counted, besides the sample's own size.
+        """
+        settings, plots = self.plan.settings.sample, self.plots
+        budget, fewest = size or settings.size or DEFAULT_SIZE, 2 * (WAVES if settings.rotation else 1)
+        grouped = plots.groupby(["zone", "kind"])
+        cells = grouped.agg(n_units=("size", "size"), size=("size", "sum")).reset_index()
+        cells = cells.assign(available=cells["n_units"], fixed=cells["kind"] == ANNOTATED)
+        grouped = plots.assign(kind=pool_small(cells, budget, fewest).to_numpy()[grouped.ngroup()]).groupby(
+            ["zone", "kind"]
+        )
+        strata = grouped.agg(n_units=("size", "size"), detected_total=("detected", "sum")).reset_index()
+        sampled, units = (strata["kind"] != ANNOTATED).to_numpy(), strata["n_units"].to_numpy()
+        if not sampled.any():
+            raise DesignError(
+                "The model trained on the whole territory, so there is nothing to sample. Train on other ground."
+            )
+        # Errors grow with the trees; where nothing was detected, a whole orchard may have been missed.
+        spread = np.sqrt(strata["detected_total"].to_numpy() / units + np.where(strata["kind"] == UNMAPPED, 25, 1))
+        drawn = units.copy()
+        drawn[sampled] = allocate(units[sampled], spread[sampled], units[sampled], budget, fewest)
+        names = strata["kind"] if strata["zone"].nunique() == 1 else strata["zone"] + ": " + strata["kind"]
+        return strata.assign(stratum=names, drawn=drawn), grouped.ngroup().to_numpy()
+
+    def draw(self, origin: str, size: int | None = None) -> Sample:
+        """Draw a simple random sample in each stratum, and store it as a new version."""
+        settings, (strata, membership) = self.plan.settings.sample, self.design(size)
+        ranks = draw_ranks(strata["n_units"].to_numpy(), strata["drawn"].to_numpy(), settings.seed)
+        chosen = np.concatenate([np.flatnonzero(membership == h)[rank] for h, rank in enumerate(ranks)])
+        shapes = self._shapes(self.plots.iloc[chosen])
+        x, y = shapely.get_coordinates(shapely.point_on_surface(shapes)).T
+        units = pd.DataFrame(
+            {
+                "stratum": strata["stratum"].to_numpy()[membership[chosen]],
+                "x": x,
+                "y": y,
+                "outline": shapely.to_wkb(shapes),
+            }
+        )
+        in_full = pd.Series((strata["drawn"] == strata["n_units"]).to_numpy()[membership[chosen]])
+        record = {
+            "origin": origin,
+            "crs": self.plan.grid.crs,
+            "territory": self.plan.territory.identity,
+            "period": str(self.plan.period),
+            "design": settings.model_dump(mode="json"),
+        }
+        units = named_units(units, settings.seed, settings.rotation, in_full)
+        return Samples(self.plan.store, self.plan.product).add(units, strata[["stratum", "n_units"]], record)

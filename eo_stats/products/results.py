@@ -1,0 +1,122 @@
+"""A run's indicator table with its lineage, and its publication."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import pandas as pd
+
+from eo_stats import __version__
+from eo_stats.core import progress
+from eo_stats.core.frames import read_frame
+from eo_stats.core.nomenclatures import Nomenclature
+from eo_stats.core.store import Facts, fingerprint
+from eo_stats.estimation.table import finish
+from eo_stats.products.champion import Model
+from eo_stats.products.plan import Plan
+from eo_stats.products.samples import Samples
+from eo_stats.publication.edition import Edition
+from eo_stats.publication.labels import with_labels
+from eo_stats.publication.vintages import Vintages
+
+OBSERVED = "observed.parquet"
+_TABLE = "indicators.parquet"
+
+
+def no_observations(plan: Plan) -> str:
+    """Return the key of the observations of a month that has no labels."""
+    facts = {
+        "sample": None,
+        "exists": Samples(plan.store, plan.product).latest() is not None or bool(plan.settings.reference),
+    }
+    return plan.store.step("observations", facts, lambda _: facts).key
+
+
+def label_table(
+    plan: Plan, parts: Sequence[pd.DataFrame], nomenclature: Nomenclature | None, uses: Nomenclature | None = None
+) -> pd.DataFrame:
+    """Return the indicator table, with the names of its zones and categories."""
+    data = "simulated" if plan.workspace.settings.simulated else "observed"
+    table = with_labels(finish(parts, period=str(plan.period), data=data), nomenclature, uses)
+    names = plan.territory.zones.set_index(["level", "code"])["name"]
+    table["territory_name"] = names.reindex(pd.MultiIndex.from_frame(table[["level", "territory"]])).to_numpy()
+    rank = {level: place for place, level in enumerate(plan.territory.levels)}
+    return table.sort_values("level", key=lambda levels: levels.map(rank), kind="stable", ignore_index=True)
+
+
+def store_results(
+    plan: Plan,
+    map_key: str,
+    observed: Facts,
+    table: pd.DataFrame,
+    nomenclature: Nomenclature | None,
+    details: Facts | None = None,
+) -> str:
+    """Store the table with what it was made from, and return its key.
+
+    Args:
+        plan: The run.
+        map_key: Its map or its detections.
+        observed: The facts of its observations.
+        table: Its indicators.
+        nomenclature: Its classes, if it has some.
+        details: What else the report shows.
+    """
+    mapped = plan.store.output(map_key).facts
+    imagery, model, settings = (
+        plan.store.read(mapped["imagery"]),
+        Model(plan.store, mapped["model"]),
+        plan.workspace.settings,
+    )
+    lineage = {
+        "name": settings.name,
+        "simulated": settings.simulated,
+        "credits": settings.credits,
+        "eo_stats": __version__,
+        "plan": plan.key,
+        "map": map_key,
+        "imagery": {key: imagery[key] for key in ("scenes", "coverage", "month_coverage")},
+        "model": {
+            **model.facts,
+            "key": model.key,
+            **model.card.model_dump(include={"architecture", "encoder", "scores", "origin"}),
+        },
+        "sample": observed["sample"],
+        "since": observed.get("since"),
+        "settings": plan.settings.model_dump(mode="json", exclude_none=True),
+        "classes": [asdict(category) for category in nomenclature.classes] if nomenclature else [],
+        **(details or {}),
+    }
+    # Files that were only copied or touched give the same figures, and so no new vintage.
+    substance = [
+        fingerprint(table.round(6).to_csv()),
+        [scene["id"] for scene in imagery["scenes"]],
+        [model.facts, (observed["sample"] or {}).get("number"), settings.credits],
+    ]
+
+    def build(folder: Path) -> Facts:
+        table.to_parquet(folder / _TABLE)
+        return {"lineage": lineage, "substance": fingerprint(substance)}
+
+    return plan.store.step(
+        f"runs/{plan.product}/{plan.period}/results", {"substance": substance, "lineage": fingerprint(lineage)}, build
+    ).key
+
+
+def publish(plan: Plan, results_key: str) -> str:
+    """Publish the results unless the current vintage already has them, and return the vintage's key."""
+    facts, vintages = plan.store.output(results_key).facts, Vintages(plan.store, plan.product)
+    vintage = vintages.current(plan.period)
+    if vintage is not None and vintage.record["substance"] == facts["substance"] and vintage.is_whole():
+        progress.done(f"Nothing has changed: vintage {vintage.number} of {plan.period} stands.")
+        return vintage.key
+    from eo_stats.products.pictures import picture_of  # brings matplotlib
+
+    progress.doing(f"Publishing {plan.period}")
+    table = read_frame(plan.store, f"{results_key}/{_TABLE}")
+    edition = Edition(
+        plan.product, plan.period, table, plan.territory.zones, facts["lineage"], picture_of(plan, facts["lineage"])
+    )
+    vintage = vintages.publish(edition, facts["substance"])
+    progress.done(f"Published vintage {vintage.number} of {plan.period}.")
+    return vintage.key

@@ -1,0 +1,135 @@
+"""Samples in the store. A version's design never changes; labels are added to it, month by month."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from eo_stats.core.frames import read_frame
+from eo_stats.core.periods import Month
+from eo_stats.core.store import Facts, Store
+
+WAVES = 3
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One version of a product's sample.
+
+    Attributes:
+        store: Where it is.
+        ledger: The folder of the product's samples.
+        record: `number`, `key`, `crs`, the `territory`'s identity, `origin` (`run`, `command` or `survey`)
+            and, if it was drawn here, its `design`, its `period` and the `map` that stratified it.
+    """
+
+    store: Store
+    ledger: str
+    record: Facts
+
+    @property
+    def number(self) -> int:
+        """Its version."""
+        return self.record["number"]
+
+    @property
+    def crs(self) -> str:
+        """That of its coordinates."""
+        return self.record["crs"]
+
+    @cached_property
+    def units(self) -> pd.DataFrame:
+        """Its points or plots, indexed by their names: `stratum`, `x`, `y` and what the design adds."""
+        return read_frame(self.store, f"{self.record['key']}/units.parquet")
+
+    @cached_property
+    def strata(self) -> pd.DataFrame | None:
+        """Its strata, unless it is a survey that came with weights alone."""
+        return read_frame(self.store, f"{self.record['key']}/strata.parquet") if self.record["has_strata"] else None
+
+    def due(self, period: Month) -> pd.DataFrame:
+        """Return the units to observe in a month: under rotation, that year's third, and those counted in full."""
+        if "wave" not in self.units:
+            return self.units
+        return self.units[self.units["wave"].isin([0, period.year % WAVES + 1])]
+
+    def periods(self) -> list[Month]:
+        """Return the months that have imported labels."""
+        folder = f"{self.ledger}/v{self.number}"
+        return [Month.parse(name) for name in self.store.sizes(folder) if self.store.numbers(f"{folder}/{name}")]
+
+    def labels(self, period: Month) -> pd.DataFrame:
+        """Return a month's imported labels by unit. A later import corrects an earlier one."""
+        ledger = f"{self.ledger}/v{self.number}/{period}"
+        merged: dict[str, Facts] = {}
+        for number in self.store.numbers(ledger):
+            for name, values in self.store.entry(ledger, number)["labels"].items():
+                merged.setdefault(name, {}).update(values)
+        return pd.DataFrame.from_dict(merged, orient="index")
+
+    def add_labels(self, period: Month, labels: pd.DataFrame, origin: str) -> None:
+        """Record an import. Empty cells say nothing, and erase nothing."""
+        rows = {
+            name: {key: value for key, value in row.items() if pd.notna(value)}
+            for name, row in labels.to_dict("index").items()
+        }
+        record = {"file": origin, "imported": _now(), "labels": {name: row for name, row in rows.items() if row}}
+        self.store.append(f"{self.ledger}/v{self.number}/{period}", record)
+
+
+class Samples:
+    """All the versions of a product's sample."""
+
+    def __init__(self, store: Store, product: str) -> None:
+        self._store, self._ledger = store, f"samples/{product}"
+
+    def newest_first(self) -> Iterator[Sample]:
+        """Yield the versions."""
+        for number in reversed(self._store.numbers(self._ledger)):
+            yield Sample(self._store, self._ledger, self._store.entry(self._ledger, number))
+
+    def latest(self) -> Sample | None:
+        """Return the newest version, if there is one."""
+        return next(self.newest_first(), None)
+
+    def add(self, units: pd.DataFrame, strata: pd.DataFrame | None, record: Facts) -> Sample:
+        """Store a new version, unless the newest is the very same."""
+
+        def build(folder: Path) -> Facts:
+            units.to_parquet(folder / "units.parquet")
+            if strata is not None:
+                strata.to_parquet(folder / "strata.parquet")
+            return {}
+
+        digests = [str(pd.util.hash_pandas_object(table).sum()) for table in (units, strata) if table is not None]
+        key = self._store.step(f"{self._ledger}/designs", {"tables": digests}, build).key
+        latest = self.latest()
+        if latest is not None and latest.record["key"] == key and latest.record.get("design") == record.get("design"):
+            return latest
+        number = self._store.append(
+            self._ledger, {**record, "key": key, "has_strata": strata is not None, "drawn": _now()}
+        )
+        return Sample(self._store, self._ledger, self._store.entry(self._ledger, number))
+
+
+def named_units(units: pd.DataFrame, seed: int, rotation: bool, in_full: pd.Series) -> pd.DataFrame:
+    """Give drawn units their waves, then names in random order, so that a name does not betray the map's class.
+
+    Args:
+        units: In the random order of their draw within each stratum.
+        seed: The design's.
+        rotation: Whether a third is observed each year.
+        in_full: For each unit, whether its stratum is counted in full; those are due every year.
+    """
+    if rotation:
+        units = units.assign(wave=(units.groupby("stratum").cumcount() % WAVES + 1).mask(in_full, 0))
+    units = units.iloc[np.random.default_rng([seed, 1]).permutation(len(units))]
+    return units.set_axis([str(number) for number in range(1, len(units) + 1)])
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

@@ -1,0 +1,23 @@
+"""The steps of each product, under the names that its DAG calls them by."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from eo_stats.products import detection, land_cover, land_use, orchards
+from eo_stats.products.plan import Plan
+
+
+@dataclass(frozen=True)
+class Steps:
+    """What differs between products. Each takes and returns keys of the store."""
+
+    predict: Callable[[Plan, str, str, int], str]
+    merge: Callable[[Plan, str, str, Sequence[str]], str]
+    observe: Callable[[Plan, str], str]
+    estimate: Callable[[Plan, str, str], str]
+
+
+STEPS = {
+    "land_use": Steps(land_cover.segment_batch, land_cover.merge_maps, land_use.observe_sample, land_use.estimate),
+    "orchards": Steps(detection.detect_batch, detection.merge_trees, orchards.observe_sample, orchards.estimate),
+}

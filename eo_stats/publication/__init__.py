@@ -1,0 +1,1 @@
+"""Vintages, file formats and the report."""

@@ -1,0 +1,53 @@
+"""Everything that one vintage is written from."""
+
+from dataclasses import dataclass, field
+
+import geopandas as gpd
+import pandas as pd
+
+from eo_stats.core.periods import Month
+from eo_stats.core.store import Facts
+from eo_stats.estimation.table import TERRITORY
+
+SIMULATED = "Simulated data: these figures describe no real place."
+
+
+@dataclass(frozen=True)
+class Edition:
+    """A period's figures, ready to publish.
+
+    Attributes:
+        product: Its name.
+        period: The month.
+        table: The indicator table.
+        zones: `level`, `code`, `name`, `area_ha` and the outline of each zone.
+        lineage: The scenes, model, sample and settings behind the figures.
+        picture: The map, as a PNG.
+        number: The vintage's number.
+        revisions: What differs from the vintage before, if there is one.
+        series: The whole territory's rows, of earlier periods and of this one.
+    """
+
+    product: str
+    period: Month
+    table: pd.DataFrame
+    zones: gpd.GeoDataFrame
+    lineage: Facts
+    picture: bytes
+    number: int = 1
+    revisions: pd.DataFrame | None = None
+    series: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    @property
+    def title(self) -> str:
+        """What the figures are about."""
+        return f"{'Land use' if self.product == 'land_use' else 'Orchard trees'}: {self.lineage['name']}"
+
+    @property
+    def main(self) -> str:
+        """The product's main indicator."""
+        return "area" if self.product == "land_use" else "trees"
+
+    def rows(self, *indicators: str, level: str = TERRITORY) -> pd.DataFrame:
+        """Return some indicators of one level."""
+        return self.table[(self.table["level"] == level) & self.table["indicator"].isin(indicators)]

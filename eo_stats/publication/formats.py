@@ -1,0 +1,45 @@
+"""The files of a vintage."""
+
+from pathlib import Path
+
+import pandas as pd
+import pyogrio
+
+from eo_stats.core.tables import to_csv
+from eo_stats.publication.edition import Edition
+from eo_stats.publication.report import render_report
+from eo_stats.publication.sdmx import write_sdmx
+from eo_stats.publication.vintages import REPORT, TABLE
+from eo_stats.publication.workbook import write_workbook
+
+
+def write_files(edition: Edition, folder: Path) -> None:
+    """Write every format into a folder."""
+    edition.table.to_parquet(folder / TABLE, index=False)
+    (folder / "indicators.csv").write_bytes(to_csv(edition.table).encode())
+    if edition.revisions is not None:
+        (folder / "revisions.csv").write_bytes(to_csv(edition.revisions).encode())
+    _write_geopackage(edition, folder / "indicators.gpkg")
+    write_workbook(edition, folder / "indicators.xlsx")
+    write_sdmx(edition, folder / "sdmx-data.csv", folder / "sdmx-structure.xml")
+    (folder / REPORT).write_text(render_report(edition), encoding="utf-8")
+
+
+def _write_geopackage(edition: Edition, path: Path) -> None:
+    """Write a layer of zones for each level, with the main indicator in columns, and the whole table."""
+    for level, zones in edition.zones.groupby("level", sort=False):
+        rows = edition.rows(edition.main, level=str(level))
+        wide = pd.concat(
+            [
+                rows.pivot(index="territory", columns="category", values=column).add_prefix(f"{prefix}_")
+                for column, prefix in (("value", edition.main), ("se", "se"), ("quality", "quality"))
+            ],
+            axis=1,
+        )
+        layer = (
+            zones.drop(columns="level")
+            .join(wide, on="code")
+            .assign(period=str(edition.period), data=rows["data"].iloc[0])
+        )
+        layer.to_file(path, layer=level, promote_to_multi=True)
+    pyogrio.write_dataframe(edition.table, path, layer="indicator_table", use_arrow=True)

@@ -1,0 +1,93 @@
+"""The names of indicators and categories, in English and French."""
+
+import pandas as pd
+
+from eo_stats.core.nomenclatures import Nomenclature
+from eo_stats.estimation.table import TOTAL, UNMAPPED
+
+Names = tuple[str, str]
+
+_BALANCES = {
+    "gain": ("Gain", "Gain"),
+    "loss": ("Loss", "Perte"),
+    "net_change": ("Net change", "Solde"),
+    "relative_change": ("Relative change", "Évolution relative"),
+}
+INDICATORS: dict[str, Names] = {
+    "area": ("Area", "Superficie"),
+    "area_group": ("Area by group", "Superficie par groupe"),
+    "use_area": ("Area by use", "Superficie par usage"),
+    "cover_by_use": ("Area by cover and use", "Superficie par occupation et usage"),
+    "overall_accuracy": ("Overall accuracy", "Précision globale"),
+    "users_accuracy": ("User's accuracy", "Précision de l'utilisateur"),
+    "producers_accuracy": ("Producer's accuracy", "Précision du producteur"),
+    "forest_share": ("Forest share of land", "Part des forêts dans les terres"),
+    "water_extent": ("Water extent", "Étendue des eaux"),
+    "flow": ("Flow", "Flux"),
+    "changed": ("Area that changed class", "Superficie ayant changé de classe"),
+    **_BALANCES,
+    **{f"{key}_group": (f"{english} by group", f"{french} par groupe") for key, (english, french) in _BALANCES.items()},
+    "artificialisation": ("Gross artificialisation", "Artificialisation brute"),
+    "net_artificialisation": ("Net artificialisation", "Artificialisation nette"),
+    "land_consumption_rate": ("Land consumption rate", "Taux de consommation d'espace"),
+    "land_consumption_to_population": (
+        "Land consumption over population growth",
+        "Consommation d'espace rapportée à la croissance démographique",
+    ),
+    "net_forest_loss": ("Net forest loss", "Perte nette de forêt"),
+    "trees": ("Trees", "Arbres"),
+}
+QUALITIES: dict[str, Names] = {
+    "good": ("CV up to 15 %", "CV jusqu'à 15 %"),
+    "caution": ("CV of 15 to 30 %", "CV de 15 à 30 %"),
+    "unreliable": (
+        "CV above 30 %, or under 10 points: quote the interval only",
+        "CV supérieur à 30 %, ou moins de 10 points : ne citer que l'intervalle",
+    ),
+    "synthetic": (
+        "Predicted from the map, with too few points there for an error",
+        "Prédit par la carte, sans assez de points pour une erreur",
+    ),
+    "map_count": (
+        "Counted on the map, with no sample: its error is unknown",
+        "Compté sur la carte, sans échantillon : erreur inconnue",
+    ),
+    "provisional": (
+        "Counted on the map, as the month has no labels: its error is unknown",
+        "Compté sur la carte, faute d'observations du mois : erreur inconnue",
+    ),
+    "missing": ("Unknown", "Inconnu"),
+    "suppressed": ("Hidden to protect a holding", "Secret statistique"),
+}
+
+
+def with_labels(
+    table: pd.DataFrame, nomenclature: Nomenclature | None, uses: Nomenclature | None = None
+) -> pd.DataFrame:
+    """Fill in `label_en` and `label_fr`: the category's name, or the indicator's where it has no categories."""
+    classes = {c.code: (c.label_en, c.label_fr) for c in nomenclature.classes} if nomenclature else {}
+    groups = {g.code: (g.label_en, g.label_fr) for g in nomenclature.groups} if nomenclature else {}
+    by_use = {u.code: (u.label_en, u.label_fr) for u in uses.classes} if uses else {}
+    crossings = {"flow": (">", classes, " → "), "cover_by_use": ("|", by_use, ", ")}
+
+    def names(indicator: str, category: str) -> Names:
+        if category in (TOTAL, UNMAPPED):
+            return (
+                INDICATORS[indicator]
+                if category == TOTAL
+                else ("Not shown by the imagery", "Non couvert par l'imagerie")
+            )
+        if indicator in crossings:
+            mark, others, joint = crossings[indicator]
+            first = next(
+                code
+                for code in classes
+                if category.removeprefix(code + mark) in others and category.startswith(code + mark)
+            )
+            one, other = classes[first], others[category.removeprefix(first + mark)]
+            return one[0] + joint + other[0], one[1] + joint + other[1]
+        return (groups if indicator.endswith("_group") else by_use if indicator == "use_area" else classes)[category]
+
+    grouped = table.groupby(["indicator", "category"])
+    labels = pd.DataFrame([names(*key) for key in grouped.size().index]).to_numpy()[grouped.ngroup()]
+    return table.assign(label_en=labels[:, 0], label_fr=labels[:, 1])

@@ -1,0 +1,162 @@
+"""The report: one HTML file that needs no network."""
+
+import base64
+import calendar
+import math
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from eo_stats.estimation.table import TERRITORY, TOTAL, UNMAPPED
+from eo_stats.publication.drawing import draw_series
+from eo_stats.publication.edition import SIMULATED, Edition
+from eo_stats.publication.labels import QUALITIES
+
+# The files hold every zone; the report stays readable.
+MOST_ZONES, MOST_ROWS = 60, 12
+_RATES = (
+    "changed",
+    "artificialisation",
+    "net_artificialisation",
+    "land_consumption_rate",
+    "land_consumption_to_population",
+    "net_forest_loss",
+)
+METHODS = {
+    "stratified": "Each sampled point stands for an equal part of its stratum (Stehman, 2014).",
+    "cluster": "Points are weighted by their design, and the variance is taken between clusters.",
+    "regression": "The map's probabilities are added up over the territory, and corrected by their errors at the "
+    "sampled points.",
+    "map-assisted": "A zone's map is corrected by what each map class proved to be, then by the zone's own points.",
+    "fay-herriot": "A zone's own points are combined with what the map predicts for it. The error is the model's, "
+    "and holds on average over zones.",
+    "battese-harter-fuller": "A zone's own segments are combined with what the map predicts for it. The error is "
+    "the model's, and holds on average over zones.",
+    "panel, stratified": "Change is measured on points labelled at both dates, never between two maps.",
+    "panel, cluster": "Change is measured on points labelled at both dates, never between two maps.",
+    "combined-ratio": "All the detections are multiplied by the ratio of counted to detected trees on the sampled "
+    "plots.",
+    "ratio-assisted": "A zone's detections are multiplied by the territory's ratio, then corrected by the zone's "
+    "own plots.",
+    "difference": "The detections are corrected by their errors on the sampled plots.",
+    "expansion": "Each counted plot stands for an equal part of its stratum.",
+    "map count": "What the model's output adds up to. It is biased by the model's errors, by an unknown amount.",
+}
+
+
+def number(value: float, unit: str = "ha", scale: float | None = None) -> str:
+    """Write a figure with the digits that its size, or `scale`, deserves; a dash if it is unknown."""
+    if pd.isna(value):
+        return "\u2013"
+    if unit in ("ratio", "1/year"):
+        return f"{100 * value:.1f}\u202f%"
+    decimals = 0 if unit == "trees" or abs(value if scale is None else scale) >= 1000 else 1
+    return f"{round(value, decimals) + 0.0:,.{decimals}f}".replace(",", "\u202f").replace("-", "\u2212")
+
+
+def render_report(edition: Edition) -> str:
+    """Return the page."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "number": number,
+        "png": lambda data: "data:image/png;base64," + base64.b64encode(data).decode(),
+    }
+    environment.tests["known"] = pd.notna
+    main, groups = _present(edition.rows(edition.main)), edition.rows("area_group")
+    headline = (
+        groups
+        if len(groups) and groups["value"].notna().all()
+        else main[main["category"] != UNMAPPED].nlargest(3, "value")
+    )
+    series = edition.series.merge(headline[["indicator", "category"]]) if len(edition.series) else edition.series
+    flows = edition.rows("flow")
+    flows = flows[(flows["value"] > 0) & flows["category"].map(lambda pair: len(set(pair.split(">"))) > 1)]
+    return environment.get_template("report.html").render(
+        edition=edition,
+        lineage=edition.lineage,
+        month=f"{calendar.month_name[edition.period.month]} {edition.period.year}",
+        simulated=SIMULATED if edition.lineage["simulated"] else None,
+        area=edition.zones["area_ha"].iloc[0],
+        headline=_records(headline),
+        main=_records(main),
+        whole=main["value"].sum(),
+        widest=np.nanmax([main[["value", "ci_high", "map_count"]].max(axis=None), 1e-9]),
+        colours={category["code"]: category["colour"] for category in edition.lineage["classes"]},
+        others=_records(edition.rows("forest_share", "water_extent")) if edition.lineage["sample"] else [],
+        levels=[
+            _level(edition, level, main, groups) for level in edition.zones["level"].unique() if level != TERRITORY
+        ],
+        series=draw_series(series) if len(series) and series["period"].nunique() > 1 else None,
+        rates=_records(edition.rows(*_RATES)),
+        flows=_records(flows.nlargest(MOST_ROWS, "value")),
+        accuracy=_accuracy(edition),
+        revisions=None if edition.revisions is None else _revisions(edition, edition.revisions),
+        methods={name: METHODS[name] for name in edition.table["method"].unique()},
+        qualities={flag: QUALITIES[flag][0] for flag in QUALITIES if flag in set(edition.table["quality"])},
+    )
+
+
+def _records(rows: pd.DataFrame) -> list[dict[str, Any]]:
+    return [
+        {key: math.nan if value is pd.NA else value for key, value in row.items()}
+        for row in rows.astype(object).to_dict("records")
+    ]
+
+
+def _present(rows: pd.DataFrame) -> pd.DataFrame:
+    """Leave out the classes that neither the map nor the sample shows; the files keep them."""
+    shown = rows[["value", "map_count"]].fillna(0).abs().sum(axis=1) > 1e-9
+    return rows[shown | (rows["category"] == TOTAL)]
+
+
+def _level(edition: Edition, level: str, main: pd.DataFrame, groups: pd.DataFrame) -> dict[str, Any]:
+    """Return one level's table: by group where there are groups, else by the largest classes."""
+    columns = groups if len(groups) else main.sort_values("value", ascending=False).head(6)
+    zones = edition.zones[edition.zones["level"] == level]
+    listed = zones if len(zones) <= MOST_ZONES else zones.nlargest(MOST_ZONES, "area_ha")
+    rows = edition.rows(columns["indicator"].iloc[0], level=level)
+    cells = {(row["territory"], row["category"]): row for row in _records(rows[rows["territory"].isin(listed["code"])])}
+    lines = [
+        {**zone, "cells": [cells.get((zone["code"], category)) for category in columns["category"]]}
+        for zone in listed[["code", "name", "area_ha"]].to_dict("records")
+    ]
+    return {"name": level, "columns": _records(columns), "lines": lines, "hidden": len(zones) - len(listed)}
+
+
+def _accuracy(edition: Edition) -> dict[str, Any] | None:
+    if "confusion" not in edition.lineage:
+        return None
+    matrix, classes = np.array(edition.lineage["confusion"]), edition.lineage["classes"]
+    shown = np.flatnonzero(matrix.sum(0) + matrix[:-1].sum(1))
+    named = [*classes, {"code": UNMAPPED, "label_en": "Not shown by the imagery"}]
+    by_code = {
+        name: edition.rows(name).set_index("category")["value"] for name in ("users_accuracy", "producers_accuracy")
+    }
+    return {
+        "overall": _records(edition.rows("overall_accuracy"))[0],
+        "columns": [{**classes[k], "accuracy": by_code["producers_accuracy"][classes[k]["code"]]} for k in shown],
+        "lines": [
+            {
+                **named[k],
+                "cells": matrix[k, shown] / matrix.sum(),
+                "accuracy": by_code["users_accuracy"].get(named[k]["code"], math.nan),
+            }
+            for k in [*shown, *([len(classes)] if matrix[-1].any() else [])]
+        ],
+    }
+
+
+def _revisions(edition: Edition, changes: pd.DataFrame) -> dict[str, Any]:
+    main = changes[(changes["level"] == TERRITORY) & (changes["indicator"] == edition.main)]
+    return {
+        "count": len(changes),
+        "rows": _records(main.sort_values("revision", key=abs, ascending=False).head(MOST_ROWS)),
+    }

@@ -1,0 +1,92 @@
+"""The indicator table as SDMX-CSV 2.0, with its structure in SDMX-ML 2.1."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+from pysdmx.io import write_sdmx as write_message
+from pysdmx.io.format import Format
+from pysdmx.model import Code, Codelist, Component, Components, Concept, ConceptScheme, DataType, ItemReference, Role
+from pysdmx.model.dataflow import DataStructureDefinition
+
+from eo_stats.core.tables import to_csv
+from eo_stats.estimation.table import SUPPRESSED
+from eo_stats.publication.edition import Edition
+from eo_stats.publication.labels import INDICATORS, QUALITIES
+
+AGENCY, STRUCTURE, VERSION, CONCEPTS = "EO_STATS", "INDICATORS", "1.0", "CONCEPTS"
+_NUMBERS = {"OBS_VALUE": "value", "SE": "se", "CI_LOW": "ci_low", "CI_HIGH": "ci_high", "SAMPLE_SIZE": "n"}
+_TEXTS = {"UNIT_MEASURE": "unit", "METHOD": "method", "BASE_PERIOD": "since", "DATA": "data"}
+
+
+def identifier(text: str) -> str:
+    """Return a code in the characters that SDMX allows. Each other one becomes its number between two `$`."""
+    return re.sub(
+        r"[^A-Za-z0-9_]|^_", lambda found: f"${ord(found[0]):X}$", text.replace(">", "_to_").replace("|", "_by_")
+    )
+
+
+def write_sdmx(edition: Edition, data_path: Path, structure_path: Path) -> None:
+    """Write the data and the structure that describes them."""
+    table = edition.table
+    # A group may have the same code as a class, and a région the same as a département.
+    kind = table["indicator"].map(
+        {name: "group_" if name.endswith("_group") else "use_" * (name == "use_area") for name in INDICATORS}
+    )
+    category_names = (table["label_en"] + " / " + table["label_fr"]).mask(table["category"] == "total", "Total")
+    coded = {
+        "REF_AREA": (table["level"] + "_" + table["territory"], table["territory_name"]),
+        "INDICATOR": (
+            table["indicator"],
+            table["indicator"].map({key: " / ".join(names) for key, names in INDICATORS.items()}),
+        ),
+        "CATEGORY": (kind + table["category"], category_names),
+        "QUALITY": (
+            table["quality"],
+            table["quality"].map({key: " / ".join(names) for key, names in QUALITIES.items()}),
+        ),
+    }
+    data = pd.DataFrame(
+        {"STRUCTURE": "datastructure", "STRUCTURE_ID": f"{AGENCY}:{STRUCTURE}({VERSION})", "ACTION": "I"}, table.index
+    )
+    lists = {}
+    for name, (codes, names) in coded.items():
+        first = ~codes.duplicated()
+        data[name] = codes.map({code: identifier(code) for code in codes[first]})
+        items = [Code(id=code, name=label or code) for code, label in zip(data[name][first], names[first], strict=True)]
+        lists[name] = Codelist(id=f"CL_{name}", name=name.title(), agency=AGENCY, version=VERSION, items=items)
+    data.insert(6, "TIME_PERIOD", table["period"])
+    data["CONF_STATUS"] = (table["quality"] == SUPPRESSED).map({True: "C", False: "F"})
+    data = data.assign(**{name: table[column] for name, column in (_NUMBERS | _TEXTS).items()})
+    data.insert(7, "OBS_VALUE", data.pop("OBS_VALUE"))
+    data_path.write_bytes(to_csv(data).encode())
+    names_used = list(data.columns[3:])
+    concepts = ConceptScheme(
+        id=CONCEPTS,
+        name="Concepts",
+        agency=AGENCY,
+        version=VERSION,
+        items=[Concept(id=name, name=name) for name in names_used],
+    )
+    components = Components([_component(name, lists.get(name)) for name in names_used])
+    structure = DataStructureDefinition(
+        id=STRUCTURE, name=edition.title, agency=AGENCY, version=VERSION, components=components
+    )
+    structure_path.write_text(
+        str(write_message([*lists.values(), concepts, structure], Format.STRUCTURE_SDMX_ML_2_1)), encoding="utf-8"
+    )
+
+
+def _component(name: str, codes: Codelist | None) -> Component:
+    dimension = name in ("REF_AREA", "INDICATOR", "CATEGORY", "TIME_PERIOD")
+    role = Role.DIMENSION if dimension else Role.MEASURE if name == "OBS_VALUE" else Role.ATTRIBUTE
+    dtype = DataType.PERIOD if name == "TIME_PERIOD" else DataType.DOUBLE if name in _NUMBERS else DataType.STRING
+    return Component(
+        id=name,
+        required=dimension,
+        role=role,
+        concept=ItemReference("Concept", AGENCY, CONCEPTS, VERSION, name),
+        local_dtype=None if codes else dtype,
+        local_codes=codes,
+        attachment_level="O" if role == Role.ATTRIBUTE else None,
+    )

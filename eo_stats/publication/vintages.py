@@ -1,0 +1,138 @@
+"""Vintages: numbered publications of a period, which never change once made."""
+
+import tempfile
+import uuid
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from eo_stats.core.errors import InputError, listing
+from eo_stats.core.frames import read_frame
+from eo_stats.core.periods import Month
+from eo_stats.core.store import Facts, Store
+from eo_stats.estimation.table import KEYS, SUPPRESSED, TERRITORY
+from eo_stats.publication.edition import Edition
+
+TABLE, REPORT = "indicators.parquet", "report.html"
+_SERIES_MONTHS = 120
+
+
+@dataclass(frozen=True)
+class Vintage:
+    """One publication. Its record names its folder, its files and its lineage."""
+
+    store: Store
+    record: Facts
+
+    @property
+    def number(self) -> int:
+        """1 for the first publication of a period, then 2 for its first revision."""
+        return self.record["number"]
+
+    @property
+    def key(self) -> str:
+        """Its folder in the store."""
+        return self.record["folder"]
+
+    @property
+    def lineage(self) -> Facts:
+        """What its figures were made from."""
+        return self.record["lineage"]
+
+    def table(self) -> pd.DataFrame:
+        """Return its indicators."""
+        return read_frame(self.store, f"{self.key}/{TABLE}")
+
+    def is_whole(self) -> bool:
+        """Tell whether all its files are still as they were written."""
+        sizes = self.store.sizes(self.key)
+        return all(sizes.get(name) == size for name, size in self.record["files"].items())
+
+
+class Vintages:
+    """A product's publications. The highest number of a period is its current vintage."""
+
+    def __init__(self, store: Store, product: str) -> None:
+        self._store, self._product, self._root = store, product, f"published/{product}"
+
+    def periods(self) -> list[Month]:
+        """Return the months that have a vintage."""
+        return [Month.parse(name) for name in self._store.sizes(self._root) if self.numbers(name)]
+
+    def numbers(self, period: Month | str) -> list[int]:
+        """Return the numbers of a period's vintages."""
+        return self._store.numbers(f"{self._root}/{period}")
+
+    def current(self, period: Month) -> Vintage | None:
+        """Return a period's current vintage, if it has one."""
+        numbers = self.numbers(period)
+        return Vintage(self._store, self._store.entry(f"{self._root}/{period}", numbers[-1])) if numbers else None
+
+    def get(self, period: Month | None = None, number: int | None = None) -> Vintage:
+        """Return a vintage that must exist; by default the current one, of the latest period."""
+        period = period or max(self.periods(), default=None)
+        numbers = self.numbers(period) if period else []
+        if not numbers:
+            raise InputError(
+                f"Nothing is published for {self._product} in {period or 'any month'}; published months: "
+                f"{listing(self.periods())}. Produce it with `eo-stats run`."
+            )
+        if number is not None and number not in numbers:
+            raise InputError(f"{period} has no vintage {number}. Choose among: {listing(numbers)}.")
+        return Vintage(self._store, self._store.entry(f"{self._root}/{period}", number or numbers[-1]))
+
+    def publish(self, edition: Edition, substance: str) -> Vintage:
+        """Make an edition the period's current vintage, unless that one already has this substance.
+
+        The files go to a new folder first. The vintage exists from the moment that its numbered
+        record is created, which one writer alone can do.
+        """
+        from eo_stats.publication.formats import write_files  # brings every format's library
+
+        while True:
+            previous = self.current(edition.period)
+            if previous is not None and previous.record["substance"] == substance and previous.is_whole():
+                return previous
+            number = previous.number + 1 if previous else 1
+            changes = revisions(previous.table(), edition.table) if previous and previous.is_whole() else None
+            ledger = f"{self._root}/{edition.period}"
+            folder = f"{ledger}/v{number}-{uuid.uuid4().hex[:6]}"
+            with tempfile.TemporaryDirectory() as local:
+                write_files(
+                    replace(edition, number=number, revisions=changes, series=self._series(edition)), Path(local)
+                )
+                record = {
+                    "product": self._product,
+                    "period": str(edition.period),
+                    "folder": folder,
+                    "files": self._store.upload(Path(local), folder),
+                    "substance": substance,
+                    "published": datetime.now(UTC).isoformat(timespec="seconds"),
+                    "lineage": edition.lineage,
+                }
+            if self._store.enter(ledger, number, record):
+                return Vintage(self._store, {**record, "number": number})
+            self._store.discard(folder)
+
+    def _series(self, edition: Edition) -> pd.DataFrame:
+        earlier = [self.get(month) for month in self.periods() if 0 < edition.period.since(month) <= _SERIES_MONTHS]
+        tables = [*(vintage.table() for vintage in earlier if vintage.is_whole()), edition.table]
+        code = edition.zones["code"].iloc[0]
+        return pd.concat([table[(table["level"] == TERRITORY) & (table["territory"] == code)] for table in tables])
+
+
+def revisions(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
+    """Return the figures that differ between two tables, with the revision beside the new standard error."""
+    kept = [*KEYS, "label_en", "value", "se", "quality"]
+    both = after[kept].merge(before[kept], how="outer", on=KEYS, suffixes=("", "_before"), sort=False)
+    same = both["quality"] == both["quality_before"]
+    for column in ("value", "se"):
+        same &= np.isclose(both[column], both[f"{column}_before"], rtol=1e-9, equal_nan=True)
+    both.loc[both["quality"] == SUPPRESSED, ["value_before", "se_before"]] = np.nan
+    both["revision"] = both["value"] - both["value_before"]
+    both["revision_in_se"] = both["revision"] / both["se"].where(both["se"] > 0)
+    both["label_en"] = both["label_en"].fillna(both.pop("label_en_before"))
+    return both[~same].reset_index(drop=True)

@@ -1,0 +1,104 @@
+"""The Excel workbook, laid out like Teruti's tables: a row for each zone, a column for each class."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xlsxwriter
+
+from eo_stats.estimation.table import SUPPRESSED, TERRITORY, UNRELIABLE
+from eo_stats.publication.edition import SIMULATED, Edition
+from eo_stats.publication.labels import INDICATORS, QUALITIES
+
+_HEADER_ROW = 3
+_OTHER_COLUMNS = [
+    "territory",
+    "territory_name",
+    "indicator",
+    "category",
+    "label_fr",
+    "label_en",
+    "since",
+    "unit",
+    "value",
+    "se",
+    "ci_low",
+    "ci_high",
+    "quality",
+]
+
+
+def write_workbook(edition: Edition, path: Path) -> None:
+    """Write the main indicator, its standard errors, the territory's other indicators, and the notes."""
+    # Users' text stays text.
+    options = {"strings_to_formulas": False, "strings_to_urls": False, "constant_memory": True}
+    with xlsxwriter.Workbook(path, options) as book:
+        styles = {
+            "title": book.add_format({"bold": True, "font_size": 13}),
+            "header": book.add_format(
+                {"bold": True, "text_wrap": True, "valign": "top", "bg_color": "#e8edf1", "bottom": 1}
+            ),
+            "good": book.add_format({"num_format": "#,##0.0" if edition.main == "area" else "#,##0", "align": "right"}),
+        }
+        styles["weak"] = book.add_format(
+            {"num_format": styles["good"].num_format, "italic": True, "font_color": "#8a8a8a", "align": "right"}
+        )
+        main = edition.table[edition.table["indicator"].isin([edition.main, f"{edition.main}_group"])]
+        english, french = INDICATORS[edition.main]
+        for name, column in ((f"{french} - {english}", "value"), ("Écart-type - Standard error", "se")):
+            _wide(_sheet(book, name, edition, styles), main, column, styles)
+        others = edition.table.drop(main.index).query("level == @TERRITORY", local_dict={"TERRITORY": TERRITORY})
+        if len(others):
+            sheet = _sheet(book, "Indicateurs - Indicators", edition, styles)
+            sheet.write_row(_HEADER_ROW, 0, _OTHER_COLUMNS, styles["header"])
+            sheet.set_column(0, len(_OTHER_COLUMNS), 18)
+            for row, values in enumerate(others[_OTHER_COLUMNS].itertuples(index=False), _HEADER_ROW + 1):
+                sheet.write_row(row, 0, [None if pd.isna(value) else value for value in values])
+        sheet = _sheet(book, "Notes", edition, styles)
+        sheet.set_column(0, 2, 60)
+        sheet.write_row(_HEADER_ROW, 0, ["Qualité - Quality", "Français", "English"], styles["header"])
+        notes = [[flag, french, english] for flag, (english, french) in QUALITIES.items()]
+        notes += [["Italique gris - Grey italics", *QUALITIES[UNRELIABLE][::-1]], ["s", *QUALITIES[SUPPRESSED][::-1]]]
+        notes += [["Source", credit] for credit in edition.lineage["credits"]]
+        for row, note in enumerate(notes, _HEADER_ROW + 1):
+            sheet.write_row(row, 0, note)
+
+
+def _sheet(book: Any, name: str, edition: Edition, styles: dict[str, Any]) -> Any:
+    sheet = book.add_worksheet(name)
+    sheet.write_string(0, 0, f"{edition.title}, {edition.period} (vintage {edition.number})", styles["title"])
+    if edition.lineage["simulated"]:
+        sheet.write_string(1, 0, SIMULATED)
+    if edition.lineage["sample"] is None:
+        sheet.write_string(2, 0, " - ".join(QUALITIES["map_count"][::-1]))
+    return sheet
+
+
+def _wide(sheet: Any, rows: pd.DataFrame, column: str, styles: dict[str, Any]) -> None:
+    line, zones = pd.factorize(pd.MultiIndex.from_frame(rows[["level", "territory", "territory_name"]]))
+    place, categories = pd.factorize(
+        pd.MultiIndex.from_frame(rows[["indicator", "category", "label_fr", "label_en", "unit"]])
+    )
+    values, flags = np.full((len(zones), len(categories)), np.nan), np.full((len(zones), len(categories)), "", object)
+    values[line, place], flags[line, place] = rows[column], rows["quality"]
+    titles = [
+        f"{code} " * (kind == "area") + " / ".join(dict.fromkeys([french, english])) + f" ({unit})"
+        for kind, code, french, english, unit in categories
+    ]
+    sheet.set_column(0, 1, 11)
+    sheet.set_column(2, 2, 28)
+    sheet.set_column(3, 3 + len(titles), 16)
+    sheet.set_row(_HEADER_ROW, 78)
+    sheet.freeze_panes(_HEADER_ROW + 1, 3)
+    sheet.write_row(_HEADER_ROW, 0, ["Niveau / Level", "Code", "Nom / Name", *titles], styles["header"])
+    for row, (zone, numbers, marks) in enumerate(
+        zip(zones, values.tolist(), flags.tolist(), strict=True), _HEADER_ROW + 1
+    ):
+        for col, text in enumerate(zone):
+            sheet.write_string(row, col, text)
+        for col, (number, flag) in enumerate(zip(numbers, marks, strict=True), 3):
+            if flag == SUPPRESSED:
+                sheet.write_string(row, col, "s", styles["good"])
+            elif number == number:
+                sheet.write_number(row, col, number, styles["weak" if flag in (UNRELIABLE, "synthetic") else "good"])

@@ -1,0 +1,1 @@
+"""Where imagery and vector layers come from."""

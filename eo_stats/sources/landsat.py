@@ -1,0 +1,79 @@
+"""Landsat Collection 2 Level 2 items and downloads, adjusted to Sentinel-2."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import shapely
+
+from eo_stats.core.crs import LONLAT, outline_in
+from eo_stats.core.errors import InputError
+from eo_stats.core.grid import crs_of, outline_of
+from eo_stats.core.rasters import Reader
+from eo_stats.sources.scenes import Asset
+
+_SCALE, _OFFSET = 2.75e-5, -0.2
+_ID = re.compile(r"L[CETO]0(?P<satellite>\d)_L2S[PR]_(?P<path>\d{3})\d{3}_(?P<day>\d{8})")
+# Each band's file number on Landsat 4 to 7, and on 8 and 9; then the slope and intercept of
+# NASA HLS's bandpass fit for Sentinel-2A: Landsat = slope x Sentinel-2 + intercept.
+_BANDS = {
+    "blue": (1, 2, 0.9778, -0.004),
+    "green": (2, 3, 1.0053, -0.0009),
+    "red": (3, 4, 0.9765, 0.0009),
+    "nir08": (4, 5, 0.9983, -0.0001),
+    "swir16": (5, 6, 0.9987, -0.0011),
+    "swir22": (7, 7, 1.003, -0.0012),
+}
+# Landsat has one near-infrared band, which matches Sentinel-2's narrow one.
+_BANDS["nir"] = _BANDS["nir08"]
+
+
+def is_landsat(item: dict[str, Any]) -> bool:
+    """Tell whether an item is a Landsat Collection 2 Level 2 scene."""
+    return bool(_ID.match(item["id"]))
+
+
+def asset_keys(item: dict[str, Any], band: str) -> list[str]:
+    """Return the keys that providers give a band."""
+    if band == "qa_pixel":
+        return ["qa_pixel", "QA_PIXEL.TIF"]
+    if band not in _BANDS:
+        return []
+    number = _BANDS[band][int(item["id"][3]) >= 8]
+    return ["nir08" if band == "nir" else band, f"SR_B{number}.TIF"]
+
+
+def describe(item: dict[str, Any], files: dict[str, Asset]) -> dict[str, Any]:
+    """Return the fields of a `Scene` that are particular to Landsat."""
+    parts = _ID.match(item["id"])
+    assert parts is not None
+    assets = {}
+    for band, file in files.items():
+        slope, intercept = _BANDS[band][2:]
+        assets[band] = replace(file, scale=_SCALE / slope, offset=(_OFFSET - intercept) / slope, nodata=0)
+    return {
+        "assets": assets,
+        "overpass": f"L{parts['satellite']}_{parts['path']}_{parts['day']}",
+        "rank": "T1" if "_T1" in item["id"] else "",
+        "note": "adjusted to Sentinel-2",
+    }
+
+
+def item_of_download(metadata: Path) -> dict[str, Any]:
+    """Describe as a STAC item the files that USGS delivers beside an `_MTL` file."""
+    name = metadata.name.rpartition("_MTL")[0]
+    parts = _ID.match(name)
+    if parts is None:
+        raise InputError(f"{metadata} is not from a Landsat Collection 2 Level 2 product (L2SP or L2SR).")
+    with Reader() as reader:
+        box = reader.box(str(metadata.with_name(f"{name}_QA_PIXEL.TIF")))
+    day = parts["day"]
+    return {
+        "id": name,
+        "geometry": shapely.geometry.mapping(outline_in(outline_of(box), crs_of(box), LONLAT)),
+        "properties": {"datetime": f"{day[:4]}-{day[4:6]}-{day[6:]}"},
+        "assets": {
+            file.name.removeprefix(f"{name}_"): {"href": file.name} for file in metadata.parent.glob(f"{name}_*.TIF")
+        },
+    }

@@ -1,0 +1,80 @@
+"""Sentinel-2 L2A items, whose reflectance offset depends on the provider and the baseline."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from eo_stats.core.bands import SENTINEL_2
+from eo_stats.core.errors import InputError
+from eo_stats.core.rasters import Dataset, Reader
+from eo_stats.sources.scenes import Asset, Scene
+
+_ESA_OFFSET = -0.1
+_PRODUCT = re.compile(r"(S2\w)_MSIL2A_(\d{8}T\d{6})_(?:N(\d\d)(\d\d)_)?")
+# SCL's dark area, shadow, vegetation and water: ground that reflects little red light.
+_DARK_GROUND = (2, 3, 4, 6)
+
+
+def asset_keys(band: str) -> list[str]:
+    """Return the keys that providers give a band, finest resolution first."""
+    number = {name: number for number, name in SENTINEL_2.items()}.get(band, band.upper())
+    return [band, number, *(f"{number}_{metres}m" for metres in (10, 20, 60))]
+
+
+def describe(item: dict[str, Any], files: dict[str, Asset], day: str) -> dict[str, Any]:
+    """Return the fields of a `Scene` that are particular to Sentinel-2."""
+    properties = item["properties"]
+    product = _PRODUCT.match(properties.get("s2:product_uri") or item["id"])
+    baseline = properties.get("s2:processing_baseline") or properties.get("processing:version")
+    baseline = str(baseline or (product and product[3] and f"{product[3]}.{product[4]}") or "")
+    if not re.fullmatch(r"\d+\.\d+", baseline):
+        raise InputError(
+            f"The item {item['id']} does not give its processing baseline, which decides the reflectance "
+            "offset. Add s2:processing_baseline to it."
+        )
+    # `raster:bands` is no guide: Earth Search states an offset that it has already removed.
+    removed = properties.get("earthsearch:boa_offset_applied")
+    offset = _ESA_OFFSET if float(baseline) >= 4 and not removed else 0.0
+    platform = str(properties.get("platform", item["id"][:3]))[-2:].upper()
+    return {
+        "assets": {band: replace(file, scale=1e-4, offset=offset, nodata=0) for band, file in files.items()},
+        "overpass": f"{product[1]}_{product[2]}" if product else f"S{platform}_{day}",
+        "rank": f"{float(baseline):05.2f}_{properties.get('s2:generation_time', '')}",
+        "offset_in_doubt": removed is False and float(baseline) >= 4,
+    }
+
+
+def measure_offset(scene: Scene, reader: Reader) -> float:
+    """Decide from the pixels whether ESA's offset is still in a scene, and return the offset.
+
+    With the offset in, no ground lies far below 1000, which would be a negative reflectance.
+    With it out, dark ground does. A scene with no dark ground proves nothing, and is refused.
+    """
+    band = next((name for name in ("red", "blue", "green") if name in scene.assets), next(iter(scene.assets)))
+    assert scene.mask is not None
+
+    def overview(dataset: Dataset) -> np.ndarray:
+        return dataset.read(1, out_shape=(512, 512))
+
+    values = reader.use(scene.assets[band].href, overview)
+    classes = reader.use(scene.mask.href, overview)
+    seen, dark = values[values > 0], values[(values > 0) & np.isin(classes, _DARK_GROUND)]
+    if not np.isin(classes, (*_DARK_GROUND, 5, 7)).any() or not len(seen):
+        return _ESA_OFFSET  # wholly cloudy: none of its values will be used
+    if np.mean(seen < 800) >= 0.01 or (len(dark) >= 200 and np.mean(dark < 800) >= 0.02):
+        return 0.0
+    visible = band in ("red", "blue", "green")
+    if visible and len(dark) >= 200 and np.mean(dark < 800) < 0.002 and np.percentile(dark, 2) < 2000:
+        return _ESA_OFFSET
+    raise InputError(
+        f"Neither the metadata nor the pixels of {scene.id} tell whether its reflectance offset was removed. "
+        "Use its copy in sentinel-2-c1-l2a, or leave it out (the source's 'exclude' list)."
+    )
+
+
+def with_offset(scene: Scene, offset: float) -> Scene:
+    """Return a scene whose doubt is settled."""
+    assets = {band: replace(asset, offset=offset) for band, asset in scene.assets.items()}
+    return replace(scene, assets=assets, offset_in_doubt=False, note=f"offset {offset} found from the pixels")

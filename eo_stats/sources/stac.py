@@ -1,0 +1,134 @@
+"""Searching STAC: an API, a static catalogue, or a folder of downloaded scenes."""
+
+import json
+from collections.abc import Iterator
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+
+import shapely
+
+from eo_stats.core.access import Access, Bucket, is_remote
+from eo_stats.core.errors import InputError, SourceError, first_cause
+from eo_stats.core.rasters import Reader
+from eo_stats.core.settings import StacSource
+from eo_stats.sources.items import Item, day_of, footprint_of, read_document, resolve, scene_of
+from eo_stats.sources.scenes import Scene
+from eo_stats.sources.signing import Signer
+from eo_stats.sources.web import TIMEOUT, Web, retry_policy
+
+# Earth Search fails on an answer above 6 MB, which 100 items can reach.
+PAGE_SIZE = 50
+MAX_ITEMS = 200_000
+
+
+class Stac:
+    """A STAC source."""
+
+    def __init__(self, name: str, settings: StacSource) -> None:
+        self._name, self._settings, self._web = name, settings, Web()
+        self._bucket = Bucket(settings.s3_endpoint, settings.credentials, settings.requester_pays)
+
+    def reader(self) -> Reader:
+        """Return a reader that holds this source's credentials."""
+        token_url = self._settings.token_url
+        return Reader(Access(self._bucket, Signer(token_url) if token_url else None))
+
+    def search(self, area: shapely.Geometry, start: date, end: date, bands: list[str]) -> list[Scene]:
+        """Return every scene of those days that touches an area, each product once."""
+        settings = self._settings
+        order = {collection: rank for rank, collection in enumerate(settings.collections)}
+        found = self._query(area, start, end) if self._search_url else self._static
+        products: dict[str, tuple[Item, str]] = {}
+        # Servers ignore conditions that they do not support, so each is checked again here.
+        for item, base in sorted(found, key=lambda pair: order.get(pair[0].get("collection", ""), 0)):
+            wanted = not order or item.get("collection", settings.collections[0]) in order
+            if not wanted or item["id"] in settings.exclude:
+                continue
+            if str(start) <= day_of(item) <= str(end) and footprint_of(item).intersects(area):
+                products.setdefault(item["properties"].get("s2:product_uri") or item["id"], (item, base))
+        return [
+            scene_of(item, base, self._name, bands, requester_pays=settings.requester_pays)
+            for item, base in products.values()
+        ]
+
+    @cached_property
+    def _search_url(self) -> str | None:
+        url = self._settings.url
+        links = self._web.json(url).get("links", []) if url.startswith("http") else []
+        return next((resolve(link["href"], url) for link in links if link.get("rel") == "search"), None)
+
+    @cached_property
+    def _static(self) -> list[tuple[Item, str]]:
+        root = Path(self._settings.url)
+        if is_remote(self._settings.url) or not root.is_dir():
+            return list(self._walk(self._settings.url, set()))
+        downloads = sorted(root.rglob("*_MTL.txt"))
+        folders = {path.parent for path in downloads}
+        documents = [path for path in sorted(root.rglob("*.json")) if path.parent not in folders]
+        found = [(read_document(path), str(path)) for path in downloads + documents]
+        items = [(item, path) for item, path in found if "assets" in item and "geometry" in item]
+        if not items:
+            raise InputError(f"{root} holds no STAC item and no Landsat _MTL.txt file. Check the path.")
+        return items
+
+    def _walk(self, href: str, seen: set[str]) -> Iterator[tuple[Item, str]]:
+        seen.add(href)
+        if len(seen) > MAX_ITEMS:
+            raise InputError(f"{self._settings.url} has over {MAX_ITEMS:,} documents. Name a part of it.")
+        document = self._read(href)
+        if "geometry" in document:
+            yield document, href
+            return
+        yield from ((item, href) for item in document.get("features", []))
+        for link in document.get("links", []):
+            if link.get("rel") in ("child", "item") and (target := resolve(link["href"], href)) not in seen:
+                yield from self._walk(target, seen)
+
+    def _read(self, href: str) -> Item:
+        if not href.startswith("s3://"):
+            return self._web.json(href) if is_remote(href) else read_document(Path(href).resolve())
+        try:
+            return json.loads(self._bucket.filesystem().cat_file(href))
+        except Exception as error:  # s3fs lets botocore's own errors through
+            raise SourceError(
+                f"{href} could not be read: {first_cause(error)}. Check the source's credentials."
+            ) from None
+
+    def _query(self, area: shapely.Geometry, start: date, end: date) -> list[tuple[Item, str]]:
+        from pystac_client import ItemSearch
+        from pystac_client.exceptions import APIError
+        from pystac_client.stac_api_io import StacApiIO
+
+        url, size = str(self._search_url), PAGE_SIZE
+        connection = StacApiIO(timeout=TIMEOUT, max_retries=retry_policy((429, 503)))
+        while True:
+            search = ItemSearch(
+                url,
+                stac_io=connection,
+                collections=self._settings.collections or None,
+                bbox=area.bounds,
+                datetime=f"{start}T00:00:00Z/{end}T23:59:59.999Z",
+                limit=size,
+            )
+            try:
+                return [(item, url) for item in _all_items(search.pages_as_dicts(), url)]
+            except (APIError, ValueError) as error:
+                # A page that is too heavy gives a 5xx, and one that is cut short is not JSON.
+                if size == 1 or 400 <= (getattr(error, "status_code", None) or 500) < 500:
+                    raise SourceError(f"The search at {url} failed: {first_cause(error)}. Run again later.") from None
+                size //= 2
+
+
+def _all_items(pages: Iterator[Item], url: str) -> list[Item]:
+    items: dict[tuple[str, str], Item] = {}
+    expected, received = 0, 0
+    for page in pages:
+        expected = expected or page.get("numberMatched") or page.get("context", {}).get("matched") or 0
+        items |= {(item.get("collection", ""), item["id"]): item for item in page["features"]}
+        received += len(page["features"])
+        if max(received, expected) > MAX_ITEMS:
+            raise InputError(f"{url} gives over {MAX_ITEMS:,} items for one month. Name the source's collections.")
+    if len(items) < expected:
+        raise SourceError(f"{url} announced {expected} items but gave {len(items)}. Run again later.")
+    return list(items.values())

@@ -1,0 +1,96 @@
+"""Pictures from the Géoplateforme's WMS."""
+
+import re
+from functools import cached_property
+from urllib.parse import parse_qs, urlsplit
+from xml.etree import ElementTree
+
+import numpy as np
+import requests
+from odc.geo.geobox import GeoBox
+from rasterio._err import CPLE_BaseError
+from rasterio.errors import RasterioError
+from rasterio.io import MemoryFile
+from rasterio.windows import Window
+
+from eo_stats.core.grid import blocks, crs_of, offset_in, outline_of, paste
+from eo_stats.core.rasters import Decode, Reader
+from eo_stats.core.settings import Ign
+from eo_stats.sources.web import BadAnswerError, Web
+
+# Far below the service's limit, so that a failed request costs little.
+_LARGEST = 2048
+_FIXED = {"SERVICE": "WMS", "VERSION": "1.3.0"}
+
+
+class Wms(Reader):
+    """Reads a layer as if it were a file whose pixels are always the ones asked for."""
+
+    def __init__(self, settings: Ign) -> None:
+        super().__init__()
+        self.url = f"{settings.url.rstrip('/')}/wms-r/wms"
+        self._web = Web(settings.wms_per_second)
+
+    def href(self, layer: str) -> str:
+        """Return the address under which `read` knows a layer."""
+        return f"{self.url}?LAYERS={layer}"
+
+    @cached_property
+    def _capabilities(self) -> ElementTree.Element:
+        def parse(response: requests.Response) -> ElementTree.Element:
+            response.raise_for_status()
+            try:
+                root = ElementTree.fromstring(response.content)
+            except ElementTree.ParseError as error:
+                raise BadAnswerError(f"its capabilities are not XML ({error})") from None
+            if root.find("{*}Capability") is None:
+                raise BadAnswerError("its capabilities list no layers")
+            return root
+
+        return self._web.get(self.url, parse, {**_FIXED, "REQUEST": "GetCapabilities"})
+
+    @property
+    def layers(self) -> set[str]:
+        """The names of the layers that the service has today."""
+        return {str(name.text) for name in self._capabilities.iterfind(".//{*}Layer/{*}Name")}
+
+    def box(self, href: str, crs: str | None = None) -> None:  # type: ignore[override]
+        """A layer has no pixels of its own."""
+
+    def read(self, href: str, target: GeoBox, decode: Decode, **_: object) -> np.ndarray | None:
+        """Read a layer onto a box of pixels."""
+        layer = parse_qs(urlsplit(href).query)["LAYERS"][0]
+        limits = [int(self._capabilities.findtext(f".//{{*}}Max{side}") or _LARGEST) for side in ("Width", "Height")]
+        result = None
+        for box in blocks(target, min(_LARGEST, *limits)):
+            values = self._picture(layer, box, decode)
+            result = np.zeros((len(values), *target.shape), values.dtype) if result is None else result
+            paste(values, result, *offset_in(box, target))
+        return result
+
+    def _picture(self, layer: str, box: GeoBox, decode: Decode) -> np.ndarray:
+        def parse(response: requests.Response) -> np.ndarray:
+            # The service now and then calls a real layer unknown, and may send errors under status 200.
+            if not response.ok or not response.content.startswith((b"II", b"MM")):
+                said = re.search(r"<ServiceException\b[^>]*>([^<]*)", response.text[:4000])
+                raise BadAnswerError(f"{layer}: {said[1].strip() if said else f'status {response.status_code}'}")
+            try:
+                with MemoryFile(response.content) as file, file.open(driver="GTiff") as dataset:
+                    if dataset.shape != tuple(box.shape) or dataset.count < 3:
+                        raise BadAnswerError(f"{layer}: the picture has the wrong size")
+                    return decode(dataset, Window(0, 0, box.width, box.height))
+            except (RasterioError, CPLE_BaseError):
+                raise BadAnswerError(f"{layer}: the picture is damaged") from None
+
+        query = {
+            **_FIXED,
+            "REQUEST": "GetMap",
+            "LAYERS": layer,
+            "STYLES": "",
+            "CRS": crs_of(box),
+            "BBOX": ",".join(f"{value:.3f}" for value in outline_of(box).bounds),
+            "WIDTH": box.width,
+            "HEIGHT": box.height,
+            "FORMAT": "image/geotiff",
+        }
+        return self._web.get(self.url, parse, query)

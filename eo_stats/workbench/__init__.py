@@ -1,0 +1,1 @@
+"""The statisticians' web pages, served inside Airflow."""

@@ -1,0 +1,13 @@
+"""Mounts the eo-stats workbench in Airflow."""
+
+from airflow.plugins_manager import AirflowPlugin
+
+from eo_stats.workbench.app import PREFIX, LazyApp
+
+
+class EoStatsPlugin(AirflowPlugin):
+    """The published reports, in Airflow's navigation and behind its login."""
+
+    name = "eo_stats"
+    fastapi_apps = [{"app": LazyApp(), "url_prefix": PREFIX, "name": "eo-stats"}]  # noqa: RUF012
+    external_views = [{"name": "eo-stats", "href": f"{PREFIX}/", "destination": "nav", "url_route": "eo-stats"}]  # noqa: RUF012

@@ -1,0 +1,156 @@
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+
+import pytest
+import requests
+from hypothesis import settings
+
+from tests.servers import Server
+
+for _name in [name for name in os.environ if name.startswith(("AWS_", "MLFLOW_", "AIRFLOW", "EO_STATS_"))]:
+    if _name not in ("EO_STATS_TEST_DATA", "AWS_CA_BUNDLE"):
+        del os.environ[_name]
+# Without credentials, botocore and GDAL would try the cloud's metadata address.
+os.environ |= {
+    "AWS_ACCESS_KEY_ID": "test-key",
+    "AWS_SECRET_ACCESS_KEY": "test-secret-never-logged",
+    "AWS_DEFAULT_REGION": "us-east-1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+}
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not os.environ.get("EO_STATS_TEST_DATA"):
+        pytest.skip("EO_STATS_TEST_DATA does not name the folder of real data")
+    return Path(os.environ["EO_STATS_TEST_DATA"])
+
+
+@pytest.fixture
+def server():
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr("eo_stats.sources.web.BACKOFF_SECONDS", 0.001)
+    monkeypatch.setattr("eo_stats.core.rasters.BACKOFF_SECONDS", 0.001)
+
+
+def free_ports(count):
+    """Return unused ports, low enough for SeaweedFS, which also takes each one plus 10000."""
+    ports = []
+    for port in range(20_000 + os.getpid() % 400 * 20, 30_000):
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) and probe.connect_ex(("127.0.0.1", port + 10_000)):
+                ports.append(port)
+        if len(ports) == count:
+            return ports
+    raise RuntimeError("no free port")
+
+
+def serve(command, ready, folder):
+    """Run a server until the generator is closed."""
+    with (folder / "server.log").open("w") as log:
+        process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log, start_new_session=True)
+    try:
+        deadline = time.monotonic() + 120
+        while True:
+            try:
+                requests.get(ready, timeout=5)
+                break
+            except requests.RequestException:
+                assert process.poll() is None, (folder / "server.log").read_text()
+                assert time.monotonic() < deadline
+                time.sleep(0.2)
+        yield
+    finally:
+        os.killpg(process.pid, 9)
+        process.wait()
+
+
+@pytest.fixture(scope="session")
+def s3_endpoint(tmp_path_factory):
+    """SeaweedFS where it is installed, else moto's server."""
+    folder, (s3, master, volume, filer) = tmp_path_factory.mktemp("s3"), free_ports(4)
+    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(s3)]
+    if shutil.which("weed"):
+        options = {"dir": folder, "ip": "127.0.0.1", "ip.bind": "127.0.0.1", "s3.port": s3, "s3.port.iceberg": 0}
+        options |= {"master.port": master, "volume.port": volume, "filer.port": filer, "volume.max": 200}
+        options |= {"master.volumeSizeLimitMB": 256, "master.telemetry": "false"}
+        command = ["weed", "server", "-s3", *(f"-{key}={value}" for key, value in options.items())]
+    for _ in serve(command, f"http://127.0.0.1:{s3}", folder):
+        yield f"http://127.0.0.1:{s3}"
+
+
+@pytest.fixture
+def bucket(s3_endpoint):
+    """A new bucket's address."""
+    import boto3
+
+    name = f"test-{uuid.uuid4().hex[:10]}"
+    boto3.client("s3", endpoint_url=s3_endpoint).create_bucket(Bucket=name)
+    return f"s3://{name}"
+
+
+@pytest.fixture
+def mlflow_server(tmp_path_factory):
+    folder, (port,) = tmp_path_factory.mktemp("mlflow"), free_ports(1)
+    command = ["env", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false", sys.executable, "-m", "mlflow", "server"]
+    command += [
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+        "--workers",
+        "1",
+        "--backend-store-uri",
+        "sqlite:///mlflow.db",
+    ]
+    for _ in serve(command, f"http://127.0.0.1:{port}/health", folder):
+        yield f"http://127.0.0.1:{port}"
+
+
+@pytest.fixture(scope="session")
+def simulated(tmp_path_factory):
+    """A tiny simulated workspace on which nothing has run. Copy it before changing it."""
+    from eo_stats.demo.workspace import create
+    from eo_stats.demo.world import TINY
+    from tests.helpers import edit
+
+    folder = tmp_path_factory.mktemp("simulated") / "home"
+    create(folder, TINY, offline=True)
+    edit(folder, "steps = 250", "steps = 60", "steps = 120", "steps = 50", "size = 2000", "size = 600")
+    edit(folder, "tile_size = 512", "tile_size = 128", "tile_size = 2048", "tile_size = 768", "size = 120", "size = 30")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def _produced(simulated, tmp_path_factory):
+    from tests.helpers import produce
+
+    folder = shutil.copytree(simulated, tmp_path_factory.mktemp("produced") / "home")
+    produce(folder, "land_use", "2023-06")
+    produce(folder, "orchards", "2024-06")
+    return folder
+
+
+@pytest.fixture
+def fresh(simulated, tmp_path):
+    return shutil.copytree(simulated, tmp_path / "a workspace")
+
+
+@pytest.fixture
+def home(_produced, tmp_path):
+    """A copy of the simulated workspace with both models, land use of 2023-06, and orchards of 2024-06."""
+    return shutil.copytree(_produced, tmp_path / "a workspace")
