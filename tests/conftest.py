@@ -136,7 +136,7 @@ def simulated(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def _produced(simulated, tmp_path_factory):
+def produced(simulated, tmp_path_factory):
     from tests.helpers import produce
 
     folder = shutil.copytree(simulated, tmp_path_factory.mktemp("produced") / "home")
@@ -151,6 +151,6 @@ def fresh(simulated, tmp_path):
 
 
 @pytest.fixture
-def home(_produced, tmp_path):
+def home(produced, tmp_path):
     """A copy of the simulated workspace with both models, land use of 2023-06, and orchards of 2024-06."""
-    return shutil.copytree(_produced, tmp_path / "a workspace")
+    return shutil.copytree(produced, tmp_path / "a workspace")

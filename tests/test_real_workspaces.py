@@ -74,4 +74,5 @@ def test_puglia_estimate_agrees_with_the_annotated_trees(shared, tmp_path):
     table, _, _ = run("puglia-olive", "orchards", "2019-07", tmp_path)
     trees = rows(table, "trees").iloc[0]
     assert trees["method"] == "combined-ratio"
-    assert abs(trees["value"] - puglia_truth(shared)) < 3.5 * trees["se"] < 0.1 * trees["value"]
+    assert abs(trees["value"] - puglia_truth(shared)) < 3.5 * trees["se"]
+    assert trees["variance_saved"] > 0.3

@@ -4,6 +4,8 @@ import difflib
 import re
 from collections.abc import Iterable
 
+from eo_stats.core.names import fold
+
 
 class EoStatsError(Exception):
     """A fault that the user can mend. Commands print its message and no traceback."""
@@ -55,8 +57,8 @@ def redact(text: str) -> str:
 
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Return a sentence that offers the nearest choice, or else lists the choices."""
-    by_case = {choice.casefold(): choice for choice in choices}
-    close = difflib.get_close_matches(word.casefold(), by_case, n=1)
+    by_case = {fold(choice): choice for choice in choices}
+    close = difflib.get_close_matches(fold(word), by_case, n=1)
     if close:
         return f"Did you mean '{by_case[close[0]]}'?"
     return f"Choose among: {listing(by_case.values(), 25)}."

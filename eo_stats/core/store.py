@@ -88,24 +88,17 @@ class Store:
     def write_bytes(self, key: str, data: bytes, *, new: bool = False) -> bool:
         """Write a file atomically. With `new`, leave an existing one alone and return False."""
         with self._explained():
-            try:
-                if self.remote:
-                    self._fs.pipe_file(self.href(key), data, mode="create" if new else "overwrite")
-                    return True
-                path = Path(self.href(key))
-                path.parent.mkdir(parents=True, exist_ok=True)
-            except FileExistsError:
-                if self.remote:
-                    return False
-                raise
-            draft = path.with_name(f".{uuid.uuid4().hex}")
-            try:
-                draft.write_bytes(data)
-                (os.link if new else os.replace)(draft, path)
-            except FileExistsError:
+            return self._put(key, data, new) if self.remote else _write_file(Path(self.href(key)), data, new)
+
+    def _put(self, key: str, data: bytes, new: bool) -> bool:
+        try:
+            self._fs.pipe_file(self.href(key), data, mode="create" if new else "overwrite")
+        except OSError as error:
+            # s3fs recognises Amazon's way to refuse a second creation, and not other stores'.
+            status = getattr(error.__cause__, "response", {}).get("ResponseMetadata", {}).get("HTTPStatusCode")
+            if new and (isinstance(error, FileExistsError) or status in (409, 412)):
                 return False
-            finally:
-                draft.unlink(missing_ok=True)
+            raise
         return True
 
     def write(self, key: str, record: Facts, *, new: bool = False) -> bool:
@@ -221,3 +214,17 @@ class Store:
                 "store.url, the endpoint and the credentials" if self.remote else "the path, its rights and free space"
             )
             raise StoreError(f"The store {self.url} cannot be used: {first_cause(error)}. Check {remedy}.") from None
+
+
+def _write_file(path: Path, data: bytes, new: bool) -> bool:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}")
+    try:
+        draft.write_bytes(data)
+        # Unlike a rename, a link fails if the name is taken.
+        (os.link if new else os.replace)(draft, path)
+    except FileExistsError:
+        return False
+    finally:
+        draft.unlink(missing_ok=True)
+    return True

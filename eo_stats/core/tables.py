@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import unicodedata
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,28 +13,12 @@ import numpy as np
 import pandas as pd
 
 from eo_stats.core.errors import InputError, listing, suggest
+from eo_stats.core.names import code_key, column_key
 
 MAX_BYTES = 500_000_000
 _HEADER_WITHIN = 50
 _EMPTY = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "nd", "n.d.")
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{mark}\d{{3}})+"
-
-
-def fold(text: str) -> str:
-    """Return a text without letter case, accents or spare spaces, for comparing names."""
-    letters = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
-    return " ".join(letters.replace("\u2019", "'").casefold().split())
-
-
-def code_key(text: str) -> str:
-    """Return what identifies a code however a spreadsheet spelt it: `01`, `1` and `1,0` are one code."""
-    whole = re.fullmatch(r"0*(\d+)(?:[.,]0+)?", text.strip())
-    return whole[1] if whole else fold(text.removeprefix("'"))
-
-
-def column_key(name: str) -> str:
-    """Return a column's name without letter case, accents or punctuation."""
-    return re.sub(r"[^a-z0-9]+", "_", fold(name)).strip("_")
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import shapely
 
 from eo_stats.core.crs import LONLAT, recognise
 from eo_stats.core.errors import InputError, first_cause, listing, suggest
-from eo_stats.core.tables import column_key
+from eo_stats.core.names import column_key
 
 _READ_ERRORS = (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, ValueError)
 

@@ -64,7 +64,8 @@ def pool_small(strata: pd.DataFrame, budget: int, fewest: int) -> pd.Series:
         budget: The sample's size.
         fewest: The least that a stratum needs.
     """
-    room = max(budget // (2 * max(fewest, 4)) - strata["zone"].nunique(), 0)
+    # Few enough strata for each to get five points a year, and so to survive some non-response.
+    room = max(budget // (8 * fewest) - strata["zone"].nunique(), 0)
     short = (strata["available"] < fewest) & (strata["available"] < strata["n_units"])
     pooled = (short | (strata["size"].rank(ascending=False, method="first") > room)) & ~strata["fixed"]
     for _, members in strata[~strata["fixed"]].groupby("zone"):

@@ -45,6 +45,8 @@ class Design:
         fraction: For each stratum, the share of its primary units that was drawn; 0 leaves out the correction.
         cluster: For each unit, its cluster's number; None if units were drawn one by one.
         inner_fraction: For each cluster, the share of its units that was drawn, for the exact two-stage variance.
+        keep_lonely: Whether to accept a stratum with one primary unit. Its variance is then measured from
+            the whole sample's mean, which overstates it on average.
     """
 
     strata: list[str]
@@ -53,6 +55,7 @@ class Design:
     fraction: np.ndarray
     cluster: np.ndarray | None = None
     inner_fraction: np.ndarray | None = None
+    keep_lonely: bool = False
 
     def __post_init__(self) -> None:
         what = "labelled point or plot" if self.cluster is None else "cluster"
@@ -62,16 +65,21 @@ class Design:
                 f"There is no {what} in the stratum {listing(names[self.drawn == 0])}, so nothing is known of it. "
                 "Label at least two there."
             )
-        lonely = (self.drawn == 1) & (self.fraction < 1)
-        if lonely.any():
+        if self.lonely.any() and not self.keep_lonely:
             raise DesignError(
-                f"There is a single {what} in the stratum {listing(names[lonely])}, which gives no variance. "
+                f"There is a single {what} in the stratum {listing(names[self.lonely])}, which gives no variance. "
                 "Label another there, or merge the stratum with a similar one."
             )
 
     @classmethod
     def of(
-        cls, sample: pd.DataFrame, strata: pd.DataFrame | None, size: str = "n_units", *, fpc: bool = True
+        cls,
+        sample: pd.DataFrame,
+        strata: pd.DataFrame | None,
+        size: str = "n_units",
+        *,
+        fpc: bool = True,
+        keep_lonely: bool = False,
     ) -> "Design":
         """Return the design that two tables describe. Leaving out non-respondents reweights the others.
 
@@ -81,6 +89,7 @@ class Design:
             size: The column of `strata` that the weights add up to.
             fpc: Whether to apply the finite population correction. Clusters then get the exact
                 two-stage variance, and otherwise the ultimate-cluster one.
+            keep_lonely: See the class.
         """
         names = list((sample if strata is None else strata)["stratum"].unique())
         stratum = pd.Index(names).get_indexer(sample["stratum"])
@@ -96,7 +105,7 @@ class Design:
             weight = sample["weight"].to_numpy(float)
             if strata is not None and size in strata:
                 weight = weight * strata[size].to_numpy(float)[stratum] / np.bincount(stratum, weight)[stratum]
-            return cls(names, stratum, weight, none, cluster)
+            return cls(names, stratum, weight, none, cluster, None, keep_lonely)
         population = strata["n_units" if cluster is None else "n_clusters"].to_numpy(float)
         if (drawn > population).any():
             worst = int(np.argmax(drawn - population))
@@ -107,7 +116,13 @@ class Design:
             )
         fraction = drawn / population if fpc else none
         if cluster is None:
-            return cls(names, stratum, strata[size].to_numpy(float)[stratum] / drawn[stratum], fraction)
+            return cls(
+                names,
+                stratum,
+                strata[size].to_numpy(float)[stratum] / drawn[stratum],
+                fraction,
+                keep_lonely=keep_lonely,
+            )
         inner = np.bincount(cluster)[cluster] / sample["n_units_in_cluster"].to_numpy(float)
         if (inner > 1).any():
             raise DesignError(
@@ -115,7 +130,13 @@ class Design:
             )
         by_cluster = np.bincount(cluster, inner) / np.bincount(cluster)
         return cls(
-            names, stratum, population[stratum] / drawn[stratum] / inner, fraction, cluster, by_cluster if fpc else None
+            names,
+            stratum,
+            population[stratum] / drawn[stratum] / inner,
+            fraction,
+            cluster,
+            by_cluster if fpc else None,
+            keep_lonely,
         )
 
     def scaled_to(self, total: float) -> "Design":
@@ -126,6 +147,11 @@ class Design:
     def drawn(self) -> np.ndarray:
         """The number of primary units in each stratum."""
         return np.bincount(_primary_strata(self.stratum, self.cluster), minlength=len(self.strata))
+
+    @property
+    def lonely(self) -> np.ndarray:
+        """Which strata have a single primary unit, without being counted in full."""
+        return (self.drawn == 1) & (self.fraction < 1)
 
     @property
     def degrees_of_freedom(self) -> int:
@@ -143,6 +169,11 @@ class Design:
         primary = weighted if self.cluster is None else indicators(self.cluster).T @ weighted
         strata = _primary_strata(self.stratum, self.cluster)
         variance = _spread(primary, strata, 1 - self.fraction)
+        if self.lonely.any():
+            alone = np.flatnonzero(self.lonely[strata])
+            size = (self.weight if self.cluster is None else np.bincount(self.cluster, self.weight))[alone]
+            own, mean = sparse.csr_array(primary)[alone], weighted.sum(axis=0) / self.weight.sum()
+            variance += ((own * own).sum(axis=0) - 2 * mean * (size @ own) + mean**2 * (size @ size)).clip(0)
         if self.cluster is not None and self.inner_fraction is not None:
             variance += _spread(weighted, self.cluster, self.fraction[strata] * (1 - self.inner_fraction))
         return Estimates(weighted.sum(axis=0), variance)

@@ -8,7 +8,8 @@ import pandas as pd
 
 from eo_stats.core import progress
 from eo_stats.core.errors import DesignError, InputError, listing, suggest
-from eo_stats.core.tables import Table, code_key, column_key, read_table
+from eo_stats.core.names import code_key, column_key
+from eo_stats.core.tables import Table, read_table
 from eo_stats.estimation import regression
 from eo_stats.estimation.areas import (
     accuracy_rows,

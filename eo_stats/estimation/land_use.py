@@ -133,7 +133,9 @@ class Survey:
         strata = self.strata
         if strata is None:
             strata = self.points.groupby("stratum")["weight"].sum().rename("area_ha").reset_index()
-        return points, Design.of(points, strata, "area_ha", fpc="cluster" not in points).scaled_to(area)
+        # A stored design cannot be mended, and a point that cannot be reached must not stop publication.
+        design = Design.of(points, strata, "area_ha", fpc="cluster" not in points, keep_lonely=True)
+        return points, design.scaled_to(area)
 
 
 def estimate_areas(frame: Frame, survey: Survey) -> list[pd.DataFrame]:

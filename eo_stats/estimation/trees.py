@@ -19,16 +19,19 @@ _FEWEST_PLOTS = 5
 class TreeSurvey:
     """Counted plots, and the detections that they correct."""
 
-    def __init__(self, sample: pd.DataFrame, strata: pd.DataFrame, detections: float | None = None) -> None:
+    def __init__(
+        self, sample: pd.DataFrame, strata: pd.DataFrame, detections: float | None = None, *, keep_lonely: bool = False
+    ) -> None:
         """Take the sample and its strata.
 
         Args:
             sample: `stratum`, `detected`, and `counted`, which is NaN for a plot that was not.
             strata: `stratum`, `n_units` and `detected_total`.
             detections: Those of the whole territory, if the strata have no `detected_total`.
+            keep_lonely: See `Design`.
         """
         self.plots = sample[sample["counted"].notna()]
-        self.design = Design.of(self.plots, strata)
+        self.design = Design.of(self.plots, strata, keep_lonely=keep_lonely)
         self._response = len(self.plots) / len(sample)
         self._strata = strata
         self._all_detections = float(strata["detected_total"].sum() if detections is None else detections)

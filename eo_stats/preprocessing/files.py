@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import shapely
+from affine import Affine
 
 from eo_stats.core import progress
 from eo_stats.core.access import Access, Bucket
@@ -59,7 +60,11 @@ def composite_files(
         if not resolution > 0:
             raise InputError(f"The resolution is {resolution}. Give a positive number of metres.")
         grid = Grid(crs, resolution, CHUNK)
-        box = grid.box(grid.cover(bounds or _extent(scenes, reader, crs)))
+        west, south, east, north = bounds or _extent(scenes, reader, crs)
+        # Where the scenes' own pixels will do, they are kept, rather than moved by a part of a pixel.
+        own = not bounds and (crs, resolution) == (crs_of(first), first.affine.a)
+        x, y = (first.affine.c % resolution, first.affine.f % resolution) if own else (0, 0)
+        box = Affine.translation(x, y) * grid.box(grid.cover((west - x, south - y, east - x, north - y)))
         if box.width * box.height > MAX_PIXELS:
             raise InputError(
                 f"The composite would be {box.width:,} x {box.height:,} pixels; the limit is {MAX_PIXELS:,} in all. "

@@ -13,9 +13,9 @@ from rasterio.windows import Window
 from eo_stats.core.crs import to_crs
 from eo_stats.core.errors import InputError, listing, suggest
 from eo_stats.core.grid import crs_of, outline_of
+from eo_stats.core.names import code_key
 from eo_stats.core.nomenclatures import Nomenclature
 from eo_stats.core.rasters import Dataset, Reader, missing, values_at
-from eo_stats.core.tables import code_key
 from eo_stats.core.vectors import in_crs, text_column
 
 UNLABELLED = -1
@@ -82,7 +82,7 @@ class RasterLabels:
                 f"{dataset.name} holds the value {listing(wrong, 4)}, which is not {what}. "
                 "Correct the raster or the nomenclature, or declare the value as the file's nodata."
             )
-        return np.where(known, raw, UNLABELLED).astype(np.int16) + 1
+        return np.where(known, raw, 0).astype(np.int16) + known
 
 
 class VectorLabels:

@@ -10,10 +10,11 @@ import shapely
 from eo_stats.core.crs import LONLAT, recognise, to_crs
 from eo_stats.core.errors import InputError, listing
 from eo_stats.core.files import replacing
+from eo_stats.core.names import column_key
 from eo_stats.core.nomenclatures import load_nomenclature
 from eo_stats.core.periods import Month
 from eo_stats.core.settings import LandUse
-from eo_stats.core.tables import Table, column_key, read_table, to_csv
+from eo_stats.core.tables import Table, read_table, to_csv
 from eo_stats.core.vectors import read_vector, text_column
 from eo_stats.core.workspace import Workspace
 from eo_stats.estimation.design import Design

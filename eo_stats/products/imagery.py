@@ -180,7 +180,8 @@ def check_imagery(plan: Plan, batch_keys: Sequence[str]) -> str:
         "month_coverage": fresh / wanted,
     }
     progress.done(f"Imagery of {plan.period}: {seen / wanted:.1%} of the territory is seen. Scenes: {len(scenes)}.")
-    return plan.keep(record)
+    # Not under the period, so that a month with the same imagery finds all that followed from it.
+    return plan.store.keep("imagery/lists", record)
 
 
 @contextmanager

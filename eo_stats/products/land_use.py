@@ -8,11 +8,12 @@ import pandas as pd
 from eo_stats.core.crs import LONLAT, outline_in
 from eo_stats.core.errors import DesignError, InputError, listing
 from eo_stats.core.frames import read_frame
+from eo_stats.core.names import code_key
 from eo_stats.core.nomenclatures import Nomenclature, load_nomenclature
 from eo_stats.core.periods import Month
 from eo_stats.core.rasters import Reader
 from eo_stats.core.store import Facts
-from eo_stats.core.tables import code_key, read_table
+from eo_stats.core.tables import read_table
 from eo_stats.estimation.areas import confusion, one_hot
 from eo_stats.estimation.land_use import Frame, Survey, estimate_areas, estimate_change, estimate_others, map_counts
 from eo_stats.estimation.table import MAP_COUNT, PROVISIONAL, TERRITORY, UNMAPPED
@@ -137,7 +138,7 @@ def estimate(plan: Plan, map_key: str, observed_key: str) -> str:
         observed,
         label_table(plan, parts, nomenclature, uses),
         nomenclature,
-        {"confusion": matrix.tolist()},
+        {"confusion": matrix.tolist(), "lonely_strata": int(design.lonely.sum())},
     )
 
 

@@ -96,7 +96,7 @@ def estimate(plan: Plan, trees_key: str, observed_key: str) -> str:
     survey = None
     if observed["sample"] is not None:
         strata = Sample(plan.store, "", observed["sample"]).strata
-        survey = TreeSurvey(read_frame(plan.store, f"{observed_key}/{OBSERVED}"), strata, len(places))
+        survey = TreeSurvey(read_frame(plan.store, f"{observed_key}/{OBSERVED}"), strata, len(places), keep_lonely=True)
     parts = []
     for level, zones in territory.levels.items():
         codes, detections = pd.Index(zones["code"]), np.bincount(zone_of[level], minlength=len(zones)).astype(float)
@@ -120,7 +120,14 @@ def estimate(plan: Plan, trees_key: str, observed_key: str) -> str:
     table, protected = label_table(plan, parts, None), orchard_settings(plan).holdings is not None
     if protected:
         table = suppress(table, _tree_holdings(plan, places, zone_of), territory.nesting)
-    return store_results(plan, trees_key, observed, table, None, details={"disclosure_checked": protected})
+    return store_results(
+        plan,
+        trees_key,
+        observed,
+        table,
+        None,
+        details={"disclosure_checked": protected, "lonely_strata": int(survey.design.lonely.sum()) if survey else 0},
+    )
 
 
 def _coverage(plan: Plan, imagery: Facts, level: str) -> np.ndarray:

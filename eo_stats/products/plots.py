@@ -100,7 +100,7 @@ class PlotFrame:
             ANNOTATED: plots["learnt"],
             "dense": density >= _DENSE,
             "sparse": density > 0,
-            UNMAPPED: plots["blind"],
+            UNMAPPED: plots["blind"] & (plots["size"] > side**2 / 4),
         }
         return plots.assign(
             kind=np.select(list(kinds.values()), list(kinds), "none"),

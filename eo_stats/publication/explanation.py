@@ -5,7 +5,7 @@ import json
 import pandas as pd
 
 from eo_stats.core.errors import InputError, listing, suggest
-from eo_stats.core.tables import code_key
+from eo_stats.core.names import code_key
 from eo_stats.estimation.table import TERRITORY
 from eo_stats.publication.vintages import Vintage
 

@@ -1,6 +1,7 @@
 """From a STAC item to a scene."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin, urlsplit
@@ -19,7 +20,7 @@ Item = dict[str, Any]
 def resolve(href: str, base: str) -> str:
     """Return the address that a link names. A remote document may name only remote ones."""
     if not is_remote(base):
-        return href if is_remote(href) else str(Path(base).parent / href.removeprefix("file://"))
+        return href if is_remote(href) else os.path.normpath(Path(base).parent / href.removeprefix("file://"))
     if base.startswith("s3://") and not urlsplit(href).scheme:
         return "s3" + urljoin("http" + base.removeprefix("s3"), href).removeprefix("http")
     address = urljoin(base, href)

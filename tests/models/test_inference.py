@@ -1,0 +1,136 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from eo_stats.core.grid import Grid, Tile, offset_in, paste
+from eo_stats.core.rasters import Reader
+from eo_stats.models import architectures
+from eo_stats.models.card import Card
+from eo_stats.models.detections import distinct, matches
+from eo_stats.models.grounds import Ground, View
+from eo_stats.models.runner import Runner, fold_norms
+from eo_stats.models.windows import predict_windows
+from eo_stats.preprocessing.labels import UNLABELLED, RasterLabels
+from tests.helpers import write_raster
+
+
+class Echo(torch.nn.Module):
+    size, halo = 64, 32
+
+    def __init__(self, most=99):
+        super().__init__()
+        self.most, self.batches = most, []
+
+    def predict(self, images):
+        if len(images) > self.most:
+            raise torch.OutOfMemoryError
+        assert images.shape[2] % 32 == images.shape[3] % 32 == 0
+        self.batches.append(len(images))
+        return [[image.clone()] for image in images]
+
+
+@given(st.integers(1, 200), st.integers(1, 200), st.integers(-99, 99), st.booleans())
+def test_windows_answer_for_each_pixel_once(width, height, corner, alone):
+    box = Grid("EPSG:2154", 10, 64).box(Tile("", corner, -corner, width, height))
+    values = np.arange(1, width * height + 1, dtype=np.float32).reshape(1, height, width)
+    total = np.zeros_like(values)
+    for window, (seen,) in predict_windows(Runner(Echo()), Ground(box, values, None).read, box, alone=alone):
+        placed = np.zeros_like(values)
+        paste(seen[:, *window.inner], placed, *offset_in(window.core, box))
+        total += placed
+    assert (total == values).all()
+
+
+def test_the_batch_shrinks_after_running_out_of_memory():
+    network = Echo(most=2)
+    results = Runner(network, batch_pixels=8 * 32 * 32).run((n, np.full((1, 32, 32), n, np.float32)) for n in range(20))
+    assert [(tag, values.mean()) for tag, (values,) in results] == [(n, n) for n in range(20)]
+    assert set(network.batches) == {2}
+
+
+def card(task, architecture, **fields):
+    described = {
+        "bands": ["red", "green", "blue"],
+        "eight_bit": True,
+        "mean": [99] * 3,
+        "std": [50] * 3,
+        "resolution": 0.2,
+    }
+    return Card(task=task, architecture=architecture, encoder="none", **(described | {"classes": ["1", "2"]} | fields))
+
+
+@pytest.mark.parametrize(("task", "name"), [("land_cover", "unet"), ("trees", "compact")])
+def test_folding_the_norms_changes_no_result(task, name):
+    torch.manual_seed(0)
+    network, images = architectures.build(card(task, name)), torch.rand(2, 3, 64, 64) * 255
+    for parameter in network.parameters():
+        parameter.data += 0.02 * torch.randn_like(parameter)
+    network(images)
+    with torch.no_grad():
+        before = network.eval()(images)
+        assert torch.allclose(fold_norms(network)(images), before, atol=1e-3, rtol=1e-3)
+    assert not [module for module in network.modules() if isinstance(module, torch.nn.BatchNorm2d)]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_the_gpu_gives_the_processors_classes():
+    network = architectures.build(card("land_cover", "unet")).eval()
+    windows = [(n, np.random.default_rng(n).uniform(0, 255, (3, 256, 256)).astype(np.float32)) for n in range(9)]
+    maps = [
+        np.stack([parts[0] for _, parts in Runner(network, torch.device(name)).run(windows)])
+        for name in ("cpu", "cuda")
+    ]
+    assert (maps[0] == maps[1]).mean() > 0.98
+
+
+@pytest.mark.slow
+def test_the_network_called_deepforest_is_deepforests_own(monkeypatch):
+    import torchvision
+    from deepforest.models.retinanet import RetinaNetHub
+
+    torch.manual_seed(0)
+    # Its constructor downloads a backbone, which the weights of a model then replace.
+    monkeypatch.setattr(
+        torchvision.models.ResNet50_Weights,
+        "get_state_dict",
+        lambda *_, **__: torchvision.models.resnet50().state_dict(),
+    )
+    theirs = RetinaNetHub(num_classes=1).eval()
+    ours = architectures.build(card("trees", "deepforest", classes=["Tree"])).eval().detector
+    ours.load_state_dict(theirs.state_dict())
+    images = torch.rand(1, 3, 96, 96)
+    with torch.no_grad():
+        first, second = (network.head(list(network.backbone(images).values())) for network in (theirs, ours))
+    assert all(torch.equal(first[name], second[name]) for name in first)
+    assert ours.anchor_generator.sizes == theirs.anchor_generator.sizes
+
+
+@given(st.integers(0, 999))
+def test_boxes_follow_their_pixels_through_augmentation(seed):
+    image = np.zeros((1, 200, 200), np.float32)
+    image[0, 95:105, 92:112] = 1
+    view = View.around(100, 100, 128, 1.3, np.random.default_rng(seed))
+    rows, cols = np.nonzero(view.of(image, 0)[0] > 0.5)
+    assert view.of_boxes(np.array([[92.0, 95, 112, 105]]))[0] == pytest.approx(
+        [cols.min(), rows.min(), cols.max() + 1, rows.max() + 1], abs=1
+    )
+
+
+def test_twins_are_dropped_and_each_true_tree_is_matched_once():
+    found = np.array([[0, 0, 10, 10, 0, 0.9], [1, 0, 11, 10, 0, 0.8], [8, 0, 18, 10, 0, 0.7]])
+    assert distinct(found, found[:, 5]).tolist() == [True, False, True]
+    assert matches(found, np.array([[0.0, 0, 10, 10]])).tolist() == [True, False, False]
+
+
+@pytest.mark.parametrize(("nodata", "expected"), [(None, [UNLABELLED, 1, 255]), (255, [0, 1, UNLABELLED])])
+def test_unlabelled_pixels_are_no_class(tmp_path, nodata, expected):
+    path = str(write_raster(tmp_path / "labels.tif", np.array([[0, 1, 255]], np.uint8), nodata=nodata))
+    with Reader() as reader:
+        labels = RasterLabels([path], reader)
+        assert labels.on(reader.box(path)).tolist() == [expected]
+        assert labels.at(600_005 + np.arange(4) * 10, np.full(4, 4_999_995), "EPSG:32631").tolist() == [
+            *expected,
+            UNLABELLED,
+        ]

@@ -1,0 +1,139 @@
+"""The DAGs under Airflow itself."""
+
+import io
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import mlflow
+import pandas as pd
+import pytest
+
+from eo_stats.core.store import Store
+from eo_stats.demo.workspace import beside_truth
+from eo_stats.orchestration.local import airflow_environment
+from tests.conftest import free_ports
+from tests.helpers import command, edit
+
+pytestmark = pytest.mark.slow
+
+
+def in_airflow(home, code, **variables):
+    """Run Python under a workspace's Airflow, and return what its last line prints, as JSON."""
+    environment = airflow_environment(Path(home)) | variables
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return json.loads(
+        next(line for line in done.stdout.splitlines() if line.startswith("RESULT ")).removeprefix("RESULT ")
+    )
+
+
+def test_the_dags_parse_lightly_and_are_monthly_with_three_groups(tmp_path):
+    code = """
+import json, os, sys
+from airflow.dag_processing.dagbag import DagBag
+bag = DagBag(os.environ["AIRFLOW__CORE__DAGS_FOLDER"])
+dags = {
+    name: [list(dag.task_group.children), [task.task_id for task in dag.tasks if task.is_mapped],
+           type(dag.timetable).__name__, dag.timetable.expression, min(task.retries for task in dag.tasks)]
+    for name, dag in bag.dags.items()
+}
+print("RESULT", json.dumps([bag.import_errors, dags, sorted({"torch", "rasterio", "mlflow"} & set(sys.modules))]))
+"""
+    errors, dags, heavy = in_airflow(tmp_path, code)
+    groups, monthly = ["preprocessing", "analysis", "evaluation"], ["CronDataIntervalTimetable", "0 0 1 * *", 3]
+    assert (errors, heavy) == ({}, [])
+    assert dags["land_use"] == [groups, ["preprocessing.composite", "analysis.segment"], *monthly]
+    assert dags["orchards"] == [groups, ["preprocessing.composite", "analysis.detect"], *monthly]
+
+
+@pytest.mark.xdist_group("s3")
+def test_both_dags_run_on_s3_with_an_mlflow_server_and_a_rerun_publishes_nothing(
+    fresh, bucket, s3_endpoint, mlflow_server
+):
+    deployment = {
+        "EO_STATS_STORE__URL": bucket,
+        "AWS_ENDPOINT_URL": s3_endpoint,
+        "EO_STATS_TRACKING__URI": mlflow_server,
+    }
+    store = Store(bucket, s3_endpoint)
+    for product in ("land-use", "orchards"):
+        report = (
+            command("run", product, "--period", "2024-06", home=fresh, **deployment)
+            .ok()
+            .rpartition(f"Report: {bucket}/")[2]
+            .strip()
+        )
+        assert b"Simulated data" in store.read_bytes(report)
+        table = pd.read_parquet(io.BytesIO(store.read_bytes(report.replace("report.html", "indicators.parquet"))))
+        rows = beside_truth(fresh, table)
+        assert ((rows["value"] - rows["truth"]).abs() <= 1.5 * (rows["ci_high"] - rows["ci_low"]) / 2).all()
+    registry = mlflow.MlflowClient(mlflow_server, mlflow_server)
+    assert [registry.get_model_version_by_alias(name, "champion").version for name in ("land-cover", "trees")] == [
+        "1",
+        "1",
+    ]
+    assert not (fresh / "store").exists()
+    assert not (fresh / "mlflow").exists()
+
+    filesystem = store.access.bucket.filesystem()
+    before = filesystem.find(bucket)
+    assert "Nothing has changed" in command("run", "land-use", "--period", "2024-06", home=fresh, **deployment).err
+    assert filesystem.find(bucket) == before
+
+    with closing(sqlite3.connect(fresh / "airflow/airflow.db")) as database:
+        (passed,) = database.execute("SELECT group_concat(value) FROM xcom").fetchone()
+        (mapped,) = database.execute("SELECT count(*) FROM task_instance WHERE task_id = 'analysis.segment'").fetchone()
+    assert mapped > 2
+    assert len(passed) < 10_000
+    records = b"".join(filesystem.cat([key for key in before if key.endswith(".json")]).values()).decode()
+    assert os.environ["AWS_SECRET_ACCESS_KEY"] not in passed + records + (fresh / "airflow/run.log").read_text()
+
+
+def test_bad_input_ends_in_one_message_and_publishes_nothing(home):
+    published = sorted(home.glob("store/published/**/*"))
+    command("run", "land-use", "--period", "2022-01", home=home).refused("No image of 2022-01", "sentinel_2")
+    closed = {"EO_STATS_STORE__URL": "s3://figures", "AWS_ENDPOINT_URL": f"http://127.0.0.1:{free_ports(1)[0]}"}
+    command("run", "land-use", "--period", "2024-06", home=home, **closed).refused("s3://figures cannot be used")
+    (home / "inputs/truth-2024.tif").unlink()
+    command("run", "land-use", "--period", "2024-06", home=home).refused("truth-2024.tif")
+    command("run", "land-use", "--period", "June", home=home).refused("'June'", "2024-06")
+    command("run", "landuse", "--period", "2024-06", home=home).refused("Did you mean 'land-use'")
+    edit(home, "tiles_per_task", "tile_per_task")
+    command("run", "land-use", "--period", "2024-06", home=home).refused("Did you mean 'tiles_per_task'")
+    assert sorted(home.glob("store/published/**/*")) == published
+
+
+def test_a_manual_run_produces_the_month_of_its_date_and_the_plugin_serves_it_behind_the_login(home):
+    code = """
+import json, os, runpy
+from datetime import UTC, datetime
+from airflow.utils.db import upgradedb
+upgradedb()
+dag = runpy.run_path(os.environ["AIRFLOW__CORE__DAGS_FOLDER"] + "/land_use.py")["dag"]
+states = [str(dag.test(logical_date=date).state) for date in (datetime(2024, 7, 1, tzinfo=UTC), None)]
+
+from airflow.api_fastapi.app import create_app, get_auth_manager
+from airflow.api_fastapi.auth.managers.simple.user import SimpleAuthManagerUser
+from fastapi.testclient import TestClient
+with TestClient(create_app()) as client:
+    token = get_auth_manager().generate_jwt(SimpleAuthManagerUser(username="reader", role="viewer"))
+    paths = ["", "land_use/2024-07/1/report.html", "land_use/2024-07/1/..%2Fv1.json", "samples/2024-07/1/report.html"]
+    answers = [
+        [client.get("/eo-stats/" + path, headers=headers).status_code for path in paths]
+        for headers in ({}, {"Authorization": "Bearer " + token})
+    ]
+    index = client.get("/eo-stats/", headers={"Authorization": "Bearer " + token}).text
+print("RESULT", json.dumps([states, answers, index]), flush=True)
+"""
+    states, (anonymous, reader), index = in_airflow(
+        home, code, EO_STATS_TASK_RETRIES="0", AIRFLOW__API_AUTH__JWT_SECRET="for this test alone" * 4
+    )
+    assert states == ["success", "failed"]
+    assert sorted(path.name for path in home.glob("store/published/land_use/*")) == ["2023-06", "2024-07"]
+    assert (anonymous, reader) == ([401, 401, 404, 401], [200, 200, 404, 404])
+    assert "land_use/2024-07/1/report.html" in index

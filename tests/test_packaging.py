@@ -1,0 +1,37 @@
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import invoke
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.slow
+def test_the_wheel_holds_the_dags_the_plugin_and_the_data_files(tmp_path):
+    from hatchling.builders.wheel import WheelBuilder
+
+    (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(tmp_path / "site")
+    code = "from eo_stats.orchestration.local import shipped\n"
+    code += "print(*sorted(shipped('dags').glob('*.py')), *shipped('plugins').glob('*.py'))"
+    found = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path / "site", capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert [str(Path(path).relative_to(tmp_path / "site/eo_stats")) for path in found] == [
+        "dags/land_use.py",
+        "dags/orchards.py",
+        "plugins/eo_stats_plugin.py",
+    ]
+    data = [path for path in (ROOT / "eo_stats").rglob("*.*") if path.suffix != ".pyc"]
+    assert [path for path in data if not (tmp_path / "site" / path.relative_to(ROOT)).exists()] == []
+
+
+def test_the_demo_never_writes_into_someone_elses_folder(tmp_path):
+    (tmp_path / "eo-stats.toml").write_text("mine")
+    invoke("demo", tmp_path).refused(tmp_path, "not an empty folder")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
