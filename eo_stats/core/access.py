@@ -21,6 +21,7 @@ _GDAL = {
     "GDAL_HTTP_LOW_SPEED_TIME": "60",
     "GDAL_HTTP_LOW_SPEED_LIMIT": "1",
     "GDAL_HTTP_MERGE_CONSECUTIVE_RANGES": "YES",
+    "CPL_VSIL_CURL_CACHE_SIZE": "96000000",  # the default forgets a mask's bytes before its next block is read
     "GDAL_INGESTED_BYTES_AT_OPEN": "32768",
     # Forget a remote file's bytes on closing it, or a replaced file would read stale.
     "CPL_VSIL_CURL_NON_CACHED": "/vsis3/:/vsicurl/",

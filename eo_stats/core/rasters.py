@@ -4,27 +4,27 @@ import math
 import threading
 import warnings
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Self, TypeAlias, TypeVar
 
 import numpy as np
 import rasterio
 import tenacity
 from odc.geo.geobox import GeoBox
 from rasterio._err import CPLE_BaseError
-from rasterio.enums import MaskFlags, Resampling
+from rasterio.enums import MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
-from rasterio.warp import reproject
 from rasterio.windows import Window
 
 from eo_stats.core.access import Access, is_remote
 from eo_stats.core.bands import band_name
-from eo_stats.core.crs import outline_in, recognise
+from eo_stats.core.crs import recognise
 from eo_stats.core.errors import InputError, SourceError, first_cause
-from eo_stats.core.grid import crs_of, outline_of, part, paste
+from eo_stats.core.grid import part
+from eo_stats.core.resampling import resample, window_under
 
 RASTER_SUFFIXES = (".tif", ".tiff", ".jp2")
 REMOTE_ATTEMPTS = 5
@@ -209,87 +209,3 @@ def has_alpha(dataset: Dataset) -> bool:
         return False
     sample = dataset.read(dataset.count, out_shape=(min(dataset.height, 64), min(dataset.width, 64)))
     return bool(np.isin(sample, (0, np.iinfo(sample.dtype).max)).mean() > 0.9)
-
-
-def window_under(target: GeoBox, source: GeoBox, margin: int = 0, clip: bool = True) -> Window | None:
-    """Return the window of `source` that `target` needs, or None if there is none."""
-    outline = outline_in(outline_of(target), crs_of(target), crs_of(source))
-    if outline.is_empty or not np.isfinite(outline.bounds).all():
-        return None
-    corners = np.asarray(outline.convex_hull.exterior.coords).T
-    cols, rows = np.round(~source.affine @ (corners[0], corners[1]), 2)
-    margin += 0 if _whole_ratio(source, target) else 1
-    left, top = math.floor(cols.min()) - margin, math.floor(rows.min()) - margin
-    right, bottom = math.ceil(cols.max()) + margin, math.ceil(rows.max()) + margin
-    if clip:
-        left, top, right, bottom = max(left, 0), max(top, 0), min(right, source.width), min(bottom, source.height)
-    return Window(left, top, right - left, bottom - top) if right > left and bottom > top else None
-
-
-def resample(values: np.ndarray, source: GeoBox, target: GeoBox, method: str = "auto") -> np.ndarray:
-    """Put (bands, rows, columns) on other pixels. Missing data is NaN for floats and 0 otherwise.
-
-    Args:
-        values: The pixels of `source`.
-        source: Where they lie.
-        target: The pixels wanted.
-        method: `auto` keeps measured values (nearest) unless the target is coarser, which averages;
-            `smooth` interpolates instead of taking the nearest; `classes` takes the commonest
-            class instead of averaging; `strict` takes the least value; `nearest` never mixes.
-    """
-    fill: Any = np.nan if values.dtype.kind == "f" else 0
-    shape = (len(values), target.height, target.width)
-    ratio = _whole_ratio(source, target)
-    if ratio == 1 or (ratio and method != "smooth"):
-        col, row = (round(value) for value in ~target.affine @ (source.affine.c, source.affine.f))
-        if ratio > 1:
-            values = values.repeat(ratio, axis=2).repeat(ratio, axis=1)
-        if (col, row) == (0, 0) and values.shape == shape:
-            return values
-        result = np.full(shape, fill, values.dtype)
-        paste(values, result, col, row)
-        return result
-    fine, coarse = {
-        "auto": ("nearest", "average"),
-        "smooth": ("bilinear", "average"),
-        "classes": ("nearest", "mode"),
-        "strict": ("nearest", "min"),
-        "nearest": ("nearest", "nearest"),
-    }[method]
-    result = np.full(shape, fill, values.dtype)
-    reproject(
-        values,
-        result,
-        src_transform=source.affine,
-        src_crs=crs_of(source),
-        src_nodata=None if method == "strict" else fill,
-        dst_transform=target.affine,
-        dst_crs=crs_of(target),
-        dst_nodata=fill,
-        resampling=Resampling[coarse if coarseness(source, target) > 1.5 else fine],
-    )
-    return result
-
-
-def coarseness(source: GeoBox, target: GeoBox) -> float:
-    """Return how many of the source's pixels span one of the target's."""
-    pixel = outline_of(part(target, target.width // 2, target.height // 2, 1, 1))
-    return math.sqrt(outline_in(pixel, crs_of(target), crs_of(source)).area / abs(source.affine.determinant))
-
-
-def _whole_ratio(source: GeoBox, target: GeoBox) -> int:
-    """Return n if each source pixel is exactly n x n target pixels, else 0."""
-    if crs_of(source) != crs_of(target):
-        return 0
-    step = ~target.affine @ source.affine
-    ratio = round(step.a)
-    drift: Sequence[float] = (
-        (step.a - ratio) * source.width,
-        (step.e - ratio) * source.height,
-        step.b * source.height,
-        step.d * source.width,
-        step.c - round(step.c),
-        step.f - round(step.f),
-    )
-    # A large ratio would enlarge far more pixels than the target holds.
-    return ratio if 1 <= ratio <= 8 and max(map(abs, drift)) < 0.005 else 0

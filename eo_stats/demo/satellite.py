@@ -12,7 +12,7 @@ from eo_stats.core.cogs import Band, Layout, write_cog
 from eo_stats.core.crs import LONLAT, outline_in
 from eo_stats.core.grid import Grid, outline_of
 from eo_stats.core.periods import Month
-from eo_stats.core.rasters import resample
+from eo_stats.core.resampling import resample
 from eo_stats.demo.world import CRS, World, smooth_noise
 
 MONTHS = (Month(2023, 5), Month(2023, 6), Month(2024, 5), Month(2024, 6), Month(2024, 7))

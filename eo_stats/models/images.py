@@ -15,7 +15,8 @@ from rasterio.windows import Window
 from eo_stats.core.crs import LONLAT, to_crs
 from eo_stats.core.errors import ModelError, listing
 from eo_stats.core.grid import crs_of, offset_in, outline_of, paste
-from eo_stats.core.rasters import Dataset, Reader, band_names, box_of, has_alpha, missing, window_under
+from eo_stats.core.rasters import Dataset, Reader, band_names, box_of, has_alpha, missing
+from eo_stats.core.resampling import window_under
 from eo_stats.models.card import Card
 
 # Within this ratio, another resolution is not worth the blur of resampling.

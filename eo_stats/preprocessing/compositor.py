@@ -14,18 +14,19 @@ import numpy as np
 import shapely
 from odc.geo.geobox import GeoBox
 
+from eo_stats.core.access import is_remote
 from eo_stats.core.crs import LONLAT, metres_per_unit, outline_in
 from eo_stats.core.grid import blocks, crs_of, offset_in, outline_of, part, paste
 from eo_stats.core.parallel import ahead, cores
-from eo_stats.core.rasters import coarseness, resample, window_under
+from eo_stats.core.resampling import coarseness, resample, window_under
 from eo_stats.preprocessing.median import median
 from eo_stats.preprocessing.observations import Readers, observe
 from eo_stats.sources.scenes import Scene
 
 # The block size of Earth Search's files, and a multiple of the other providers'.
 CHUNK = 1024
-# Reads wait on the network, so there are many more of them than cores.
-_READS = 16
+# Remote reads wait on the network, so there are many more of them than cores.
+_REMOTE_READS, _REMOTE_CHUNKS = 40, 5
 _WORKING_BYTES = 600_000_000
 _WAITING_BYTES = 400_000_000
 # Footprints are simplified outlines: pixels can lie this many degrees outside them.
@@ -72,8 +73,10 @@ class Compositor:
         """Yield each part of the boxes in turn, with its bands and then its count of clear observations."""
         chunk_bytes = 2 * CHUNK**2 * (self._bands + 1)
         dates = len({scene.overpass for scene in self._scenes})
-        workers = max(1, min(cores() + 1, _WORKING_BYTES // (chunk_bytes * (dates + 4))))
-        with ThreadPoolExecutor(_READS) as pool:
+        remote = any(is_remote(asset.href) for scene in self._scenes for asset in scene.assets.values())
+        wanted = max(cores() + 1, _REMOTE_CHUNKS * remote)
+        workers = max(1, min(wanted, _WORKING_BYTES // (chunk_bytes * (dates + 4))))
+        with ThreadPoolExecutor(_REMOTE_READS if remote else cores() + 1) as pool:
             for run in self._runs(boxes, pool, columns=max(2, _WAITING_BYTES // (3 * chunk_bytes))):
                 yield from ahead(lambda block: self._render(block, pool), self._plan(run), workers)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 from affine import Affine
+from odc.geo.geobox import GeoBox
 
 from eo_stats.core import progress
 from eo_stats.core.access import Access, Bucket
@@ -64,7 +65,8 @@ def composite_files(
         # Where the scenes' own pixels will do, they are kept, rather than moved by a part of a pixel.
         own = not bounds and (crs, resolution) == (crs_of(first), first.affine.a)
         x, y = (first.affine.c % resolution, first.affine.f % resolution) if own else (0, 0)
-        box = Affine.translation(x, y) * grid.box(grid.cover((west - x, south - y, east - x, north - y)))
+        box = grid.box(grid.cover((west - x, south - y, east - x, north - y)))
+        box = GeoBox(box.shape, Affine.translation(x, y) @ box.affine, crs)
         if box.width * box.height > MAX_PIXELS:
             raise InputError(
                 f"The composite would be {box.width:,} x {box.height:,} pixels; the limit is {MAX_PIXELS:,} in all. "

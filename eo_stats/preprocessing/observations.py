@@ -31,18 +31,20 @@ def observe(scene: Scene, box: GeoBox, readers: Readers, cloud_margin: float = 0
     files: dict[str, dict[int, Asset]] = defaultdict(dict)
     for position, asset in enumerate(scene.assets.values()):
         files[asset.href][position] = asset
-    result: np.ndarray = np.empty((len(scene.assets), *box.shape), np.uint8 if scene.sensor == "aerial" else np.uint16)
+    bands: dict[int, np.ndarray] = {}
     for href, assets in files.items():
         source = reader.box(href, scene.crs)
         decode = partial(_decode, scene, list(assets.values()), abs((source or box).affine.a))
         values = reader.read(href, box, decode, source=source)
         if values is None:
             return None
-        for position, band in zip(assets, values, strict=True):
-            result[position] = band
-        seen &= values[0] != 0
-    if not seen.all():
-        result &= np.negative(seen, dtype=f"i{result.itemsize}").view(result.dtype)
+        bands |= dict(zip(assets, values, strict=True))
+        if not values[0].min():
+            seen &= values[0] != 0
+    result = np.empty((len(bands), *box.shape), bands[0].dtype)
+    keep = np.negative(seen.view(np.uint8), dtype=result.dtype)
+    for position, band in bands.items():
+        np.bitwise_and(band, keep, out=result[position])
     return result
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import shapely
 
 from eo_stats.core.grid import Grid
-from eo_stats.core.rasters import resample
+from eo_stats.core.resampling import resample
 from eo_stats.core.store import Facts
 from eo_stats.products.detection import tree_places
 from eo_stats.products.imagery import glance

@@ -56,7 +56,8 @@ class PlotFrame:
         )
         return atoms.overlay(levels[finest][["geometry"]], keep_geom_type=True)
 
-    def _shapes(self, plots: pd.DataFrame) -> np.ndarray:
+    def shapes(self, plots: pd.DataFrame) -> np.ndarray:
+        """Return the outlines of some rows of `plots`."""
         side, atoms = orchard_settings(self.plan).plot_size, self._atoms.geometry.to_numpy()
         col, row, atom = (plots[name].to_numpy() for name in ("col", "row", "atom"))
         shapes = shapely.box(col * side, row * side, (col + 1) * side, (row + 1) * side)
@@ -83,7 +84,7 @@ class PlotFrame:
             atoms = self._atoms.sindex.query(shapely.box(west, south, east, north).buffer(side))
             atom, square = shapely.STRtree(squares).query(self._atoms.geometry.to_numpy()[atoms], "intersects")
             plots = pd.DataFrame({"col": cols[square], "row": rows[square], "atom": atoms[atom]})
-            shapes = self._shapes(plots)
+            shapes = self.shapes(plots)
             plots, shapes = plots[shapely.area(shapes) > SLIVER], shapes[shapely.area(shapes) > SLIVER]
             near = trees[slice(*np.searchsorted(trees[:, 0], [west - side, east + side]))]
             near = near[(near[:, 1] > south - side) & (near[:, 1] < north + side)]
@@ -147,7 +148,7 @@ class PlotFrame:
         settings, (strata, membership) = self.plan.settings.sample, self.design(size)
         ranks = draw_ranks(strata["n_units"].to_numpy(), strata["drawn"].to_numpy(), settings.seed)
         chosen = np.concatenate([np.flatnonzero(membership == h)[rank] for h, rank in enumerate(ranks)])
-        shapes = self._shapes(self.plots.iloc[chosen])
+        shapes = self.shapes(self.plots.iloc[chosen])
         x, y = shapely.get_coordinates(shapely.point_on_surface(shapes)).T
         units = pd.DataFrame(
             {

@@ -24,7 +24,7 @@ from eo_stats.products.plan import Plan
 from eo_stats.products.samples import WAVES, Sample, Samples, named_units
 from eo_stats.publication.vintages import Vintages
 
-DEFAULT_SIZE = 1000
+DEFAULT_SIZE = 2000
 CHANGE, RESERVE = "change", "reserve"
 #: A pixel is doubtful if the map gives its class less than this percent.
 SURE = 80
@@ -78,7 +78,7 @@ class PointFrame:
             raise DesignError(f"The map of {self.settings.change_since} is on another grid. Run that month again.")
         return self.plan.store.output(vintage.lineage["map"]).facts
 
-    def _pixels(self, name: str) -> tuple[TileMap, np.ndarray, np.ndarray]:
+    def pixels(self, name: str) -> tuple[TileMap, np.ndarray, np.ndarray]:
         """Return a tile's map, the number of each pixel's zone and kind, and whether it may be drawn."""
         tile = TileMap(self.plan, self.plan.tiles[name], self._facts["tiles"][name], self._model)
         count = len(self.codes)
@@ -131,7 +131,7 @@ class PointFrame:
         parts = []
         for number, name in enumerate(self.plan.tiles, 1):
             progress.doing(f"Stratifying: tile {number} of {len(self.plan.tiles)}")
-            tile, group, drawable = self._pixels(name)
+            tile, group, drawable = self.pixels(name)
             local, groups = pd.factorize(group)
             sums = tile.tally(local, len(groups))
             part = pd.DataFrame(sums[:, 1:], columns=self.codes).add_prefix("sum_p_")
@@ -187,7 +187,7 @@ class PointFrame:
                 for h in np.flatnonzero(here)
             }
             if any(len(order) for order in wanted.values()):
-                tile, group, drawable = self._pixels(str(name))
+                tile, group, drawable = self.pixels(str(name))
                 stratum = np.where(
                     drawable, design.membership.reindex(range(group.max() + 1), fill_value=-1).to_numpy()[group], -1
                 )

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from eo_stats.core.crs import LONLAT, hectares, legal_crs, outline_in, recognise, require_metres
 from eo_stats.core.errors import InputError
 from eo_stats.core.grid import Grid, outline_of, part
-from eo_stats.core.rasters import resample
+from eo_stats.core.resampling import resample
 
 
 @given(
