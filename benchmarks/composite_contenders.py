@@ -52,7 +52,6 @@ def floor(items: Path, out: Path, box: GeoBox) -> Work:
 
     def work() -> None:
         with (
-            rasterio.Env(GDAL_CACHEMAX=128_000_000),
             ThreadPoolExecutor(24 if hrefs[0].startswith("http") else cores()) as pool,
         ):
             list(pool.map(decode, hrefs))

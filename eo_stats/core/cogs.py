@@ -18,8 +18,6 @@ from eo_stats.core.parallel import cores
 
 # Up to this size the raster waits for its compression in memory; above it, on disk.
 _IN_MEMORY_BYTES = 200_000_000
-# GDAL's default is 5 % of the machine's memory.
-CACHE_BYTES = 128_000_000
 
 
 @dataclass(frozen=True)
@@ -72,7 +70,6 @@ def cog(path: Path, box: GeoBox, layout: Layout) -> Iterator[Canvas]:
     with (
         replacing(path) as final,
         tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft") as folder,
-        rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES),
         rasterio.open(
             Path(folder) / "draft",
             "w+",
@@ -92,6 +89,9 @@ def cog(path: Path, box: GeoBox, layout: Layout) -> Iterator[Canvas]:
         dataset.update_tags(**layout.tags)
         if layout.colours:
             dataset.write_colormap(1, layout.colours)
+        if small and layout.nodata:
+            # A file's unwritten blocks read as no data, but memory starts at 0.
+            dataset.write(np.full((dataset.count, *box.shape), layout.nodata, layout.dtype))
         yield Canvas(dataset, box)
         rasterio.shutil.copy(
             dataset,

@@ -205,7 +205,7 @@ def missing(dataset: Dataset, window: Window, values: np.ndarray, nodata: float 
 
 def has_alpha(dataset: Dataset) -> bool:
     """Tell a real transparency band from an infrared band that GDAL took for one."""
-    if dataset.colorinterp[-1].name != "alpha":
+    if dataset.colorinterp[-1].name != "alpha" or (dataset.descriptions[-1] or "alpha").lower() != "alpha":
         return False
     sample = dataset.read(dataset.count, out_shape=(min(dataset.height, 64), min(dataset.width, 64)))
-    return bool(np.isin(sample, (0, np.iinfo(sample.dtype).max)).mean() > 0.9)
+    return bool(2 * np.count_nonzero(sample == np.iinfo(sample.dtype).max) >= np.count_nonzero(sample))

@@ -24,12 +24,19 @@ FORMAT = 1
 IgnLayer = Literal["communes", "epci", "departements", "regions", "rpg", "buildings", "vegetation", "parcels", "corine"]
 
 
+def _without_password(url: str) -> str:
+    if re.match(r"\w+://[^/]*@", url):
+        raise ValueError("the address holds a password, which would be stored with the scenes. Put it in ~/.netrc.")
+    return url
+
+
 def _located(text: str, info: ValidationInfo) -> str:
     """Expand variables, and anchor a relative path in the workspace."""
     text = os.path.expandvars(text)
     if unset := re.search(r"\$\{(\w+)\}", text):
         raise ValueError(f"the variable {unset[1]} is not set. Set it, or write the path in full.")
     if "://" in text:
+        _without_password(text)
         if not text.startswith(("s3://", "http://", "https://", "file://")):
             raise ValueError(f"'{text}' is not a path, nor an s3:// or http(s):// address.")
         return text.removeprefix("file://")
@@ -145,7 +152,7 @@ class Tracking(Section):
 class Ign(Section):
     """The Géoplateforme. The rates are half of its limits, which count all users of one address."""
 
-    url: str = "https://data.geopf.fr"
+    url: Annotated[str, AfterValidator(_without_password)] = "https://data.geopf.fr"
     wms_per_second: float = Field(default=20, gt=0, le=40)
     wfs_per_second: float = Field(default=15, gt=0, le=30)
 

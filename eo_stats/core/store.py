@@ -68,7 +68,8 @@ class Store:
                     raise StoreError(
                         f"The bucket '{bucket}' does not exist. Create it, or correct store.url."
                     ) from None
-        self.write("eo-stats.json", {})
+        if not self.write("eo-stats.json", {}, new=True):
+            self.read("eo-stats.json")
 
     def read_bytes(self, key: str) -> bytes:
         """Return a file's content."""

@@ -17,7 +17,7 @@ from eo_stats.core.names import code_key, column_key
 
 MAX_BYTES = 500_000_000
 _HEADER_WITHIN = 50
-_EMPTY = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "nd", "n.d.")
+_EMPTY = ("", "na", "n/a", "#n/a", "nan", "null", "-", "nd", "n.d.")
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{mark}\d{{3}})+"
 
 

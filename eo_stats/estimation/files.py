@@ -156,7 +156,6 @@ def areas_from_files(
             n=len(points),
             n_category=truth.sum(0),
             variance_saved=variance_saved(areas, size, len(points)),
-            response_rate=rate,
             bound_low=low if rate < 1 else np.nan,
             bound_high=high if rate < 1 else np.nan,
             **named,
@@ -189,7 +188,7 @@ def areas_from_files(
             part.replace({"unit": {"ha": unit}})
             for part in (panel.flows(classes), panel.balances(classes, np.eye(len(classes))))
         ]
-    return finish(parts)
+    return finish([part.assign(response_rate=rate) for part in parts])
 
 
 def _assisted(

@@ -173,9 +173,7 @@ def estimate_areas(frame: Frame, survey: Survey) -> list[pd.DataFrame]:
             columns["variance_saved"] = variance_saved(areas, sizes, len(points))
         if level == TERRITORY:
             rate, low, high = response_bounds(survey.points, design, truth)
-            columns |= (
-                {"response_rate": rate, "bound_low": low, "bound_high": high} if rate < 1 else {"response_rate": 1.0}
-            )
+            columns |= {"response_rate": rate} | ({"bound_low": low, "bound_high": high} if rate < 1 else {})
         solved[level] = pd.DataFrame(areas.value[:, : len(codes)], mapped.index)
         parts.append(frame.rows(level, mapped, areas, interval, method=method, **columns))
     return parts

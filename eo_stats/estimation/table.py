@@ -99,11 +99,13 @@ def finish(parts: Sequence[pd.DataFrame], **constants: str) -> pd.DataFrame:
     few = table["n_category"].astype(float) < FEWEST_POINTS
     # A class that is counted in full has no error, however few its points.
     exact = table["ci_low"] == table["ci_high"]
+    # Non-response can bias a figure in ways that its standard error does not show.
+    response = table["response_rate"].fillna(1)
     flags = {
         MISSING: table["value"].isna(),
         SYNTHETIC: table["se"].isna(),
-        GOOD: exact | (~few & (table["cv"] <= 0.15)),
-        CAUTION: ~few & (table["cv"] <= 0.30),
+        GOOD: (exact | (~few & (table["cv"] <= 0.15))) & (response >= 0.9),
+        CAUTION: ~few & (table["cv"] <= 0.30) & (response >= 0.7),
     }
     graded = np.select(list(flags.values()), list(flags), UNRELIABLE).astype(object)
     table["quality"] = np.where((table["quality"] == "") | flags[MISSING], graded, table["quality"])

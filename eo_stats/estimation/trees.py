@@ -91,7 +91,6 @@ class TreeSurvey:
             n_category=np.count_nonzero(counted),
             map_count=self._all_detections,
             variance_saved=1 - total.variance / random if random > 0 else np.nan,
-            response_rate=self._response,
         )
 
     def zone_rows(self, zones: Sequence[str], zone: np.ndarray, detections: np.ndarray) -> pd.DataFrame:
@@ -135,6 +134,7 @@ class TreeSurvey:
             indicator="trees",
             unit="trees",
             interval_name="student",
+            response_rate=self._response,
             **columns,
         )
         # Plots that all agree do not show that the unseen ones do.

@@ -1,18 +1,20 @@
 """Teaching a network land cover."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 import shapely
 import torch
+from affine import Affine
 from odc.geo.geobox import GeoBox
+from rasterio.features import shapes
 from scipy.optimize import minimize_scalar
 
 from eo_stats.core.crs import LONLAT, to_crs
 from eo_stats.core.errors import InputError, listing
-from eo_stats.core.grid import blocks, crs_of, offset_in, paste
+from eo_stats.core.grid import blocks, crs_of, offset_in, paste, polygonal
 from eo_stats.models.grounds import Ground, View, cut, footprint, relit, scratch
 from eo_stats.models.network import Network
 from eo_stats.models.runner import mixed_precision
@@ -25,7 +27,8 @@ MAX_CLASSES = 100
 _VALIDATION_SHARE, _VALIDATION_BLOCKS = 0.12, 64
 _PLACES_PER_CLASS = 20_000
 # One point in this many pixels is kept unseen, with the pixels around it.
-_RESERVE_PIXELS, _RESERVE_MOST, _RESERVE_RADIUS = 200, 5000, 1
+_RESERVE_PIXELS, _RESERVE_FEWEST, _RESERVE_MOST, _RESERVE_RADIUS = 200, 100, 5000, 1
+_FOOTPRINT_CELL = 16
 
 #: Returns the class value of each pixel of a box, or `UNLABELLED`.
 LabelReader = Callable[[GeoBox], np.ndarray]
@@ -55,9 +58,11 @@ class LandCoverData:
         """
         self.grounds, rng = grounds, np.random.default_rng(seed)
         raw = [_read(ground, read) for ground, read in zip(grounds, labels, strict=True)]
-        self.footprint = footprint(grounds)
-        pixels = sum(int(ground.outline.area / abs(ground.box.affine.determinant)) for ground in grounds)
-        self.reserve = _random_points(self.footprint, min(pixels // _RESERVE_PIXELS, _RESERVE_MOST), rng)
+        labelled = [_labelled_part(ground, values) for ground, values in zip(grounds, raw, strict=True)]
+        self.footprint = footprint(labelled)
+        pixels = sum(int(ground.outline.area / abs(ground.box.affine.determinant)) for ground in labelled)
+        count = min(max(pixels // _RESERVE_PIXELS, min(_RESERVE_FEWEST, pixels // 100)), _RESERVE_MOST)
+        self.reserve = _random_points(self.footprint, count, rng)
         self.avoided = np.zeros((0, 2)) if avoid is None else avoid[shapely.intersects_xy(self.footprint, avoid)]
         for ground, values in zip(grounds, raw, strict=True):
             _blank(values, ground.box, np.concatenate([self.reserve, self.avoided]))
@@ -192,6 +197,16 @@ def _read(ground: Ground, read: LabelReader) -> np.ndarray:
         paste(read(block), values, *offset_in(block, ground.box))
     values[np.isnan(ground.values[0]) | ~ground.inside()] = UNLABELLED
     return values
+
+
+def _labelled_part(ground: Ground, labels: np.ndarray) -> Ground:
+    """Cut a ground's outline down to the squares that hold labels, since only those are training ground."""
+    known = labels != UNLABELLED
+    for axis in (0, 1):
+        known = np.maximum.reduceat(known, np.arange(0, known.shape[axis], _FOOTPRINT_CELL), axis)
+    found = shapes(known.astype(np.uint8), known, transform=ground.box.affine @ Affine.scale(_FOOTPRINT_CELL))
+    squares = shapely.MultiPolygon([shapely.geometry.shape(shape) for shape, _ in found])
+    return replace(ground, outline=polygonal(ground.outline.intersection(shapely.make_valid(squares))))
 
 
 def _random_points(area: shapely.Geometry, count: int, rng: np.random.Generator) -> np.ndarray:

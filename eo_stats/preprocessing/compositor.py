@@ -6,7 +6,7 @@ the result is warped. So each block is decoded once, and there is one warp inste
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -67,6 +67,7 @@ class Compositor:
         self._bands = len(scenes[0].assets)
         self._footprints = np.array([scene.footprint for scene in self._scenes])
         self._tree = shapely.STRtree(self._footprints)
+        self._each_file: Callable = map
         self._native: dict[int, tuple[float, GeoBox]] = {}
 
     def blocks(self, boxes: Sequence[GeoBox]) -> Iterator[tuple[GeoBox, np.ndarray]]:
@@ -76,7 +77,11 @@ class Compositor:
         remote = any(is_remote(asset.href) for scene in self._scenes for asset in scene.assets.values())
         wanted = max(cores() + 1, _REMOTE_CHUNKS * remote)
         workers = max(1, min(wanted, _WORKING_BYTES // (chunk_bytes * (dates + 4))))
-        with ThreadPoolExecutor(_REMOTE_READS if remote else cores() + 1) as pool:
+        with (
+            ThreadPoolExecutor(_REMOTE_READS if remote else cores() + 1) as pool,
+            ThreadPoolExecutor(_REMOTE_READS) as files,
+        ):
+            self._each_file = files.map if remote else map
             for run in self._runs(boxes, pool, columns=max(2, _WAITING_BYTES // (3 * chunk_bytes))):
                 yield from ahead(lambda block: self._render(block, pool), self._plan(run), workers)
 
@@ -165,7 +170,10 @@ class Compositor:
         overpasses: dict[str, list[Scene]] = defaultdict(list)
         for index in self._near(outline_in(outline_of(box), crs_of(box), LONLAT)):
             overpasses[self._scenes[index].overpass].append(self._scenes[index])
-        read = pool.map(lambda scenes: first_seen(scenes, box, self._readers, self._cloud_margin), overpasses.values())
+        read = pool.map(
+            lambda scenes: first_seen(scenes, box, self._readers, self._cloud_margin, self._each_file),
+            overpasses.values(),
+        )
         layers = [layer for layer in read if layer is not None]
         result = np.zeros((self._bands + 1, *box.shape), np.uint16)
         for layer in layers:
@@ -175,11 +183,13 @@ class Compositor:
         return result
 
 
-def first_seen(scenes: Sequence[Scene], box: GeoBox, readers: Readers, cloud_margin: float = 0) -> np.ndarray | None:
+def first_seen(
+    scenes: Sequence[Scene], box: GeoBox, readers: Readers, cloud_margin: float = 0, each: Callable = map
+) -> np.ndarray | None:
     """Return, for each pixel, the first of the scenes that shows it. Later ones are read only for gaps."""
     result = None
     for scene in scenes:
-        values = observe(scene, box, readers, cloud_margin)
+        values = observe(scene, box, readers, cloud_margin, each)
         if result is None:
             result = values
         elif values is not None:

@@ -1,7 +1,7 @@
 """One scene's pixels on a box: masked, and in the encoding that composites are stored in."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
@@ -18,11 +18,13 @@ from eo_stats.sources.scenes import Asset, Scene
 Readers = Mapping[str, Reader]
 
 
-def observe(scene: Scene, box: GeoBox, readers: Readers, cloud_margin: float = 0) -> np.ndarray | None:
+def observe(
+    scene: Scene, box: GeoBox, readers: Readers, cloud_margin: float = 0, each: Callable = map
+) -> np.ndarray | None:
     """Return a scene as (bands, rows, columns), with 0 in every band wherever the ground is not seen.
 
     Satellite bands come as uint16 reflectance, aerial ones as uint8. If the mask hides the whole
-    box, the bands are not read, and the result is None.
+    box, the bands are not read, and the result is None. `each` maps the reading over the files.
     """
     reader = readers[scene.source]
     seen = _clear(scene, box, reader, cloud_margin)
@@ -31,11 +33,14 @@ def observe(scene: Scene, box: GeoBox, readers: Readers, cloud_margin: float = 0
     files: dict[str, dict[int, Asset]] = defaultdict(dict)
     for position, asset in enumerate(scene.assets.values()):
         files[asset.href][position] = asset
-    bands: dict[int, np.ndarray] = {}
-    for href, assets in files.items():
+
+    def read(href: str) -> np.ndarray | None:
         source = reader.box(href, scene.crs)
-        decode = partial(_decode, scene, list(assets.values()), abs((source or box).affine.a))
-        values = reader.read(href, box, decode, source=source)
+        decode = partial(_decode, scene, list(files[href].values()), abs((source or box).affine.a))
+        return reader.read(href, box, decode, source=source)
+
+    bands: dict[int, np.ndarray] = {}
+    for assets, values in zip(files.values(), each(read, files), strict=True):
         if values is None:
             return None
         bands |= dict(zip(assets, values, strict=True))

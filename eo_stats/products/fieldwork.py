@@ -39,7 +39,10 @@ def frame_of(workspace: Workspace, product: str, period: Month | None) -> PointF
     """Return the frame that a published period's map or detections give."""
     lineage = Vintages(workspace.store, product).get(period).lineage
     plan = Plan.load(workspace, lineage["plan"])
-    if territory.prepare(workspace, product, plan.period.year).key != plan.territory.key:
+    now = territory.prepare(workspace, product, plan.period.year)
+    if now.identity != plan.territory.identity or not now.zones[["level", "code"]].equals(
+        plan.territory.zones[["level", "code"]]
+    ):
         raise InputError(f"The territory or its zones have changed since {plan.period} was published. Run it again.")
     return (
         PointFrame(plan, lineage["map"], land_settings(plan).sample)

@@ -26,6 +26,8 @@ from eo_stats.products.results import OBSERVED, label_table, no_observations, st
 from eo_stats.products.samples import Sample
 from eo_stats.sources.layers import Layers
 
+_MOST_UNLABELLED = 0.05
+
 
 def observe_sample(plan: Plan, map_key: str) -> str:
     """Join the period's sample to its labels and to the map, and return the key of the result."""
@@ -48,7 +50,9 @@ def observe_sample(plan: Plan, map_key: str) -> str:
                 "or draw a new sample with `eo-stats sample draw`."
             )
         points = pd.concat([due, labels, map_at(plan, map_key, places).set_axis(due.index)], axis=1)
-        points.assign(unscored=beside, **plan.territory.zone_codes(*places.T)).to_parquet(folder / OBSERVED)
+        # A point is in the zone that its pixel is counted in.
+        x, y = (np.floor(places / plan.grid.resolution * (1, -1) + 1e-6) + 0.5).T * plan.grid.resolution
+        points.assign(unscored=beside, **plan.territory.zone_codes(x, -y)).to_parquet(folder / OBSERVED)
         return {
             "sample": sample.record | {"map": None},
             "by_map": sample.record.get("map") == facts["tiles"],
@@ -85,9 +89,12 @@ def _labels(plan: Plan, sample: Sample, period: Month, nomenclature: Nomenclatur
 
     inputs = {"sample": sample.record["key"], "layer": layers.identity(reference), "classes": nomenclature.spellings}
     read = pd.Series(plan.store.step("references", inputs, build).facts["classes"], sample.units.index, object)
-    if read.isna().all():
+    if read.isna().mean() > _MOST_UNLABELLED:
+        # Declared parcels, say, are not missing at random, so the rest could not stand for the gaps.
         raise InputError(
-            f"{layers.name(reference)} has no class at any point of the sample. Check that it covers the territory."
+            f"{layers.name(reference)} has no class at {read.isna().mean():.0%} of the sample's points. A reference "
+            "must "
+            "cover the whole territory: complete it, or label the sample with `eo-stats sample`."
         )
     return labels.assign(ref_class=labels["ref_class"].where(labels["ref_class"].notna(), read))
 
@@ -128,6 +135,7 @@ def estimate(plan: Plan, map_key: str, observed_key: str) -> str:
             for part in estimate_change(frame, survey, plan.period.since(since) / 12, growth)
         ]
     labelled, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class")
+    parts = [part.assign(response_rate=len(labelled) / len(points)) for part in parts]
     classes = [*nomenclature.codes, UNMAPPED]
     matrix = confusion(
         design, one_hot(labelled["ref_class"], nomenclature.codes), one_hot(labelled["map_class"], classes)

@@ -39,10 +39,10 @@ INDICATORS: dict[str, Names] = {
 }
 QUALITIES: dict[str, Names] = {
     "good": ("CV up to 15 %", "CV jusqu'à 15 %"),
-    "caution": ("CV of 15 to 30 %", "CV de 15 à 30 %"),
+    "caution": ("CV of 15 to 30 %, or a response under 90 %", "CV de 15 à 30 %, ou moins de 90 % de réponses"),
     "unreliable": (
-        "CV above 30 %, or under 10 points: quote the interval only",
-        "CV supérieur à 30 %, ou moins de 10 points : ne citer que l'intervalle",
+        "CV above 30 %, under 10 points, or a response under 70 %: quote the interval only",
+        "CV supérieur à 30 %, moins de 10 points, ou moins de 70 % de réponses : ne citer que l'intervalle",
     ),
     "synthetic": (
         "Predicted from the map, with too few points there for an error",

@@ -123,7 +123,7 @@ class Wfs:
 
     def _all(self, query: dict[str, Any]) -> list[dict[str, Any]]:
         page = self._page({**query, "STARTINDEX": 0})
-        expected, features = page.get("numberMatched", page.get("totalFeatures")), page["features"]
+        expected, features = page.get("numberMatched", page.get("totalFeatures")), list(page["features"])
         if not isinstance(expected, int):
             raise SourceError(f"{self._url} did not say how many features {query['TYPENAMES']} has. Run again later.")
         if expected > MAX_FEATURES:
@@ -141,7 +141,7 @@ class Wfs:
             else:
                 page = self._page({**query, "STARTINDEX": len(features)})
                 self._store.write(f"{folder}/{name}", page)
-            features = features + page["features"]
+            features += page["features"]
         self._store.discard(folder)
         distinct = len({feature.get("id") or fingerprint(feature) for feature in features})
         if distinct != expected or len(features) != expected:

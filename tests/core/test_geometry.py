@@ -6,10 +6,12 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
+from eo_stats.core.cogs import Band, Layout, cog
 from eo_stats.core.crs import LONLAT, hectares, legal_crs, outline_in, recognise, require_metres
 from eo_stats.core.errors import InputError
-from eo_stats.core.grid import Grid, outline_of, part
+from eo_stats.core.grid import Grid, Tile, outline_of, part
 from eo_stats.core.resampling import resample
+from tests.helpers import physical
 
 
 @given(
@@ -72,3 +74,10 @@ def test_each_pixel_lands_on_its_own_ground(col, row, ratio):
     rows, cols = (np.indices(target.shape) + np.array([row, col])[:, None, None]) // ratio
     inside = (rows >= 0) & (rows < source.height) & (cols >= 0) & (cols < source.width)
     assert (resample(numbered, source, target)[0] == (rows * source.width + cols + 1) * inside).all()
+
+
+def test_what_is_never_written_to_a_cog_is_no_data(tmp_path):
+    box = Grid("EPSG:2154", 10, 1).box(Tile("", 0, 0, 8, 8))
+    with cog(tmp_path / "out.tif", box, Layout([Band("percent")], "uint8", 255)) as canvas:
+        canvas.write(np.zeros((1, 8, 2), np.uint8), part(box, 0, 0, 2, 8))
+    assert np.isnan(physical(tmp_path / "out.tif")).sum() == 48

@@ -118,6 +118,7 @@ def test_non_response_is_reweighted_and_bounded():
     survey.points.loc[survey.points.index[::4], "ref_class"] = None
     partial = rows(finish(estimate_areas(frame, survey)))
     assert set(partial["response_rate"]) == {0.75}
+    assert "good" in set(complete["quality"]) - set(partial["quality"])
     assert partial["value"].sum() == pytest.approx(len(ground))
     assert complete["value"].between(partial["bound_low"] - 1e-6, partial["bound_high"] + 1e-6).all()
 

@@ -112,6 +112,13 @@ def test_ground_without_imagery_is_sampled_and_never_counted_as_nothing(home):
     assert Samples(vintage.store, "land_use").latest().units["stratum"].str.endswith("unmapped").any()
 
 
+def test_a_reference_that_covers_part_of_the_territory_is_refused(home):
+    gpd.read_file(home / "inputs/communes.gpkg")[:4].assign(CLASS=21).to_file(home / "declared.gpkg")
+    edit(home, "inputs/truth-2024.tif", "declared.gpkg")
+    with pytest.raises(InputError, match=r"declared\.gpkg has no class at"):
+        produce(home, "land_use", "2024-06")
+
+
 def train_inside(home):
     communes = gpd.read_file(home / "inputs/communes.gpkg")
     communes.iloc[:2].to_file(home / "inputs/land-training.gpkg")
