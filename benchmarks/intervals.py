@@ -39,7 +39,7 @@ class Population:
     nomenclature: str
 
 
-def corine() -> Population:
+def corine(damage: float) -> Population:
     """CORINE in the Lot. Its map is a simulated one: a blurred, displaced copy, with patches of noise."""
     folder, rng = real_data() / "data/land-cover", np.random.default_rng(0)
     with rasterio.open(folder / "corine-lot/CLC2018_Lot.tif") as raster:
@@ -55,8 +55,8 @@ def corine() -> Population:
     inside = (commune >= 0) & (cover > 0)
     codes, counts = np.unique(cover[inside], return_counts=True)
     scores = [
-        5 * cv2.GaussianBlur(np.roll(cover == code, 1, 0).astype(np.float32), (0, 0), 1.5)
-        + 1.5 * smooth_noise(cover.shape, 8, rng)
+        5 * cv2.GaussianBlur(np.roll(cover == code, int(damage), 0).astype(np.float32), (0, 0), damage)
+        + damage * smooth_noise(cover.shape, 8, rng)
         + 0.6 * np.log(count)
         for code, count in zip(codes, counts, strict=True)
     ]
@@ -142,7 +142,9 @@ def redraw_areas(name: str, population: Population) -> None:
         f"{whole['points_needed'].median():.2f}"
     )
     within = truth / table["territory"].map(units["commune"].value_counts()).to_numpy(float)
-    communes = result.assign(within=within)[(result["level"] == "commune").to_numpy() & given.any(0)]
+    # A class that the whole territory lacks would only flatter the coverage.
+    present = result["category"].isin(units["ref_class"]).to_numpy()
+    communes = result.assign(within=within)[(result["level"] == "commune").to_numpy() & given.any(0) & present]
     bands = pd.cut(
         communes["within"], [-1, 0, 0.01, 0.1, 1], labels=["absent", "under 1 %", "1 to 10 %", "over 10 %"]
     ).rename("class's share of the commune")
@@ -179,6 +181,7 @@ def redraw_trees() -> None:
 
 
 def main() -> None:
-    redraw_areas("CORINE in the Lot, with a simulated map", corine())
+    redraw_areas("CORINE in the Lot, with a poor simulated map", corine(1.5))
+    redraw_areas("CORINE in the Lot, with a fair simulated map", corine(0.75))
     redraw_areas("FLAIR, with a U-Net's map", flair())
     redraw_trees()

@@ -44,13 +44,14 @@ def _inverse(matrix: np.ndarray) -> tuple[np.ndarray, float]:
     return (vectors[:, kept] / values[kept]) @ vectors[:, kept].T, float(np.log(values[kept]).sum())
 
 
-def fay_herriot(direct: Estimates, predictors: np.ndarray, *, adjusted: bool = False) -> Fit:
+def fay_herriot(direct: Estimates, predictors: np.ndarray, *, adjusted: bool = False, least: float = 0.0) -> Fit:
     """Fit Fay and Herriot's model by REML.
 
     Args:
         direct: Each zone's direct estimate, NaN if it has none, with its known sampling variance.
         predictors: Zones by predictors, with a column of ones if an intercept is wanted.
         adjusted: See `_best`.
+        least: A floor for the variance between zones.
     """
     sampled = ~np.isnan(direct.value)
     y, noise, x = direct.value[sampled], direct.variance[sampled], predictors[sampled]
@@ -62,6 +63,7 @@ def fay_herriot(direct: Estimates, predictors: np.ndarray, *, adjusted: bool = F
         return slopes, covariance, (np.log(precision).sum() - determinant - precision @ (y - x @ slopes) ** 2) / 2
 
     variance = _best(lambda candidate: solve(candidate)[2], float(y.var() + np.median(noise)), adjusted)
+    variance = max(variance, least)
     slopes, covariance, _ = solve(variance)
     value, error = predictors @ slopes, variance + _quadratic(predictors, covariance)
     trust = variance / (variance + noise)

@@ -6,8 +6,8 @@ import numpy as np
 
 from eo_stats.estimation.areas import domain_totals
 from eo_stats.estimation.design import Design, Estimates, group_means, indicators
-from eo_stats.estimation.intervals import Interval, symmetric
-from eo_stats.estimation.small_areas import battese_harter_fuller, fay_herriot
+from eo_stats.estimation.intervals import Interval, guarded
+from eo_stats.estimation.small_areas import Fit, battese_harter_fuller, fay_herriot
 
 # With fewer sampled zones, the variance between zones cannot be estimated.
 FEWEST_ZONES = 10
@@ -31,6 +31,18 @@ class Evidence:
     zone: np.ndarray
     mapped: np.ndarray
 
+    @property
+    def mix(self) -> np.ndarray:
+        """The share of each zone in each map class."""
+        return self.mapped / self.mapped.sum(1, keepdims=True)
+
+    def doubt(self) -> np.ndarray:
+        """Return the variance of a point's truth (columns) given its map class (rows), kept above 0."""
+        points = np.bincount(self.map_class, minlength=self.mapped.shape[1])[:, None]
+        overall = np.average(self.truth, 0, self.design.weight).clip(1e-4, 1 - 1e-4)
+        smoothed = (self.rates() * points + 0.5 * overall) / (points + 0.5)
+        return smoothed * (1 - smoothed)
+
     def rates(self) -> np.ndarray:
         """Return what each map class (rows) turns out to be on the ground (columns)."""
         rates = group_means(self.truth, self.map_class, self.design.weight, self.mapped.shape[1])
@@ -41,9 +53,12 @@ def estimate_zones(evidence: Evidence) -> tuple[Estimates, Interval, str]:
     """Return areas by zone and category, their interval, and the name of the estimator that suits the sample."""
     if len(np.unique(evidence.zone)) < FEWEST_ZONES:
         return *_assisted(evidence), "map-assisted"
-    clustered = evidence.design.cluster is not None
-    areas = (_segments if clustered else _points)(evidence).times(evidence.mapped.sum(1, keepdims=True))
-    return areas, symmetric(areas), "battese-harter-fuller" if clustered else "fay-herriot"
+    clustered, sizes = evidence.design.cluster is not None, evidence.mapped.sum(1, keepdims=True)
+    shares = (_segments if clustered else _points)(evidence)
+    # Maps err by whole patches. The error over the doubt is the size of one, and guards the interval.
+    patch = sizes * shares.variance / (evidence.mix @ evidence.doubt())
+    areas = shares.times(sizes)
+    return areas, guarded(areas, patch, patch), "battese-harter-fuller" if clustered else "fay-herriot"
 
 
 def _assisted(evidence: Evidence) -> tuple[Estimates, Interval]:
@@ -57,31 +72,38 @@ def _assisted(evidence: Evidence) -> tuple[Estimates, Interval]:
 
 
 def _points(evidence: Evidence) -> Estimates:
-    weight, count, rates = evidence.design.weight, len(evidence.mapped), evidence.rates()
-    mix = evidence.mapped / evidence.mapped.sum(1, keepdims=True)
-    predicted = mix @ rates
+    weight, count, rates, doubt = evidence.design.weight, len(evidence.mapped), evidence.rates(), evidence.doubt()
+    predicted = evidence.mix @ rates
     direct = predicted + group_means(evidence.truth - rates[evidence.map_class], evidence.zone, weight, count)
     # A zone's own few points would often show no variance at all, so it comes from the map classes.
-    points = np.bincount(evidence.map_class, minlength=len(rates))[:, None]
-    smoothed = (rates * points + 0.5 * np.average(evidence.truth, 0, weight).clip(1e-4, 1 - 1e-4)) / (points + 0.5)
-    doubt = smoothed * (1 - smoothed)
     noise = group_means(doubt[evidence.map_class] * weight[:, None], evidence.zone, weight, count)
     noise /= np.maximum(np.bincount(evidence.zone, weight, count), 1e-300)[:, None]
     # A zone can stray from its prediction only as far as its map classes are in doubt.
-    room = np.sqrt(mix @ doubt)
-    value, error = np.empty_like(predicted), np.empty_like(predicted)
-    for k in range(predicted.shape[1]):
+    room = np.sqrt(evidence.mix @ doubt)
+
+    def fit(k: int, least: float = 0.0) -> Fit:
         scaled = Estimates(direct[:, k], noise[:, k]).times(1 / room[:, k])
-        predictors = np.column_stack([np.ones(count), predicted[:, k]]) / room[:, k, None]
-        fitted = fay_herriot(scaled, predictors, adjusted=True).estimates.times(room[:, k])
-        value[:, k], error[:, k] = fitted.value, fitted.variance
-    return Estimates(value, error)
+        return fay_herriot(
+            scaled, np.column_stack([np.ones(count), predicted[:, k]]) / room[:, k, None], adjusted=True, least=least
+        )
+
+    fits = [fit(k) for k in range(predicted.shape[1])]
+    # A rare class's few points cannot show how patchy it is: take it to be no less so than the others.
+    usual = float(np.average([found.zone_variance for found in fits], weights=evidence.truth.sum(0)))
+    fits = [found if found.zone_variance >= usual else fit(k, usual) for k, found in enumerate(fits)]
+    return _side_by_side(fits).times(room)
+
+
+def _side_by_side(fits: list[Fit]) -> Estimates:
+    return Estimates(
+        *(np.column_stack([getattr(fit.estimates, part) for fit in fits]) for part in ("value", "variance"))
+    )
 
 
 def _segments(evidence: Evidence) -> Estimates:
     assert evidence.design.cluster is not None
     rates, count = evidence.rates(), len(evidence.mapped)
-    predicted = evidence.mapped / evidence.mapped.sum(1, keepdims=True) @ rates
+    predicted = evidence.mix @ rates
     # A cluster that straddles a boundary is one segment on each side.
     pairs, segment = np.unique(evidence.design.cluster * count + evidence.zone, return_inverse=True)
     observed, expected = (
@@ -95,10 +117,10 @@ def _segments(evidence: Evidence) -> Estimates:
             pairs % count,
             np.column_stack([np.ones(count), predicted[:, k]]),
             adjusted=True,
-        ).estimates
+        )
         for k in range(predicted.shape[1])
     ]
-    return Estimates(np.column_stack([fit.value for fit in fits]), np.column_stack([fit.variance for fit in fits]))
+    return _side_by_side(fits)
 
 
 def rake(areas: np.ndarray, sizes: np.ndarray, parent: np.ndarray, parent_areas: np.ndarray) -> np.ndarray:
