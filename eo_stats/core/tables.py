@@ -18,6 +18,8 @@ from eo_stats.core.names import code_key, column_key
 MAX_BYTES = 500_000_000
 _HEADER_WITHIN = 50
 _EMPTY = ("", "na", "n/a", "#n/a", "nan", "null", "-", "nd", "n.d.")
+_SPACES, _OTHER_MARK = "[\\s'\u2019]", {",": ".", ".": ","}
+_DOUBTFUL = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{mark}\d{{3}})+"
 
 
@@ -85,7 +87,7 @@ class Table:
         raw, empty = self.cells[column], self.empty(column)
         if empty.any() and not optional:
             raise self.refuse(empty.idxmax(), f"'{column}' has no value. Fill it in: empty is not read as 0.")
-        texts = raw[~empty].str.replace("[\\s'\u2019]", "", regex=True).str.replace("\u2212", "-")
+        texts = raw[~empty].str.replace(_SPACES, "", regex=True).str.replace("\u2212", "-")
         values = pd.to_numeric(self._with_decimal_points(column, texts, whole), errors="coerce").astype(float)
         wrong = ~np.isfinite(values) | ((values < 0) & (not signed)) | ((values % 1 != 0) & whole)
         if wrong.any():
@@ -97,14 +99,14 @@ class Table:
         marked = texts[texts.str.contains("[.,]")]
         if marked.empty:
             return texts
-        # "1,234" could be either; "1,5", "0,123" and "1.234,5" show the decimal mark, "1,234,567" the other.
-        doubtful = marked.str.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-        sure = marked[~doubtful]
-        grouped = sure.str.fullmatch(_GROUPED.format(mark=",")) | sure.str.fullmatch(_GROUPED.format(mark=r"\."))
-        last = sure.str.extract(r"([.,])[^.,]*$")[0]
-        marks = set(last[~grouped]) | {"." if mark == "," else "," for mark in last[grouped]}
+        doubtful, marks = marked.str.fullmatch(_DOUBTFUL), _decimal_marks(marked)
+        if not marks and whole and not marked.str.endswith("000").all():
+            marks = {_OTHER_MARK[mark] for mark in marked.str[-4]}  # 1,234 is no whole number as a decimal
         if not marks and not whole and self.delimiter == "," and not marked.str.contains(",").any():
             marks = {"."}
+        if not marks:
+            cells = self.cells.stack().str.replace(_SPACES, "", regex=True)
+            marks = _decimal_marks(cells[cells.str.fullmatch(r"[+-]?\d+([.,]\d+)+")])
         if len(marks) != 1 and doubtful.any():
             row = doubtful.idxmax()
             raise self.refuse(
@@ -115,9 +117,17 @@ class Table:
         if len(marks) != 1:
             return texts.str.replace(",", ".")
         decimal = marks.pop()
-        thousands = "," if decimal == "." else "."
+        thousands = _OTHER_MARK[decimal]
         valid = texts.str.fullmatch(_GROUPED.format(mark=re.escape(thousands)) + rf"(?:{re.escape(decimal)}\d+)?")
         return texts.mask(valid, texts.str.replace(thousands, "", regex=False)).str.replace(",", ".")
+
+
+def _decimal_marks(numbers: pd.Series) -> set[str]:
+    """Return the decimal marks that numbers show: 1,5 and 1.234,5 and 1.234.567 all show a comma; 1,234 shows none."""
+    sure = numbers[~numbers.str.fullmatch(_DOUBTFUL)]
+    grouped = sure.str.fullmatch(_GROUPED.format(mark=",")) | sure.str.fullmatch(_GROUPED.format(mark=r"\."))
+    last = sure.str.extract(r"([.,])[^.,]*$")[0]
+    return set(last[~grouped]) | {_OTHER_MARK[mark] for mark in last[grouped]}
 
 
 def read_text(path: Path) -> str:

@@ -51,7 +51,11 @@ def read_strata(path: Path, required: list[str]) -> pd.DataFrame:
             strata[column] = table.numbers(column, whole=column in ("n_units", "n_clusters", "detected_total"))
             if column in ("n_units", "n_clusters", "area_ha") and (strata[column] == 0).any():
                 raise table.refuse((strata[column] == 0).idxmax(), f"{column} is 0. Correct it, or remove the stratum.")
-    return strata
+    sums = strata.drop(columns="stratum")
+    is_total = code_key(strata["stratum"].iloc[-1]) in ("total", "ensemble") and np.allclose(
+        sums[:-1].sum(), sums.iloc[-1], rtol=1e-3
+    )
+    return strata[:-1].copy() if is_total else strata
 
 
 def read_design(table: Table, strata: pd.DataFrame | None) -> pd.DataFrame:
@@ -119,6 +123,8 @@ def areas_from_files(
     known = _classes(table, columns, [] if strata is None else strata["stratum"].tolist())
     for column in columns:
         sample[column] = table.choices(column, known, "a class", optional=True)
+    if "map_class" in sample and (unmapped := set(sample["ref_class"].dropna()) - set(sample["map_class"])):
+        progress.done(f"The map never gives {listing(sorted(unmapped))}. Check the spelling in ref_class.")
     if strata is None:
         strata = sample.groupby("stratum")["weight"].sum().rename("area_ha").reset_index()
     in_hectares = "area_ha" in strata

@@ -28,12 +28,13 @@ class Compact(Network):
 
     def __init__(self, card: Card, pretrained: bool) -> None:
         super().__init__(card)
-        self.encoder: Any = timm.create_model(
+        encoder: Any = timm.create_model(
             backbone_name(card), features_only=True, out_indices=(1, 2, 3), in_chans=len(card.bands)
         )
+        self.encoder = encoder
         if pretrained:
             self.encoder.load_state_dict(imagenet_weights(card.encoder, card), strict=False)
-        self.lateral = nn.ModuleList(_block(width, _WIDTH, 1) for width in self.encoder.feature_info.channels())
+        self.lateral = nn.ModuleList(_block(width, _WIDTH, 1) for width in encoder.feature_info.channels())
         self.merge = nn.ModuleList(_block(_WIDTH, _WIDTH, 3) for _ in range(2))
         # For each cell: whether a tree is centred there, the offset and log size of its box, and its class.
         self.head = nn.Conv2d(_WIDTH, 5 + len(card.classes), 3, padding=1)

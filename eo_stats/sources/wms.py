@@ -54,7 +54,7 @@ class Wms(Reader):
         """The names of the layers that the service has today."""
         return {str(name.text) for name in self._capabilities.iterfind(".//{*}Layer/{*}Name")}
 
-    def box(self, href: str, crs: str | None = None) -> None:  # type: ignore[override]
+    def box(self, href: str, crs: str | None = None) -> None:
         """A layer has no pixels of its own."""
 
     def read(self, href: str, target: GeoBox, decode: Decode, **_: object) -> np.ndarray | None:

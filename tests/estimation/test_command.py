@@ -42,6 +42,11 @@ def test_files_saved_by_french_excel_give_the_same_table(tmp_path, encoding):
     assert estimate(tmp_path, sample, strata, encoding=encoding).ok() == estimate(tmp_path).ok()
 
 
+def test_thousands_separators_and_a_row_of_totals_change_nothing(tmp_path):
+    strata = STRATA.replace("40000", '"40,000"') + 'Total,"100,000",3086.25\n'
+    assert estimate(tmp_path, SAMPLE, strata).ok() == estimate(tmp_path).ok()
+
+
 @pytest.mark.parametrize(
     ("sample", "strata", "words"),
     [
@@ -51,7 +56,7 @@ def test_files_saved_by_french_excel_give_the_same_table(tmp_path, encoding):
         (SAMPLE, STRATA + "Eau,500,15\n", ["Eau"]),
         (SAMPLE, STRATA.replace("40000", "3"), ["01", "only 3"]),
         (SAMPLE, STRATA.replace("40000", ""), ["strata.csv", "row 2", "n_units"]),
-        (SAMPLE, STRATA.replace("40000", '"40,000"'), ["row 2", "thousands"]),
+        (SAMPLE, 'stratum,n_units\n01,"40,000"\nForêt,600\n', ["row 2", "thousands"]),
         (SAMPLE, STRATA.replace("1234.5", "1234,5"), ["row 2", "more values"]),
         (SAMPLE, STRATA.replace("1234.5", "-4"), ["row 2", "-4"]),
     ],

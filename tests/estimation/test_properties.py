@@ -87,7 +87,7 @@ def test_standard_errors_match_the_spread_of_redraws(by_map):
     value, se, low, high = (
         np.array([draw[column] for draw in draws]) for column in ("value", "se", "ci_low", "ci_high")
     )
-    assert np.abs(value.mean(0) - truth).max() < 0.3 * se.mean()
+    assert (np.abs(value.mean(0) - truth) < 0.3 * se.mean(0)).all()
     assert np.sqrt((se**2).mean(0)) == pytest.approx(value.std(0), rel=0.2)
     assert ((low <= truth) & (truth <= high)).mean() >= 0.94
 
