@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -55,13 +56,15 @@ def composite_files(
         scenes = _scenes(items, recipe.measured, reader)
         first = min((reader.box(asset.href) for asset in scenes[0].assets.values()), key=lambda box: box.affine.a)
         crs = recognise(crs, "--crs") if crs else crs_of(first)
+        if bounds and not (bounds[0] < bounds[2] and bounds[1] < bounds[3]):
+            raise InputError(f"--bounds {bounds} is not west, south, east, north. Give them in that order.")
         ground = outline_in(shapely.box(*bounds), crs, LONLAT) if bounds else scenes[0].footprint
         require_metres(crs, ground, "--crs")
         resolution = first.affine.a if resolution is None else resolution
         if not resolution > 0:
             raise InputError(f"The resolution is {resolution}. Give a positive number of metres.")
         grid = Grid(crs, resolution, CHUNK)
-        west, south, east, north = bounds or _extent(scenes, reader, crs)
+        west, south, east, north = bounds or shapely.total_bounds([_extent(scene, reader, crs) for scene in scenes])
         # Where the scenes' own pixels will do, they are kept, rather than moved by a part of a pixel.
         own = not bounds and (crs, resolution) == (crs_of(first), first.affine.a)
         x, y = (first.affine.c % resolution, first.affine.f % resolution) if own else (0, 0)
@@ -86,18 +89,26 @@ def composite_files(
 
 
 def _scenes(items: Sequence[Path], bands: list[str], reader: Reader) -> list[Scene]:
-    scenes: dict[str, Scene] = {}
-    for path in items:
-        document = read_document(path)
-        for item in document.get("features", [document]):
-            scene = scene_of(item, str(path.resolve()), "", bands)
-            scenes[scene.id] = with_offset(scene, measure_offset(scene, reader)) if scene.offset_in_doubt else scene
+    """Return the items' scenes, each with its files' own extent as its footprint."""
+    documents = {path: read_document(path) for path in items}
+    scenes = [
+        scene_of(item, str(path.resolve()), "", bands)
+        for path, document in documents.items()
+        for item in document.get("features", [document])
+    ]
     if not scenes:
         raise InputError(f"{items[0]} holds no item. Give STAC items.")
-    return list(scenes.values())
+
+    def settled(scene: Scene) -> Scene:
+        scene = replace(scene, outline=_extent(scene, reader, LONLAT).wkt)
+        return with_offset(scene, measure_offset(scene, reader)) if scene.offset_in_doubt else scene
+
+    files = {asset.href for scene in scenes for asset in (*scene.assets.values(), scene.mask) if asset}
+    with ThreadPoolExecutor(64) as pool:
+        list(pool.map(reader.box, files))  # remote files are best opened all at once
+        return list(pool.map(settled, scenes))
 
 
-def _extent(scenes: list[Scene], reader: Reader, crs: str) -> tuple[float, float, float, float]:
-    with ThreadPoolExecutor(16) as pool:
-        boxes = set(pool.map(lambda scene: reader.box(next(iter(scene.assets.values())).href), scenes))
-    return tuple(shapely.total_bounds([outline_in(outline_of(box), crs_of(box), crs) for box in boxes]))
+def _extent(scene: Scene, reader: Reader, crs: str) -> shapely.Geometry:
+    box = reader.box(next(iter(scene.assets.values())).href)
+    return outline_in(outline_of(box), crs_of(box), crs)

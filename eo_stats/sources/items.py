@@ -2,6 +2,8 @@
 
 import json
 import os
+from dataclasses import replace
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin, urlsplit
@@ -39,7 +41,7 @@ def read_document(path: Path) -> Item:
         document = json.loads(path.read_bytes())
     except ValueError as error:
         raise InputError(f"{path} is not JSON ({error}). Give a STAC item, or a Landsat _MTL file.") from None
-    return {"features": document} if isinstance(document, list) else document
+    return document if isinstance(document, dict) else {"features": document if isinstance(document, list) else []}
 
 
 def day_of(item: Item) -> str:
@@ -68,8 +70,8 @@ def scene_of(item: Item, base: str, source: str, bands: list[str], *, requester_
         bands: The bands to keep.
         requester_pays: Whether the user has agreed to pay for reading.
     """
-    if not isinstance(item.get("assets"), dict) or "id" not in item:
-        raise InputError(f"{base} is not a STAC item: it has no id or no assets. Give an item's JSON file.")
+    if not isinstance(item.get("assets"), dict) or not {"id", "properties"} <= item.keys():
+        raise InputError(f"{base} is not a STAC item: it lacks an id, properties or assets. Give an item's JSON file.")
     is_landsat = landsat.is_landsat(item)
 
     def entry(band: str) -> dict[str, Any] | None:
@@ -88,18 +90,37 @@ def scene_of(item: Item, base: str, source: str, bands: list[str], *, requester_
         if found is None or (band != mask_kind and band not in SENTINEL_2.values()):
             offered = listing((name for name in SENTINEL_2.values() if entry(name)), 15)
             raise InputError(f"The item {item['id']} has no band '{band}'; it has {offered}. Ask for those.")
-        files[band] = _asset(item, found, base, requester_pays)
-    mask, day = files.pop(mask_kind), day_of(item)
+        stated = (found.get("raster:bands") or [{}])[0]
+        scale, offset = (
+            stated.get(key, found.get(f"raster:{key}", plain)) for key, plain in (("scale", 1.0), ("offset", 0.0))
+        )
+        files[band] = replace(_asset(item, found, base, requester_pays), scale=scale, offset=offset)
+    mask, footprint = replace(files.pop(mask_kind), scale=1.0, offset=0.0), footprint_of(item)
     return Scene(
         id=item["id"],
         source=source,
         sensor="landsat" if is_landsat else "sentinel-2",
-        acquired=day,
-        outline=footprint_of(item).wkt,
+        acquired=day_of(item),
+        overpass=_overpass(item, footprint, is_landsat),
+        outline=footprint.wkt,
         mask=mask,
         mask_kind=mask_kind,
-        **(landsat.describe(item, files) if is_landsat else sentinel2.describe(item, files, day)),
+        **(landsat if is_landsat else sentinel2).describe(item, files),
     )
+
+
+def _overpass(item: Item, footprint: shapely.Geometry, is_landsat: bool) -> str:
+    """Name a pass by its satellite and its local day: in the Pacific, a pass can straddle midnight UTC."""
+    properties = item["properties"]
+    moment = properties.get("datetime") or properties["end_datetime"]
+    try:
+        local = datetime.fromisoformat(moment) + timedelta(hours=footprint.centroid.x / 15 * ("T" in moment))
+    except ValueError:
+        raise InputError(
+            f"The item {item['id']} has the datetime '{moment}'. Write it as 2024-06-17T10:30:00Z."
+        ) from None
+    platform = properties.get("platform") or properties.get("eo:platform") or item["id"][: 4 if is_landsat else 3]
+    return f"{'L' if is_landsat else 'S2'}{platform[-1].upper()}_{local:%Y-%m-%d}"
 
 
 def _asset(item: Item, entry: dict[str, Any], base: str, requester_pays: bool) -> Asset:

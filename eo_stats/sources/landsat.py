@@ -14,7 +14,7 @@ from eo_stats.core.rasters import Reader
 from eo_stats.sources.scenes import Asset
 
 _SCALE, _OFFSET = 2.75e-5, -0.2
-_ID = re.compile(r"L[CETO]0(?P<satellite>\d)_L2S[PR]_(?P<path>\d{3})\d{3}_(?P<day>\d{8})")
+_ID = re.compile(r"L[CETO]0\d_L2S[PR]_\d{6}_(?P<day>\d{8})")
 # Each band's file number on Landsat 4 to 7, and on 8 and 9; then the slope and intercept of
 # NASA HLS's bandpass fit for Sentinel-2A: Landsat = slope x Sentinel-2 + intercept.
 _BANDS = {
@@ -31,7 +31,7 @@ _BANDS["nir"] = _BANDS["nir08"]
 
 def is_landsat(item: dict[str, Any]) -> bool:
     """Tell whether an item is a Landsat Collection 2 Level 2 scene."""
-    return bool(_ID.match(item["id"]))
+    return bool(_ID.match(item["id"])) or "qa_pixel" in item["assets"]
 
 
 def asset_keys(item: dict[str, Any], band: str) -> list[str]:
@@ -40,21 +40,18 @@ def asset_keys(item: dict[str, Any], band: str) -> list[str]:
         return ["qa_pixel", "QA_PIXEL.TIF"]
     if band not in _BANDS:
         return []
-    number = _BANDS[band][int(item["id"][3]) >= 8]
-    return ["nir08" if band == "nir" else band, f"SR_B{number}.TIF"]
+    number = _BANDS[band][item["id"][3:4] in ("8", "9")]
+    return [band, "nir08" if band == "nir" else band, f"SR_B{number}.TIF"]
 
 
 def describe(item: dict[str, Any], files: dict[str, Asset]) -> dict[str, Any]:
     """Return the fields of a `Scene` that are particular to Landsat."""
-    parts = _ID.match(item["id"])
-    assert parts is not None
     assets = {}
     for band, file in files.items():
         slope, intercept = _BANDS[band][2:]
         assets[band] = replace(file, scale=_SCALE / slope, offset=(_OFFSET - intercept) / slope, nodata=0)
     return {
         "assets": assets,
-        "overpass": f"L{parts['satellite']}_{parts['path']}_{parts['day']}",
         "rank": "T1" if "_T1" in item["id"] else "",
         "note": "adjusted to Sentinel-2",
     }

@@ -12,7 +12,7 @@ from eo_stats.core.rasters import Dataset, Reader
 from eo_stats.sources.scenes import Asset, Scene
 
 _ESA_OFFSET = -0.1
-_PRODUCT = re.compile(r"(S2\w)_MSIL2A_(\d{8}T\d{6})_(?:N(\d\d)(\d\d)_)?")
+_BASELINE = re.compile(r"_N(\d\d)(\d\d)_")
 # SCL's dark area, shadow, vegetation and water: ground that reflects little red light.
 _DARK_GROUND = (2, 3, 4, 6)
 
@@ -23,26 +23,27 @@ def asset_keys(band: str) -> list[str]:
     return [band, number, *(f"{number}_{metres}m" for metres in (10, 20, 60))]
 
 
-def describe(item: dict[str, Any], files: dict[str, Asset], day: str) -> dict[str, Any]:
-    """Return the fields of a `Scene` that are particular to Sentinel-2."""
+def describe(item: dict[str, Any], files: dict[str, Asset]) -> dict[str, Any]:
+    """Return the fields of a `Scene` that are particular to Sentinel-2. The files have the item's own scales."""
     properties = item["properties"]
-    product = _PRODUCT.match(properties.get("s2:product_uri") or item["id"])
-    baseline = properties.get("s2:processing_baseline") or properties.get("processing:version")
-    baseline = str(baseline or (product and product[3] and f"{product[3]}.{product[4]}") or "")
+    named = _BASELINE.search(properties.get("s2:product_uri") or item["id"])
+    baseline = str(properties.get("s2:processing_baseline") or properties.get("processing:version") or "")
     if not re.fullmatch(r"\d+\.\d+", baseline):
-        raise InputError(
-            f"The item {item['id']} does not give its processing baseline, which decides the reflectance "
-            "offset. Add s2:processing_baseline to it."
-        )
-    # `raster:bands` is no guide: Earth Search states an offset that it has already removed.
+        baseline = f"{named[1]}.{named[2]}" if named else ""
     removed = properties.get("earthsearch:boa_offset_applied")
-    offset = _ESA_OFFSET if float(baseline) >= 4 and not removed else 0.0
-    platform = str(properties.get("platform", item["id"][:3]))[-2:].upper()
+    if baseline or removed:
+        # The item's scales are no guide: Earth Search states an offset that it has already removed.
+        offset = _ESA_OFFSET if not removed and float(baseline) >= 4 else 0.0
+        files = {band: replace(file, scale=1e-4, offset=offset) for band, file in files.items()}
+    elif any(file.scale == 1 for file in files.values()):
+        raise InputError(
+            f"The item {item['id']} gives neither its processing baseline nor its bands' scale and offset, so its "
+            "reflectance is unknown. Add s2:processing_baseline to it."
+        )
     return {
-        "assets": {band: replace(file, scale=1e-4, offset=offset, nodata=0) for band, file in files.items()},
-        "overpass": f"{product[1]}_{product[2]}" if product else f"S{platform}_{day}",
-        "rank": f"{float(baseline):05.2f}_{properties.get('s2:generation_time', '')}",
-        "offset_in_doubt": removed is False and float(baseline) >= 4,
+        "assets": {band: replace(file, nodata=0) for band, file in files.items()},
+        "rank": f"{float(baseline or 0):05.2f}_{properties.get('s2:generation_time', '')}",
+        "offset_in_doubt": removed is False and float(baseline or 0) >= 4,
     }
 
 

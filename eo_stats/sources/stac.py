@@ -39,14 +39,15 @@ class Stac:
         settings = self._settings
         order = {collection: rank for rank, collection in enumerate(settings.collections)}
         found = self._query(area, start, end) if self._search_url else self._static
-        products: dict[str, tuple[Item, str]] = {}
+        products: dict[tuple[str, str], tuple[Item, str]] = {}
         # Servers ignore conditions that they do not support, so each is checked again here.
         for item, base in sorted(found, key=lambda pair: order.get(pair[0].get("collection", ""), 0)):
             wanted = not order or item.get("collection", settings.collections[0]) in order
             if not wanted or item["id"] in settings.exclude:
                 continue
             if str(start) <= day_of(item) <= str(end) and footprint_of(item).intersects(area):
-                products.setdefault(item["properties"].get("s2:product_uri") or item["id"], (item, base))
+                product = item["properties"].get("s2:product_uri") or item["id"]
+                products.setdefault((product, day_of(item)), (item, base))
         return [
             scene_of(item, base, self._name, bands, requester_pays=settings.requester_pays)
             for item, base in products.values()

@@ -48,6 +48,17 @@ def test_recorded_items_give_the_true_ndvi(shared, tmp_path, recording, keys, sh
     assert physical(tmp_path / "out.tif")[:, 5, 5] == pytest.approx([0.05, 0.35, 0.75], abs=1e-6)
 
 
+def test_an_item_without_a_baseline_needs_its_own_scale(tmp_path):
+    path = scene(tmp_path, "own", {"red": 1500}, properties={"s2:processing_baseline": None})
+    with pytest.raises(InputError, match="reflectance is unknown"):
+        composite_files([path], ["red"], tmp_path / "out.tif")
+    item = json.loads(path.read_text())
+    item["assets"]["red"] |= {"raster:scale": 0.0001, "raster:offset": -0.1}
+    path.write_text(json.dumps(item))
+    composite_files([path], ["red"], tmp_path / "out.tif")
+    assert physical(tmp_path / "out.tif")[0, 0, 0] == pytest.approx(0.05)
+
+
 DOUBTFUL = {"s2:processing_baseline": "05.11", "earthsearch:boa_offset_applied": False}
 
 
