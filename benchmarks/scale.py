@@ -3,17 +3,25 @@
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
+import shapely
 
 from benchmarks.common import ROOT, WORK, show, timed
 from eo_stats.core.nomenclatures import load_nomenclature
+from eo_stats.core.periods import Month
 from eo_stats.estimation.areas import domain_totals, one_hot
 from eo_stats.estimation.design import Design
 from eo_stats.estimation.land_use import Frame, Survey, estimate_areas
 from eo_stats.estimation.table import finish
+from eo_stats.publication.edition import Edition
+from eo_stats.publication.formats import write_files
+from eo_stats.publication.labels import with_labels
 
 TERUTI = load_nomenclature("teruti13")
 
@@ -51,6 +59,19 @@ def direct(survey: Survey) -> pd.DataFrame:
     return pd.DataFrame(np.hstack([totals.value, totals.se]), names)
 
 
+def publish(table: pd.DataFrame) -> None:
+    """Write every format, for zones that are mere squares."""
+    zones = table[["level", "territory"]].drop_duplicates().rename(columns={"territory": "code"})
+    squares = shapely.buffer(shapely.points(np.arange(len(zones)), 0), 0.5, cap_style="square")
+    zones = gpd.GeoDataFrame(zones.assign(name=zones["code"], area_ha=1.0), geometry=squares, crs=2154)
+    imagery = {"coverage": 1, "month_coverage": 1, "scenes": [{"id": "", "sensor": "", "acquired": ""}]}
+    lineage = {"name": "Simulated", "simulated": True, "credits": [], "eo_stats": "", "sample": None, "classes": []}
+    lineage |= {"imagery": imagery, "model": dict.fromkeys(["label", "architecture", "run_id"], "")}
+    named = with_labels(table, TERUTI).assign(territory_name=table["territory"], period="2024-06")
+    with tempfile.TemporaryDirectory() as folder:
+        write_files(Edition("land_use", Month(2024, 6), named, zones, lineage, b""), Path(folder))
+
+
 def main() -> None:
     rows = []
     for communes, points in ((35_000, 100_000), (350_000, 1_000_000)):
@@ -66,6 +87,9 @@ def main() -> None:
             }
         )
     show(rows)
+    table, start = finish(estimate_areas(*country(35_000, 100_000))), time.perf_counter()
+    publish(table)
+    print(f"Writing its {len(table):,} figures in every format: {time.perf_counter() - start:.0f} s\n")
     if not shutil.which("Rscript"):
         print("R is not installed (Debian: r-cran-survey), so it is not measured.")
         return

@@ -37,8 +37,12 @@ def land_cover(
     labels: Annotated[list[Path], typer.Option(help="Its classes: a raster, polygons or points.")],
     name: Name,
     architecture: Annotated[str | None, typer.Option(help="By default, unet.")] = None,
-    nomenclature: Annotated[str | None, typer.Option(help="The labels' legend: a built-in name, or a file.")] = None,
+    nomenclature: Annotated[str | None, typer.Option(help="The classes to learn: a built-in name, or a file.")] = None,
     column: Annotated[str, typer.Option(help="The column of classes in vector labels.")] = "class",
+    crosswalk: Annotated[
+        str | None, typer.Option(help="Converts the labels' codes: a built-in name, or a file.")
+    ] = None,
+    margin: Annotated[float, typer.Option(min=0, max=1000, help="Metres to ignore along the classes' edges.")] = 0,
     encoder: Encoder = None,
     steps: Steps = None,
     seed: Seed = 0,
@@ -47,16 +51,16 @@ def land_cover(
     if len(image) != len(labels):
         raise InputError(f"There are {len(image)} --image but {len(labels)} --labels. Give one for each image.")
     with showing_progress():
+        from eo_stats.core.crosswalks import load_crosswalk
         from eo_stats.core.nomenclatures import load_nomenclature
-        from eo_stats.models.files import train_land_cover_files
+        from eo_stats.models.file_training import Legend, train_land_cover_files
         from eo_stats.models.registry import Registry
         from eo_stats.models.training import Choices
 
-        legend = load_nomenclature(nomenclature) if nomenclature else None
+        classes = load_nomenclature(nomenclature or "teruti13") if nomenclature or crosswalk else None
+        legend = Legend(classes, load_crosswalk(crosswalk, classes) if crosswalk and classes else None, column, margin)
         registry, pairs = Registry.of(), list(zip(image, labels, strict=True))
-        version = train_land_cover_files(
-            registry, name, pairs, Choices(architecture, encoder, steps, seed), legend, column
-        )
+        version = train_land_cover_files(registry, name, pairs, Choices(architecture, encoder, steps, seed), legend)
     _report(registry, version)
 
 
@@ -72,7 +76,7 @@ def trees(
 ) -> None:
     """Train a tree detector on annotated images."""
     with showing_progress():
-        from eo_stats.models.files import train_tree_files
+        from eo_stats.models.file_training import train_tree_files
         from eo_stats.models.registry import Registry
         from eo_stats.models.training import Choices
 
@@ -85,7 +89,7 @@ def trees(
 def segment(images: Images, model: Model, out: Annotated[Path, typer.Option(help="The folder for the maps.")]) -> None:
     """Write the class map of each image."""
     with showing_progress():
-        from eo_stats.models.files import segment_files
+        from eo_stats.models.file_prediction import segment_files
         from eo_stats.models.registry import Registry
 
         written = segment_files(Registry.of(), model, images, out)
@@ -96,7 +100,7 @@ def segment(images: Images, model: Model, out: Annotated[Path, typer.Option(help
 def detect(images: Images, model: Model, out: Annotated[Path, typer.Option(help="The GeoPackage to write.")]) -> None:
     """Write the trees of some images, one row a tree."""
     with showing_progress():
-        from eo_stats.models.files import detect_files
+        from eo_stats.models.file_prediction import detect_files
         from eo_stats.models.registry import Registry
 
         found = detect_files(Registry.of(), model, images, out)

@@ -54,6 +54,10 @@ def _month(value: Any) -> str:
         raise ValueError(str(error)) from None
 
 
+def _several(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
 def _listed(value: Any) -> Any:
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
 
@@ -129,6 +133,13 @@ class Labels(Layer):
     column: str = "class"
 
 
+class TrainingLabels(Labels):
+    """Labels to learn from. Unlike a reference, they may come from another legend."""
+
+    crosswalk: CodeList | None = None
+    margin: float = Field(default=0, ge=0, le=1000)
+
+
 class Reference(Labels):
     """What was really on the ground in one month, to be read at the sample."""
 
@@ -198,9 +209,9 @@ Source = Annotated[StacSource | FolderSource | BdOrthoSource, Field(discriminato
 class Training(Section):
     """How to train a first model when the registry has none."""
 
-    labels: Labels
-    period: Period
-    area: Layer
+    labels: Annotated[list[TrainingLabels], BeforeValidator(_several)] = Field(min_length=1)
+    period: Period | None = None
+    area: Layer | None = None
     architecture: str | None = None
     encoder: str | None = None
     steps: int | None = Field(default=None, ge=1)
@@ -275,6 +286,13 @@ class Orchards(Product):
     tile_size: int = Field(default=4096, ge=64, le=8192, multiple_of=32)
     plot_size: int = Field(default=40, ge=10, le=1000)
     holdings: Holdings | None = None
+
+    @field_validator("training")
+    @classmethod
+    def _annotated_area(cls, training: Training | None) -> Training | None:
+        if training and (training.area is None or len(training.labels) > 1):
+            raise ValueError("give one layer of trees in 'labels', and in 'area' the ground where every tree is in it.")
+        return training
 
 
 class Settings(Section):

@@ -185,7 +185,8 @@ def _planned(
     """Use the map through the strata if it made them, and else through its probabilities."""
     codes, matrix = frame.nomenclature.codes, frame.membership
     truth = one_hot(points["ref_class"], codes)
-    if survey.stratified_by_map:
+    # On training ground, the map was kept from the sampled points alone, so their errors are not its usual ones.
+    if survey.stratified_by_map or ("unscored" in points and points["unscored"].any()):
         return *planned_areas(design, truth @ matrix, zone, sizes), method_name(design)
     names = [f"{CHANCE}{code}" for code in codes]
     pool = regression.pooling(truth)

@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+import cv2
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import shapely
 from odc.geo.geobox import GeoBox
 from rasterio.features import rasterize
 from rasterio.windows import Window
 
-from eo_stats.core.crs import to_crs
+from eo_stats.core.crosswalks import Crosswalk
+from eo_stats.core.crs import metres_per_unit, to_crs
 from eo_stats.core.errors import InputError, listing, suggest
-from eo_stats.core.grid import crs_of, outline_of
+from eo_stats.core.grid import crs_of, outline_of, part
 from eo_stats.core.names import code_key
 from eo_stats.core.nomenclatures import Nomenclature
 from eo_stats.core.rasters import Dataset, Reader, missing, values_at
@@ -36,9 +39,14 @@ class RasterLabels:
     """Rasters of class values. 0 is unlabelled, unless it is a class of the nomenclature."""
 
     def __init__(
-        self, hrefs: Sequence[str], reader: Reader, nomenclature: Nomenclature | None = None, crs: str | None = None
+        self,
+        hrefs: Sequence[str],
+        reader: Reader,
+        nomenclature: Nomenclature | None = None,
+        crs: str | None = None,
+        crosswalk: Crosswalk | None = None,
     ) -> None:
-        self._reader, self._nomenclature = reader, nomenclature
+        self._reader, self._nomenclature, self._crosswalk = reader, nomenclature, crosswalk
         self._boxes = {href: reader.box(href, crs) for href in hrefs}
 
     def on(self, box: GeoBox) -> np.ndarray:
@@ -62,6 +70,10 @@ class RasterLabels:
     def _decode(self, dataset: Dataset, window: Window) -> np.ndarray:
         """Return values plus one, so that 0 can mean no data."""
         raw = dataset.read([1], window=window)
+        if self._crosswalk:
+            places, codes = pd.factorize(raw.ravel(), use_na_sentinel=False)
+            values = np.array([_or_unlabelled(self._crosswalk.value(f"{code:g}")) for code in codes.tolist()], np.int16)
+            return (values[places].reshape(raw.shape) + 1) * ~missing(dataset, window, raw)
         legend = self._nomenclature.code_of_value if self._nomenclature else None
         # Without a legend, 0 is a class only if the file names another value as nodata.
         zero_is_class = 0 in legend if legend else dataset.nodata is not None
@@ -89,11 +101,19 @@ class VectorLabels:
     """Polygons or points with a column of classes. Where they overlap, the smaller one counts."""
 
     def __init__(
-        self, features: gpd.GeoDataFrame, column: str, owner: str, nomenclature: Nomenclature | None = None
+        self,
+        features: gpd.GeoDataFrame,
+        column: str,
+        owner: str,
+        nomenclature: Nomenclature | None = None,
+        crosswalk: Crosswalk | None = None,
     ) -> None:
         texts = text_column(features, column, owner)
-        value_of = {text: _value(text, column, owner, nomenclature) for text in texts.unique() if text}
-        valued = gpd.GeoDataFrame({"value": texts.map(value_of)}, geometry=features.geometry).dropna()
+        if crosswalk:
+            value_of = {text: crosswalk.value(text) for text in texts.unique()}
+        else:
+            value_of = {text: _value(text, column, owner, nomenclature) for text in texts.unique() if text}
+        valued = gpd.GeoDataFrame({"value": texts.map(value_of).astype(float)}, geometry=features.geometry).dropna()
         self._features = valued.iloc[np.argsort(-shapely.area(valued.geometry.to_numpy()), kind="stable")]
         self._by_crs: dict[str, gpd.GeoDataFrame] = {}
 
@@ -116,6 +136,29 @@ class VectorLabels:
         last = np.full(len(x), -1)
         np.maximum.at(last, place, feature)
         return np.append(features["value"].to_numpy(), UNLABELLED)[last].astype(np.int16)
+
+
+def layered(layers: Sequence[tuple[Labels, float]], box: GeoBox) -> np.ndarray:
+    """Return the classes of a box from several layers, each over those before it.
+
+    Args:
+        layers: Each with the metres along the edges of its classes that are too doubtful to learn from.
+        box: The pixels.
+    """
+    result = np.full(box.shape, UNLABELLED, np.int16)
+    pixel = abs(box.affine.a) * metres_per_unit(crs_of(box), *outline_of(box).centroid.coords[0])
+    for labels, metres in layers:
+        margin = round(metres / pixel)
+        values = labels.on(part(box, -margin, -margin, box.width + 2 * margin, box.height + 2 * margin))
+        if margin:
+            mixed = cv2.morphologyEx(values, cv2.MORPH_GRADIENT, np.ones((2 * margin + 1,) * 2, np.uint8)) != 0
+            values = np.where(mixed, UNLABELLED, values)[margin:-margin, margin:-margin]
+        np.copyto(result, values, where=values != UNLABELLED)
+    return result
+
+
+def _or_unlabelled(value: int | None) -> int:
+    return UNLABELLED if value is None else value
 
 
 def _value(text: str, column: str, owner: str, nomenclature: Nomenclature | None) -> int:

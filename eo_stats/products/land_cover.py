@@ -10,6 +10,7 @@ import pandas as pd
 import shapely
 from odc.geo.geobox import GeoBox
 
+from eo_stats.core.crosswalks import load_crosswalk
 from eo_stats.core.crs import hectares
 from eo_stats.core.errors import ModelError, listing
 from eo_stats.core.frames import read_frame
@@ -17,7 +18,7 @@ from eo_stats.core.grid import Tile, outline_of
 from eo_stats.core.nomenclatures import Nomenclature, load_nomenclature
 from eo_stats.core.rasters import Reader, values_at
 from eo_stats.core.settings import Labels as LabelSettings
-from eo_stats.core.settings import LandUse
+from eo_stats.core.settings import LandUse, TrainingLabels
 from eo_stats.core.store import Facts
 from eo_stats.estimation.land_use import CHANCE
 from eo_stats.estimation.table import UNMAPPED
@@ -46,9 +47,14 @@ def open_labels(
     layers: Layers, layer: LabelSettings, near: shapely.Geometry, reader: Reader, nomenclature: Nomenclature
 ) -> Labels:
     """Return the labels that a layer of the settings gives."""
+    converted = isinstance(layer, TrainingLabels) and layer.crosswalk
+    crosswalk = load_crosswalk(converted, nomenclature) if converted else None
     if layers.is_raster(layer):
-        return RasterLabels(list(layers.files(layer)), reader, nomenclature, layer.crs)
-    return VectorLabels(layers.read(layer, near), layer.column, layers.name(layer), nomenclature)
+        return RasterLabels(list(layers.files(layer)), reader, nomenclature, layer.crs, crosswalk)
+    features, column = layers.read(layer, near), layer.column
+    if layer.ign and (features.empty or "column" not in layer.model_fields_set):
+        column = "code"
+    return VectorLabels(features, column, layers.name(layer), nomenclature, crosswalk)
 
 
 def model_codes(model: Model, nomenclature: Nomenclature) -> list[str]:

@@ -86,15 +86,19 @@ class Wfs:
     def __init__(self, settings: Ign, store: Store) -> None:
         self._url, self._store = f"{settings.url.rstrip('/')}/wfs/ows", store
         self._web = Web(settings.wfs_per_second)
+        self._exists: dict[str, bool] = {}
 
     def edition(self, candidates: list[FeatureType]) -> FeatureType:
         """Return the first of the types that the service has."""
         for candidate in candidates:
-            try:
-                self._page({"TYPENAMES": candidate.name, "COUNT": 1})
-            except UnknownTypeError:
-                continue
-            return candidate
+            if candidate.name not in self._exists:
+                try:
+                    self._page({"TYPENAMES": candidate.name, "COUNT": 1})
+                    self._exists[candidate.name] = True
+                except UnknownTypeError:
+                    self._exists[candidate.name] = False
+            if self._exists[candidate.name]:
+                return candidate
         names = ", ".join(candidate.name for candidate in candidates)
         raise InputError(f"{self._url} has none of the layers [{names}]. Give this layer as a file.")
 

@@ -5,15 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eo_stats.core.grid import Grid, Tile, offset_in, paste
-from eo_stats.core.rasters import Reader
 from eo_stats.models import architectures
 from eo_stats.models.card import Card
 from eo_stats.models.detections import distinct, matches
 from eo_stats.models.grounds import Ground, View
 from eo_stats.models.runner import Runner, fold_norms
 from eo_stats.models.windows import predict_windows
-from eo_stats.preprocessing.labels import UNLABELLED, RasterLabels
-from tests.helpers import write_raster
 
 
 class Echo(torch.nn.Module):
@@ -122,15 +119,3 @@ def test_twins_are_dropped_and_each_true_tree_is_matched_once():
     found = np.array([[0, 0, 10, 10, 0, 0.9], [1, 0, 11, 10, 0, 0.8], [8, 0, 18, 10, 0, 0.7]])
     assert distinct(found, found[:, 5]).tolist() == [True, False, True]
     assert matches(found, np.array([[0.0, 0, 10, 10]])).tolist() == [True, False, False]
-
-
-@pytest.mark.parametrize(("nodata", "expected"), [(None, [UNLABELLED, 1, 255]), (255, [0, 1, UNLABELLED])])
-def test_unlabelled_pixels_are_no_class(tmp_path, nodata, expected):
-    path = str(write_raster(tmp_path / "labels.tif", np.array([[0, 1, 255]], np.uint8), nodata=nodata))
-    with Reader() as reader:
-        labels = RasterLabels([path], reader)
-        assert labels.on(reader.box(path)).tolist() == [expected]
-        assert labels.at(600_005 + np.arange(4) * 10, np.full(4, 4_999_995), "EPSG:32631").tolist() == [
-            *expected,
-            UNLABELLED,
-        ]

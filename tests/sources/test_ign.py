@@ -2,13 +2,15 @@ import geopandas as gpd
 import numpy as np
 import pytest
 import shapely
+from affine import Affine
+from rasterio.features import geometry_mask
 
 from eo_stats.core.crs import LONLAT, outline_in
 from eo_stats.core.errors import CoverageError, InputError, SourceError
 from eo_stats.core.settings import Layer
 from eo_stats.core.workspace import Workspace
 from eo_stats.sources.layers import Layers
-from tests.helpers import edit, invoke, physical, preprocess, write_raster
+from tests.helpers import edit, invoke, physical, preprocess, produce, rows, write_raster
 from tests.servers import Answer
 from tests.sources.fakes import Catalogue, Geoplateforme, SignedFiles, scene, served, unknown_layer
 
@@ -129,6 +131,38 @@ def test_from_init_to_stored_composites_and_orthophotos(tmp_path, server, shared
     assert (record["coverage"], record["scenes"][0]["acquired"]) == (1, "2020-05-18")
     assert np.nanmedian(pixels, axis=1).tolist() == [60, 120, 90]
     assert not [path for path in (home / "store").rglob("*.json") if "SECRET" in path.read_text()]
+
+
+@pytest.mark.slow
+def test_a_first_run_trains_its_own_champion_from_open_layers(home, ign, server, tmp_path):
+    """West of a line the simulated ground is declared wheat, and east of it forest."""
+    west, _, _, north = np.round(outline_in(GROUND, "EPSG:2154", "EPSG:32631").buffer(2500).bounds, -2)
+    line = GROUND.centroid.x
+    sides = [degrees(shapely.box(x, 6_400_000, x + 20_000, 6_440_000)) for x in (line - 20_000, line)]
+    wooded = geometry_mask(
+        [outline_in(sides[1], LONLAT, "EPSG:32631")], (512, 512), Affine(10, 0, west, 0, -10, north), invert=True
+    )
+    bands = dict.fromkeys(["blue", "green", "red", "swir16", "swir22"], np.where(wooded, 300, 1500)) | {"nir08": 3000}
+    path = scene(tmp_path, "S2A", bands, west=west, north=north, side=512)
+    Catalogue(server, [served(path, server.serve_folder("/files/", tmp_path), collection="sentinel-2-l2a")], "/es")
+    Catalogue(server, [], "/pc")
+    ign.types |= {
+        "LANDCOVER.CLC18_FR:clc18_fr": [({"code_18": "242"}, sides[0])],
+        "BDTOPO_V3:zone_de_vegetation": [({"cleabs": "1", "nature": "Forêt fermée mixte"}, sides[1])],
+        "RPG.2024:parcelles_graphiques": [({"id_parcel": "1", "code_cultu": "BTH", "code_group": "1"}, sides[0])],
+        "BDTOPO_V3:batiment": [],
+    }
+    edit(
+        home,
+        "[land_use.training]",
+        '[land_use.training]\nsteps = 20\nencoder = "none"',
+        "[ign]",
+        "[ign]\nwfs_per_second = 30",
+    )
+    vintage = produce(home, "land_use", "2024-06")
+    areas = rows(vintage.table()).set_index("category")["value"]
+    assert vintage.lineage["model"]["label"] == "land-cover/1"
+    assert areas.dropna().to_dict() == pytest.approx({"21": 0.96, "31": 0.96, "unmapped": 0}, abs=0.15)
 
 
 def test_a_campaign_counts_from_its_last_flight_and_is_fetched_once(home, server):

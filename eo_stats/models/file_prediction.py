@@ -1,4 +1,4 @@
-"""Training and prediction on plain files, for `eo-stats train`, `segment` and `detect`."""
+"""Prediction on plain files, for `eo-stats segment` and `detect`."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,88 +13,16 @@ from eo_stats.core import progress
 from eo_stats.core.errors import InputError, ModelError, listing
 from eo_stats.core.files import replacing
 from eo_stats.core.grid import crs_of, offset_in, part
-from eo_stats.core.nomenclatures import Nomenclature, built_in, load_nomenclature
-from eo_stats.core.rasters import RASTER_SUFFIXES, Reader
-from eo_stats.core.vectors import read_vector
-from eo_stats.models.annotations import read_annotations
+from eo_stats.core.nomenclatures import built_in, load_nomenclature
+from eo_stats.core.rasters import Reader
 from eo_stats.models.card import Task
 from eo_stats.models.detections import find_trees
-from eo_stats.models.grounds import Ground
 from eo_stats.models.images import Image
-from eo_stats.models.land_cover_training import LandCoverData
-from eo_stats.models.registry import Registry, Version
+from eo_stats.models.registry import Registry
 from eo_stats.models.runner import Runner, fold_norms
 from eo_stats.models.segmentation import NO_PERCENT, Piece, class_layout, pieces, write_map
-from eo_stats.models.training import Choices, resolution_of, train_land_cover, train_trees
-from eo_stats.models.tree_training import Parcel, tree_data
-from eo_stats.preprocessing.labels import Labels, RasterLabels, VectorLabels
 
-_PICTURE_SUFFIXES = (*RASTER_SUFFIXES, ".png", ".jpg", ".jpeg")
 _COMMANDS = {"land_cover": "segment", "trees": "detect"}
-
-
-def train_land_cover_files(
-    registry: Registry,
-    name: str,
-    pairs: Sequence[tuple[Path, Path]],
-    choices: Choices,
-    nomenclature: Nomenclature | None = None,
-    column: str = "class",
-) -> Version:
-    """Train on pairs of an image and its labels, at the first image's resolution and on its bands."""
-    with Reader() as reader:
-        first = Image.open(str(pairs[0][0]), reader)
-        grounds, labels = [], []
-        for image_path, labels_path in pairs:
-            progress.doing(f"Reading {image_path}")
-            image = Image.open(str(image_path), reader).with_bands(list(first.bands), first.name)
-            if image.eight_bit != first.eight_bit:
-                raise InputError(f"{image.name} and {first.name} are not both 8-bit. Give images on one scale.")
-            grounds.append(Ground.load(image, image.at(resolution_of(first))))
-            labels.append(_labels(labels_path, reader, nomenclature, column).on)
-        data = LandCoverData(grounds, labels, choices.seed)
-    return train_land_cover(registry, name, data, first, choices, nomenclature.name if nomenclature else None)
-
-
-def _labels(path: Path, reader: Reader, nomenclature: Nomenclature | None, column: str) -> Labels:
-    if path.suffix.lower() in RASTER_SUFFIXES:
-        return RasterLabels([str(path)], reader, nomenclature)
-    return VectorLabels(read_vector(path), column, str(path), nomenclature)
-
-
-def train_tree_files(registry: Registry, name: str, folder: Path, annotations: Path, choices: Choices) -> Version:
-    """Train on the images of a folder that the annotations name or cover, at the first one's resolution."""
-    trees = read_annotations(annotations)
-    with Reader() as reader:
-        files = {Path(href).name: href for href in reader.access.find(str(folder), _PICTURE_SUFFIXES)}
-        if trees.boxes is not None:
-            named = list(dict.fromkeys(trees.boxes["image"]))
-            absent = [image for image in named if image not in files]
-            if len(absent) == len(named):
-                raise InputError(f"{folder} has none of the images of {annotations}: {listing(absent)}. Check both.")
-            if absent:
-                progress.done(
-                    f"{len(absent)} annotated images are not in {folder}, and are left out: {listing(absent, 3)}"
-                )
-            files = {image: files[image] for image in named if image in files}
-        images = {file: _picture(href, reader) for file, href in files.items()}
-        first = next(iter(images.values()))
-        common = [band for band in first.bands if all(band in image.bands for image in images.values())]
-        first, resolution, parcels = first.with_bands(common or list(first.bands), first.name), resolution_of(first), []
-        for file, image in images.items():
-            progress.doing(f"Reading {file}")
-            boxes = trees.on(file, image.box) / (*image.zoom(resolution) * 2, 1)
-            # An image that a vector file does not reach is unannotated, rather than free of trees.
-            if len(boxes) or trees.boxes is not None:
-                parcels.append(
-                    Parcel(Ground.load(image.with_bands(list(first.bands), first.name), image.at(resolution)), boxes)
-                )
-    return train_trees(registry, name, tree_data(parcels, trees.labels, choices.seed), first, choices, resolution)
-
-
-def _picture(href: str, reader: Reader) -> Image:
-    image = Image.open(href, reader, anywhere=True)
-    return image if image.eight_bit or not image.glance().size else image.as_picture(image.glance())
 
 
 def _runner(registry: Registry, reference: str, task: Task) -> tuple[Runner, str]:
