@@ -20,11 +20,11 @@ Out = Annotated[str, typer.Option(help="A .csv or .parquet file, or - for CSV on
 
 
 def _write(table: "pd.DataFrame", out: str, inputs: list[Path | None]) -> None:
+    from eo_stats.core.csv_output import to_csv
     from eo_stats.core.files import replacing
-    from eo_stats.core.tables import to_csv
 
     if out == "-":
-        sys.stdout.buffer.write(to_csv(table).encode())
+        sys.stdout.buffer.write(to_csv(table))
         return
     path = Path(out)
     if path.suffix.lower() not in (".csv", ".parquet"):
@@ -32,7 +32,7 @@ def _write(table: "pd.DataFrame", out: str, inputs: list[Path | None]) -> None:
     if path.resolve() in [source.resolve() for source in inputs if source]:
         raise InputError(f"{out} is one of the inputs. Choose another name for the result.")
     with replacing(path) as draft:
-        draft.write_bytes(to_csv(table).encode() if path.suffix.lower() == ".csv" else table.to_parquet(index=False))
+        draft.write_bytes(to_csv(table) if path.suffix.lower() == ".csv" else table.to_parquet(index=False))
 
 
 @estimate.command()

@@ -216,17 +216,3 @@ def _table(name: str, header: list[str], rows: _Rows, delimiter: str) -> Table:
     if not kept:
         raise InputError(f"{name} has a header but no rows. Check that it is the right file.")
     return Table(name, pd.DataFrame(kept, index=numbers, columns=header).drop(columns="", errors="ignore"), delimiter)
-
-
-def to_csv(table: pd.DataFrame) -> str:
-    """Return a table as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    safe = table.copy()
-    for column in table.select_dtypes(["object", "string"]):
-        risky = [
-            text
-            for text in table[column].unique()
-            if isinstance(text, str) and text.startswith(("=", "+", "-", "@", "\t", "\r"))
-        ]
-        if risky:
-            safe[column] = table[column].replace({text: f"'{text}" for text in risky})
-    return safe.to_csv(index=False, lineterminator="\n", float_format="%.12g")

@@ -8,13 +8,14 @@ import pandas as pd
 import shapely
 
 from eo_stats.core.crs import LONLAT, recognise, to_crs
+from eo_stats.core.csv_output import to_csv
 from eo_stats.core.errors import InputError, listing
 from eo_stats.core.files import replacing
 from eo_stats.core.names import column_key
 from eo_stats.core.nomenclatures import load_nomenclature
 from eo_stats.core.periods import Month
 from eo_stats.core.settings import LandUse
-from eo_stats.core.tables import Table, read_table, to_csv
+from eo_stats.core.tables import Table, read_table
 from eo_stats.core.vectors import read_vector, text_column
 from eo_stats.core.workspace import Workspace
 from eo_stats.estimation.design import Design
@@ -85,7 +86,7 @@ def export_sample(workspace: Workspace, product: str, sample: Sample, out: Path,
             gpd.GeoDataFrame(table, geometry=shapes, crs=sample.crs).to_file(draft, layer="sample")
         else:
             outlines = {"outline": shapely.to_wkt(shapes, 2)} if "outline" in units else {}
-            draft.write_bytes(to_csv(table.assign(**outlines)).encode())
+            draft.write_bytes(to_csv(table.assign(**outlines)))
     return len(table)
 
 

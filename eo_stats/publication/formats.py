@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pyogrio
 
-from eo_stats.core.tables import to_csv
+from eo_stats.core.csv_output import to_csv
 from eo_stats.publication.edition import Edition
 from eo_stats.publication.report import render_report
 from eo_stats.publication.sdmx import write_sdmx
@@ -16,9 +16,9 @@ from eo_stats.publication.workbook import write_workbook
 def write_files(edition: Edition, folder: Path) -> None:
     """Write every format into a folder."""
     edition.table.to_parquet(folder / TABLE, index=False)
-    (folder / "indicators.csv").write_bytes(to_csv(edition.table).encode())
+    (folder / "indicators.csv").write_bytes(to_csv(edition.table))
     if edition.revisions is not None:
-        (folder / "revisions.csv").write_bytes(to_csv(edition.revisions).encode())
+        (folder / "revisions.csv").write_bytes(to_csv(edition.revisions))
     _write_geopackage(edition, folder / "indicators.gpkg")
     write_workbook(edition, folder / "indicators.xlsx")
     write_sdmx(edition, folder / "sdmx-data.csv", folder / "sdmx-structure.xml")

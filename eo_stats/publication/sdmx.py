@@ -9,7 +9,7 @@ from pysdmx.io.format import Format
 from pysdmx.model import Code, Codelist, Component, Components, Concept, ConceptScheme, DataType, ItemReference, Role
 from pysdmx.model.dataflow import DataStructureDefinition
 
-from eo_stats.core.tables import to_csv
+from eo_stats.core.csv_output import to_csv
 from eo_stats.estimation.table import SUPPRESSED
 from eo_stats.publication.edition import Edition
 from eo_stats.publication.labels import INDICATORS, QUALITIES
@@ -59,7 +59,7 @@ def write_sdmx(edition: Edition, data_path: Path, structure_path: Path) -> None:
     data["CONF_STATUS"] = (table["quality"] == SUPPRESSED).map({True: "C", False: "F"})
     data = data.assign(**{name: table[column] for name, column in (_NUMBERS | _TEXTS).items()})
     data.insert(7, "OBS_VALUE", data.pop("OBS_VALUE"))
-    data_path.write_bytes(to_csv(data).encode())
+    data_path.write_bytes(to_csv(data))
     names_used = list(data.columns[3:])
     concepts = ConceptScheme(
         id=CONCEPTS,

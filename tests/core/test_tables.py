@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from eo_stats.core.csv_output import to_csv
 from eo_stats.core.errors import InputError
 from eo_stats.core.nomenclatures import built_in, load_nomenclature
-from eo_stats.core.tables import read_table, to_csv
+from eo_stats.core.tables import read_table
 
 
 @given(
@@ -45,7 +46,7 @@ def test_three_decimals_after_a_lone_comma_are_ambiguous(tmp_path):
 def test_formulas_are_written_as_text_and_negative_numbers_as_numbers():
     assert (
         to_csv(pd.DataFrame({"name": ["=1+1", "@x", "ok"], "value": [-1.5, None, 0]}))
-        == "name,value\n'=1+1,-1.5\n'@x,\nok,0\n"
+        == b"name,value\n'=1+1,-1.5\n'@x,\nok,0\n"
     )
 
 
