@@ -164,7 +164,7 @@ def redraw_trees() -> None:
     for seed in range(REDRAWS):
         ranks = draw_ranks(strata["n_units"].to_numpy(), strata["drawn"].to_numpy(), seed)
         sample = plots.iloc[np.concatenate([np.flatnonzero(membership == h)[rank] for h, rank in enumerate(ranks)])]
-        rows.append(TreeSurvey(sample, strata).total_row())
+        rows.append(TreeSurvey(sample, strata, guard=True).total_row())
     table, size = pd.concat(rows), strata["drawn"].sum()
     random = len(plots) ** 2 * (1 - size / len(plots)) * plots["counted"].var() / size
     summary = {
@@ -174,6 +174,7 @@ def redraw_trees() -> None:
         "detected": plots["detected"].sum(),
         "mean estimate": table["value"].mean(),
         "coverage": ((table["ci_low"] <= truth) & (truth <= table["ci_high"])).mean(),
+        "Wald's coverage": ((table["value"] - truth).abs() <= Z * table["se"]).mean(),
         "width over Wald": (table["ci_high"] - table["ci_low"]).mean() / (2 * Z * table["se"].mean()),
         "plots needed": table["value"].var() / random,
     }

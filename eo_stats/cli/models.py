@@ -18,7 +18,7 @@ app.add_typer(train, name="train")
 Name = Annotated[str, typer.Option(help="The name to register it under.")]
 Encoder = Annotated[str | None, typer.Option(help="A timm ImageNet network, or 'none' to download nothing.")]
 Steps = Annotated[int | None, typer.Option(min=1, help="By default, chosen from the amount of data.")]
-Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same model.")]
+Seed = Annotated[int, typer.Option(min=0, help="On one machine, a seed gives the same model again.")]
 Model = Annotated[str, typer.Option(help="NAME, NAME@alias, NAME/version or an MLflow URI.")]
 Images = Annotated[list[Path], typer.Argument(help="Rasters with the model's bands.")]
 

@@ -75,4 +75,4 @@ def first_cause(error: BaseException) -> str:
     """Return the first line of the error that started a chain of errors."""
     while error.__cause__ is not None:
         error = error.__cause__
-    return (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")[:300]
+    return (str(error).strip().splitlines() or [type(error).__name__])[0].partition(".;")[0].rstrip(".")[:300]

@@ -21,6 +21,8 @@ from eo_stats.core.errors import InputError, suggest
 from eo_stats.core.periods import Month
 
 FORMAT = 1
+# A level of zones becomes a column beside these.
+_TAKEN = "territory stratum cluster weight wave use holding counted detected unscored map_class ref_class area_ha"
 IgnLayer = Literal["communes", "epci", "departements", "regions", "rpg", "buildings", "vegetation", "parcels", "corine"]
 
 
@@ -315,8 +317,10 @@ class Settings(Section):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for level in self.zones:
-            if level == "territory" or not re.fullmatch(r"[a-z][a-z0-9_]*", level):
-                raise ValueError(f"zones.{level}: name the level in lower-case letters, other than 'territory'.")
+            if level in _TAKEN.split() or not re.fullmatch(r"(?!p_)[a-z][a-z0-9_]+", level):
+                raise ValueError(
+                    f"zones.{level}: this name cannot be used. Choose a lower-case word, such as 'commune'."
+                )
         for key in PRODUCTS:
             product: Product | None = getattr(self, key)
             for name in product.sources if product else ():

@@ -33,7 +33,8 @@ def read_vector(
         features = _read(Path(path), layer, where)
     except _READ_ERRORS as error:
         what = f'with where = "{where}"' if where else "as a vector file"
-        raise InputError(f"{path} could not be read {what}: {first_cause(error)}.") from None
+        remedy = "Correct the condition." if where else "Give a whole GeoPackage, shapefile or GeoJSON file."
+        raise InputError(f"{path} could not be read {what}: {first_cause(error)}. {remedy}") from None
     if not isinstance(features, gpd.GeoDataFrame):
         raise InputError(f"{path} has no geometry. Give a GeoPackage, a shapefile or GeoJSON.")
     known = recognise(features.crs or crs, str(path), 'Restore its .prj file, or add crs = "EPSG:..." to the settings.')

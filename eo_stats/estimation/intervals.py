@@ -19,12 +19,9 @@ def quantile_for(design: Design) -> float:
     return Z if design.cluster is None else float(student_quantile(design.degrees_of_freedom))
 
 
-def symmetric(estimates: Estimates, quantile: float | np.ndarray = Z) -> Interval:
-    """Return the estimates less and plus a number of standard errors."""
-    return estimates.value - quantile * estimates.se, estimates.value + quantile * estimates.se
-
-
-def guarded(estimates: Estimates, down: np.ndarray | float, up: np.ndarray | float, z: float = Z) -> Interval:
+def guarded(
+    estimates: Estimates, down: np.ndarray | float, up: np.ndarray | float, z: np.ndarray | float = Z
+) -> Interval:
     """Return an interval that allows for the misclassified points that the sample may have missed.
 
     It holds each t with (t - estimate)^2 <= z^2 (variance + J |t - estimate|). Wald's interval,

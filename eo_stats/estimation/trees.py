@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from eo_stats.core.errors import DesignError, listing, suggest
-from eo_stats.estimation.design import Design, Estimates, indicators, within
-from eo_stats.estimation.intervals import student_quantile, symmetric
+from eo_stats.estimation.design import Design, Estimates, group_maxima, indicators, within
+from eo_stats.estimation.intervals import Interval, guarded, student_quantile
 from eo_stats.estimation.regression import difference
 from eo_stats.estimation.table import TOTAL, figures
 
@@ -20,7 +20,13 @@ class TreeSurvey:
     """Counted plots, and the detections that they correct."""
 
     def __init__(
-        self, sample: pd.DataFrame, strata: pd.DataFrame, detections: float | None = None, *, keep_lonely: bool = False
+        self,
+        sample: pd.DataFrame,
+        strata: pd.DataFrame,
+        detections: float | None = None,
+        *,
+        keep_lonely: bool = False,
+        guard: bool = False,
     ) -> None:
         """Take the sample and its strata.
 
@@ -29,11 +35,13 @@ class TreeSurvey:
             strata: `stratum`, `n_units` and `detected_total`.
             detections: Those of the whole territory, if the strata have no `detected_total`.
             keep_lonely: See `Design`.
+            guard: Whether to widen Student's interval by what one more plot could change. Detectors
+                miss whole plantations, which a sample often fails to hit.
         """
         self.plots = sample[sample["counted"].notna()]
         self.design = Design.of(self.plots, strata, keep_lonely=keep_lonely)
         self._response = len(self.plots) / len(sample)
-        self._strata = strata
+        self._strata, self._guard = strata, guard
         self._all_detections = float(strata["detected_total"].sum() if detections is None else detections)
         # A stratum that is counted in full needs no detections, and must not shape the others' ratio.
         self._sampled = self.design.fraction < 1
@@ -86,6 +94,7 @@ class TreeSurvey:
             [zone],
             total,
             self.design.degrees_of_freedom,
+            self._jumps(self._errors(used), np.zeros(len(counted), int), 1),
             method=used,
             n=len(counted),
             n_category=np.count_nonzero(counted),
@@ -102,15 +111,17 @@ class TreeSurvey:
             detections: Each zone's detections, on all its plots.
         """
         total, method = self.total()
-        ratio = {"combined-ratio": self.ratio.value[0], "difference": 1.0, "expansion": 0.0}[method]
+        ratio, misses = self._slope(method), self._errors(method)
         in_full = np.bincount(zone, self.plots["detected"] * ~self._open, len(zones))
-        errors = self.design.totals(within((self._counted - ratio * self._detected)[:, None], zone, len(zones)))
+        errors = self.design.totals(within(misses[:, None], zone, len(zones)))
         value = (ratio * (detections - in_full) + errors.value).clip(0)
         value *= total.value[0] / value.sum() if value.any() else 1
         plots = np.bincount(zone, self._open, len(zones))
         # A zone may show none of the errors that the others show, so it gets at least its share of the variance.
         shared = total.variance[0] * value / max(total.value[0], 1)
-        variance = np.where(plots >= _FEWEST_PLOTS, np.maximum(errors.variance, shared), np.nan)
+        variance = np.where(
+            (plots >= _FEWEST_PLOTS) | ~self._sampled.any(), np.maximum(errors.variance, shared), np.nan
+        )
         columns = {
             "n": np.bincount(zone, minlength=len(zones)),
             "n_category": np.bincount(zone, self._counted > 0, len(zones)),
@@ -118,13 +129,30 @@ class TreeSurvey:
         }
         arrays = {name: values[:, None] for name, values in columns.items()}
         return self._rows(
-            zones, Estimates(value, variance).reshape(-1, 1), plots[:, None] - 1, method="ratio-assisted", **arrays
+            zones,
+            Estimates(value, variance).reshape(-1, 1),
+            plots[:, None] - 1,
+            self._jumps(misses, zone, len(zones)),
+            method="ratio-assisted",
+            **arrays,
         )
 
+    def _slope(self, method: str) -> float:
+        return {"difference": 1.0, "expansion": 0.0}.get(method, self.ratio.value[0])
+
+    def _errors(self, method: str) -> np.ndarray:
+        return self._counted - self._slope(method) * self._detected
+
+    def _jumps(self, errors: np.ndarray, zone: np.ndarray, count: int) -> Interval:
+        """Return how far one more plot could lower, and raise, each zone's total: by the worst seen, or by one tree."""
+        worst = (np.maximum(-errors, self._detected > 0), np.maximum(errors, 1))
+        down, up = (group_maxima((self.design.at_risk * trees * self._guard)[:, None], zone, count) for trees in worst)
+        return down, up
+
     def _rows(
-        self, zones: Sequence[str], trees: Estimates, freedom: int | np.ndarray, **columns: object
+        self, zones: Sequence[str], trees: Estimates, freedom: int | np.ndarray, jumps: Interval, **columns: object
     ) -> pd.DataFrame:
-        interval = symmetric(trees, student_quantile(freedom))
+        interval = guarded(trees, jumps[0], jumps[1], student_quantile(freedom))
         rows = figures(
             zones,
             [TOTAL],
@@ -133,11 +161,11 @@ class TreeSurvey:
             (0, np.inf),
             indicator="trees",
             unit="trees",
-            interval_name="student",
+            interval_name="guarded" if self._guard else "student",
             response_rate=self._response,
             **columns,
         )
         # Plots that all agree do not show that the unseen ones do.
         unproven = (rows["se"] < 1e-9 * rows["value"].clip(lower=1)) & self._sampled.any()
-        rows.loc[unproven, ["ci_low", "ci_high"]] = np.nan
+        rows.loc[unproven & (not self._guard), ["ci_low", "ci_high"]] = np.nan
         return rows.assign(quality=np.where(unproven, "unreliable", ""))

@@ -96,7 +96,9 @@ def estimate(plan: Plan, trees_key: str, observed_key: str) -> str:
     survey = None
     if observed["sample"] is not None:
         strata = Sample(plan.store, "", observed["sample"]).strata
-        survey = TreeSurvey(read_frame(plan.store, f"{observed_key}/{OBSERVED}"), strata, len(places), keep_lonely=True)
+        survey = TreeSurvey(
+            read_frame(plan.store, f"{observed_key}/{OBSERVED}"), strata, len(places), keep_lonely=True, guard=True
+        )
     parts = []
     for level, zones in territory.levels.items():
         codes, detections = pd.Index(zones["code"]), np.bincount(zone_of[level], minlength=len(zones)).astype(float)

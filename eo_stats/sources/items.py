@@ -41,7 +41,11 @@ def read_document(path: Path) -> Item:
         document = json.loads(path.read_bytes())
     except ValueError as error:
         raise InputError(f"{path} is not JSON ({error}). Give a STAC item, or a Landsat _MTL file.") from None
-    return document if isinstance(document, dict) else {"features": document if isinstance(document, list) else []}
+    if isinstance(document, list) and all(isinstance(item, dict) for item in document):
+        return {"features": document}
+    if not isinstance(document, dict):
+        raise InputError(f"{path} is not a STAC document. Give an item, a collection of items or a catalogue.")
+    return document
 
 
 def day_of(item: Item) -> str:

@@ -205,6 +205,16 @@ def test_the_size_for_a_target_precision_reaches_it():
     assert worst[0] <= 0.05 < worst[1]
 
 
+def test_the_guard_allows_for_trees_that_no_sampled_plot_shows():
+    sample = pd.DataFrame(
+        {"stratum": ["dense"] * 3 + ["none"] * 2, "detected": [9, 20, 31, 0, 0], "counted": [10, 20, 30, 0, 0]}
+    )
+    strata = pd.DataFrame({"stratum": ["dense", "none"], "n_units": [30, 2000], "detected_total": [600, 0]})
+    plain, guarded = (TreeSurvey(sample, strata, guard=guard).total_row().iloc[0] for guard in (False, True))
+    assert (guarded["value"], guarded["se"]) == (plain["value"], plain["se"])
+    assert guarded["ci_high"] > plain["ci_high"] + 3.84 * 1000
+
+
 def test_plots_counted_in_full_do_not_shape_the_ratio():
     sample = pd.DataFrame(
         {"stratum": ["annotated"] * 2 + ["rest"] * 3, "detected": [50, 50, 10, 20, 30], "counted": [50, 50, 20, 40, 60]}
