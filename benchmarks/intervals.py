@@ -182,7 +182,7 @@ def redraw_trees() -> None:
 
 
 def main() -> None:
-    redraw_areas("CORINE in the Lot, with a poor simulated map", corine(1.5))
-    redraw_areas("CORINE in the Lot, with a fair simulated map", corine(0.75))
+    for damage in (1.5, 1.1, 0.75):
+        redraw_areas("CORINE in the Lot, with a simulated map", corine(damage))
     redraw_areas("FLAIR, with a U-Net's map", flair())
     redraw_trees()
