@@ -1,7 +1,7 @@
 """Runs the benchmarks named on the command line, or all of them."""
 
-import importlib
 import platform
+import subprocess
 import sys
 
 from eo_stats.core.parallel import cores
@@ -11,4 +11,5 @@ BENCHMARKS = ("composite", "workspaces", "intervals", "scale", "commands")
 print(f"{platform.platform()}, {cores()} cores, Python {platform.python_version()}")
 for name in sys.argv[1:] or BENCHMARKS:
     print(f"\n## {name}", flush=True)
-    importlib.import_module(f"benchmarks.{name}").main()
+    # Each in a new process, since a child would start with the peak memory of those before it.
+    subprocess.run([sys.executable, "-c", f"from benchmarks.{name} import main; main()"], check=True)
