@@ -157,18 +157,11 @@ def estimate_areas(frame: Frame, survey: Survey) -> list[pd.DataFrame]:
             areas, interval, method = _planned(frame, survey, level, points, design, zone, sizes)
         else:
             evidence = Evidence(design, truth, mapped.columns.get_indexer(points["map_class"]), zone, mapped.to_numpy())
-            areas, (low, high), method = estimate_zones(evidence)
-            above = frame.parent(level, list(solved))
-            parent = solved[above].index.get_indexer(frame.cells.groupby(level)[above].first())
-            value = rake(areas.value[:, : len(codes)], sizes, parent, solved[above].to_numpy()) @ matrix
+            areas, interval, method = estimate_zones(evidence)
             if method != "map-assisted":
                 # The model borrows from all the points, so their number in the zone does not grade it.
                 columns |= {"n_category": truth.sum(0), "interval_name": "model"}
-            moved = value - areas.value
-            areas, interval = (
-                Estimates(value, areas.variance),
-                (np.minimum(low, low + moved), np.maximum(high, high + moved)),
-            )
+        areas, interval = _reconciled(frame, level, areas, interval, sizes, solved)
         if columns["interval_name"] != "model":
             columns["variance_saved"] = variance_saved(areas, sizes, len(points))
         if level == TERRITORY:
@@ -177,6 +170,23 @@ def estimate_areas(frame: Frame, survey: Survey) -> list[pd.DataFrame]:
         solved[level] = pd.DataFrame(areas.value[:, : len(codes)], mapped.index)
         parts.append(frame.rows(level, mapped, areas, interval, method=method, **columns))
     return parts
+
+
+def _reconciled(
+    frame: Frame, level: str, areas: Estimates, interval: Interval, sizes: np.ndarray, solved: dict[str, pd.DataFrame]
+) -> tuple[Estimates, Interval]:
+    """Scale a level's areas, if need be, so that none is negative and they add up to those of the level above."""
+    by_class = areas.value[:, : len(frame.nomenclature.classes)]
+    parent, above = np.zeros(1, int), by_class
+    if solved:
+        name = frame.parent(level, list(solved))
+        parent, above = (
+            solved[name].index.get_indexer(frame.cells.groupby(level)[name].first()),
+            solved[name].to_numpy(),
+        )
+    value = rake(by_class, sizes, parent, above) @ frame.membership
+    moved, (low, high) = value - areas.value, interval
+    return Estimates(value, areas.variance), (np.minimum(low, low + moved), np.maximum(high, high + moved))
 
 
 def _planned(

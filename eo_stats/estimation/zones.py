@@ -126,6 +126,9 @@ def _segments(evidence: Evidence) -> Estimates:
 def rake(areas: np.ndarray, sizes: np.ndarray, parent: np.ndarray, parent_areas: np.ndarray) -> np.ndarray:
     """Scale areas by zone and class until they add up to each zone's size, and to each parent zone's areas."""
     children = indicators(parent, len(parent_areas)).T
+    adds_up = np.allclose(children @ areas, parent_areas, 1e-9) and np.allclose(areas.sum(1), sizes, 1e-9)
+    if adds_up and areas.min() >= 0:
+        return areas
     targets = parent_areas.clip(0)
     targets = targets * (children @ sizes / targets.sum(1))[:, None]
     result = np.maximum(areas, 1e-6 * sizes[:, None])

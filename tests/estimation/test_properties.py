@@ -92,6 +92,17 @@ def test_standard_errors_match_the_spread_of_redraws(by_map):
     assert ((low <= truth) & (truth <= high)).mean() >= 0.94
 
 
+def test_the_regression_gives_no_negative_area_in_small_planned_zones():
+    ground, frame = population(8, 30)
+    strata = ground["commune"].value_counts().rename_axis("stratum").reset_index(name="n_units")
+    points = ground.assign(stratum=ground["commune"]).groupby("stratum").sample(12, random_state=0)
+    table = finish(estimate_areas(frame, Survey(points, strata.assign(area_ha=strata["n_units"]), frame.levels)))
+    communes = rows(table, level="commune")
+    assert set(communes["method"]) == {"regression"}
+    assert ((communes["value"] >= 0) & (communes["ci_low"] <= communes["value"])).all()
+    assert communes.groupby("category")["value"].sum().to_numpy() == pytest.approx(rows(table)["value"].to_numpy())
+
+
 def test_clustered_surveys_get_the_segment_model():
     ground, frame = population(3, 40)
     ground = ground.assign(cluster=ground.index // 10, stratum="all", n_units_in_cluster=10)
