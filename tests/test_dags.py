@@ -86,7 +86,7 @@ def test_both_dags_run_on_s3_with_an_mlflow_server_and_a_rerun_publishes_nothing
     assert filesystem.find(bucket) == before
 
     with closing(sqlite3.connect(fresh / "airflow/airflow.db")) as database:
-        (passed,) = database.execute("SELECT group_concat(value) FROM xcom").fetchone()
+        (passed,) = database.execute("SELECT group_concat(value) FROM xcom_v2").fetchone()
         (mapped,) = database.execute("SELECT count(*) FROM task_instance WHERE task_id = 'analysis.segment'").fetchone()
     assert mapped > 2
     assert len(passed) < 10_000
