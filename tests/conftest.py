@@ -48,9 +48,9 @@ def quick_retries(monkeypatch):
 
 
 def free_ports(count):
-    """Return unused ports, low enough for SeaweedFS, which also takes each one plus 10000."""
+    """Return unused ports. SeaweedFS also takes each plus 10000, which must stay below the ephemeral ones."""
     ports = []
-    for port in range(20_000 + os.getpid() % 400 * 20, 30_000):
+    for port in range(20_000 + os.getpid() % 100 * 20, 22_700):
         with socket.socket() as probe:
             if probe.connect_ex(("127.0.0.1", port)) and probe.connect_ex(("127.0.0.1", port + 10_000)):
                 ports.append(port)
