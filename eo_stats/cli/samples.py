@@ -48,11 +48,12 @@ def _show_design(
             size = size_for(frame.cells, cv / 100, frame.fewest) if cv else size
             design = frame.design(size)
             strata, expected = design.strata, design.expected
+    mark = " (simulated)" * frame.plan.workspace.settings.simulated
     rows = [
         [row.stratum, f"{row.n_units:,.0f}", f"{row.drawn:,}"]
         for row in strata.nlargest(_MOST_STRATA, "n_units").itertuples()
     ]
-    print_table(f"{strata['drawn'].sum():,} units in {len(strata)} strata", ["Stratum", "Units", "Drawn"], rows)
+    print_table(f"{strata['drawn'].sum():,} units in {len(strata)} strata{mark}", ["Stratum", "Units", "Drawn"], rows)
     if expected is not None:
         names = {category.code: category.label_en for category in nomenclature_of(frame.plan).classes}
         rows = [
@@ -60,7 +61,9 @@ def _show_design(
             for code, area, se in expected.itertuples()
         ]
         print_table(
-            "Precision to expect, if the map's probabilities hold", ["Class", "Area (ha)", "Standard error", "CV"], rows
+            f"Precision to expect, if the map's probabilities hold{mark}",
+            ["Class", "Area (ha)", "Standard error", "CV"],
+            rows,
         )
     return frame, size
 

@@ -68,7 +68,8 @@ def run_dags(home: Path, runs: Sequence[tuple[str, Month]]) -> None:
                 else:
                     progress.tell(kind, message)
         except BaseException:
-            child.terminate()
+            # Airflow would catch a gentler signal and go on. No step leaves anything half done.
+            child.kill()
             raise
     if child.returncode:
         raise EoStatsError(

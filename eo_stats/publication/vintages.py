@@ -135,4 +135,4 @@ def revisions(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
     both["revision"] = both["value"] - both["value_before"]
     both["revision_in_se"] = both["revision"] / both["se"].where(both["se"] > 0)
     both["label_en"] = both["label_en"].fillna(both.pop("label_en_before"))
-    return both[~same].reset_index(drop=True)
+    return both[~same].reset_index(drop=True).assign(data=after["data"].iloc[0])
