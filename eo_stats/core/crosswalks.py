@@ -15,7 +15,6 @@ ANY_OTHER = "*"
 class Crosswalk:
     """The class value for each code. A code that it lacks, or gives no class, is left unlabelled."""
 
-    name: str
     values: dict[str, int | None]
 
     def value(self, code: str) -> int | None:
@@ -34,4 +33,4 @@ def load_crosswalk(name: str, nomenclature: Nomenclature) -> Crosswalk:
     classes = table.choices("class", nomenclature.spellings, f"a class of {nomenclature.name}", optional=True)
     value_of = {category.code: category.value for category in nomenclature.classes}
     pairs = zip(table.unique("code"), classes, strict=True)
-    return Crosswalk(path.stem, {code_key(code): value_of.get(target) for code, target in pairs})
+    return Crosswalk({code_key(code): value_of.get(target) for code, target in pairs})

@@ -12,7 +12,7 @@ from rasterio.warp import reproject
 from rasterio.windows import Window
 
 from eo_stats.core.crs import transformer
-from eo_stats.core.grid import crs_of, part, paste
+from eo_stats.core.grid import crs_of, offset_in, part, paste
 
 # The callers already use every core.
 cv2.setNumThreads(1)
@@ -57,7 +57,7 @@ def resample(values: np.ndarray, source: GeoBox, target: GeoBox, method: str = "
     shape = (len(values), target.height, target.width)
     ratio = _whole_ratio(source, target)
     if ratio == 1 or (ratio and method != "smooth"):
-        col, row = (round(value) for value in ~target.affine @ (source.affine.c, source.affine.f))
+        col, row = offset_in(source, target)
         if ratio > 1:
             larger = np.empty((len(values), values.shape[1] * ratio, values.shape[2] * ratio), values.dtype)
             for band, out in zip(values, larger, strict=True):

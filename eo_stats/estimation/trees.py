@@ -1,6 +1,7 @@
 """Numbers of trees, from detections on every plot and counts on a sample of plots."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -57,7 +58,7 @@ class TreeSurvey:
                     "detected_total. Give the detections of the whole stratum."
                 )
 
-    @property
+    @cached_property
     def ratio(self) -> Estimates:
         """Trees for each detection."""
         return self.design.ratios(self._counted * self._open, self._detected)

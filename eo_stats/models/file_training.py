@@ -95,4 +95,7 @@ def train_tree_files(registry: Registry, name: str, folder: Path, annotations: P
 
 def _picture(href: str, reader: Reader) -> Image:
     image = Image.open(href, reader, anywhere=True)
-    return image if image.eight_bit or not image.glance().size else image.as_picture(image.glance())
+    if image.eight_bit:
+        return image
+    seen = image.glance()
+    return image.as_picture(seen) if seen.size else image

@@ -93,8 +93,7 @@ def _labels(plan: Plan, sample: Sample, period: Month, nomenclature: Nomenclatur
         # Declared parcels, say, are not missing at random, so the rest could not stand for the gaps.
         raise InputError(
             f"{layers.name(reference)} has no class at {read.isna().mean():.0%} of the sample's points. A reference "
-            "must "
-            "cover the whole territory: complete it, or label the sample with `eo-stats sample`."
+            "must cover the whole territory: complete it, or label the sample with `eo-stats sample`."
         )
     return labels.assign(ref_class=labels["ref_class"].where(labels["ref_class"].notna(), read))
 
