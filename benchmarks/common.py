@@ -1,6 +1,7 @@
 """Where benchmarks keep their inputs, and how they time a process."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -10,6 +11,7 @@ import pandas as pd
 
 ROOT = Path(__file__).parents[1]
 WORK = ROOT / "benchmarks" / "work"
+MODELS = WORK / "models"
 
 
 def real_data() -> Path:
@@ -33,3 +35,15 @@ def timed(*arguments: object, cwd: Path = ROOT) -> tuple[float, float, str]:
 
 def show(rows: list[dict] | pd.DataFrame) -> None:
     print(pd.DataFrame(rows).to_string(index=False, float_format=lambda value: f"{value:,.3f}"), end="\n\n", flush=True)
+
+
+def eo_stats(*arguments: object) -> tuple[float, float, str]:
+    """Run the command in the folder that holds the benchmarks' models. See `timed`."""
+    MODELS.mkdir(parents=True, exist_ok=True)
+    return timed("-m", "eo_stats", *arguments, cwd=MODELS)
+
+
+def emptied(name: str) -> Path:
+    shutil.rmtree(WORK / name, ignore_errors=True)
+    (WORK / name).mkdir(parents=True)
+    return WORK / name

@@ -1,5 +1,5 @@
-"""The Airflow DAG that publishes numbers of orchard trees each month."""
+"""The Airflow DAG that publishes the area and the trees of orchards each month."""
 
 from eo_stats.orchestration.wiring import product_dag
 
-dag = product_dag("orchards", "Numbers of orchard trees, with standard errors", prediction="detect")
+dag = product_dag("orchards", "Area and trees of orchards, with standard errors", prediction="detect")

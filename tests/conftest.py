@@ -131,6 +131,7 @@ def simulated(tmp_path_factory):
     folder = tmp_path_factory.mktemp("simulated") / "home"
     create(folder, TINY, offline=True)
     edit(folder, "steps = 250", "steps = 60", "steps = 120", "steps = 50", "size = 2000", "size = 600")
+    edit(folder, "steps = 80", "steps = 40")
     edit(folder, "tile_size = 512", "tile_size = 128", "tile_size = 2048", "tile_size = 768", "size = 120", "size = 30")
     return folder
 

@@ -1,15 +1,12 @@
 """The commands that train and apply models on plain files."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from eo_stats.cli.display import showing_progress
 from eo_stats.core.errors import InputError
-
-if TYPE_CHECKING:
-    from eo_stats.models.registry import Registry, Version
 
 app = typer.Typer()
 train = typer.Typer(no_args_is_help=True, help="Train a model, and register it in MLflow.")
@@ -19,16 +16,11 @@ Name = Annotated[str, typer.Option(help="The name to register it under.")]
 Encoder = Annotated[str | None, typer.Option(help="A timm ImageNet network, or 'none' to download nothing.")]
 Steps = Annotated[int | None, typer.Option(min=1, help="By default, chosen from the amount of data.")]
 Seed = Annotated[int, typer.Option(min=0, help="On one machine, a seed gives the same model again.")]
-Model = Annotated[str, typer.Option(help="NAME, NAME@alias, NAME/version or an MLflow URI.")]
+Model = Annotated[str, typer.Option(help="NAME, NAME@alias, NAME/version, an MLflow URI, or a DeepForest model.")]
 Images = Annotated[list[Path], typer.Argument(help="Rasters with the model's bands.")]
-
-
-def _report(registry: "Registry", version: "Version") -> None:
-    from eo_stats.models.card import Card
-
-    with registry.files(version) as folder:
-        scores = ", ".join(f"{name} {value:.3f}" for name, value in Card.load(folder).scores.items())
-    typer.echo(f"Registered {version.label}. On validation ground: {scores or 'too little ground to score'}.")
+Base = Annotated[
+    str | None, typer.Option("--from", help="A model to fine-tune, which may have other bands or classes.")
+]
 
 
 @train.command("land-cover")
@@ -36,7 +28,11 @@ def land_cover(
     image: Annotated[list[Path], typer.Option(help="A raster to learn from. Repeat it with --labels.")],
     labels: Annotated[list[Path], typer.Option(help="Its classes: a raster, polygons or points.")],
     name: Name,
-    architecture: Annotated[str | None, typer.Option(help="By default, unet.")] = None,
+    architecture: Annotated[
+        str | None, typer.Option(help="unet (the default), deeplabv3, fcn, lraspp, temporal or random-forest.")
+    ] = None,
+    base: Base = None,
+    bands: Annotated[str, typer.Option(help="Those to use, as in red,nir. By default, all.")] = "",
     nomenclature: Annotated[str | None, typer.Option(help="The classes to learn: a built-in name, or a file.")] = None,
     column: Annotated[str, typer.Option(help="The column of classes in vector labels.")] = "class",
     crosswalk: Annotated[
@@ -47,61 +43,128 @@ def land_cover(
     steps: Steps = None,
     seed: Seed = 0,
 ) -> None:
-    """Train a land-cover model on images and their labels."""
+    """Train a land-cover model on images and their labels. With --from, score a model before and after fine-tuning."""
     if len(image) != len(labels):
         raise InputError(f"There are {len(image)} --image but {len(labels)} --labels. Give one for each image.")
     with showing_progress():
+        from eo_stats.core.bands import band_name
         from eo_stats.core.crosswalks import load_crosswalk
-        from eo_stats.core.nomenclatures import load_nomenclature
+        from eo_stats.core.nomenclatures import built_in, load_nomenclature
         from eo_stats.models.file_training import Legend, train_land_cover_files
         from eo_stats.models.registry import Registry
         from eo_stats.models.training import Choices
 
+        registry, pairs = Registry.of(), list(zip(image, labels, strict=True))
+        choices = Choices.checked(
+            registry, name, "land_cover", base, architecture=architecture, encoder=encoder, steps=steps, seed=seed
+        )
+        if not nomenclature and choices.base_card and choices.base_card.nomenclature in built_in():
+            nomenclature = choices.base_card.nomenclature
         classes = load_nomenclature(nomenclature or "teruti13") if nomenclature or crosswalk else None
         legend = Legend(classes, load_crosswalk(crosswalk, classes) if crosswalk and classes else None, column, margin)
-        registry, pairs = Registry.of(), list(zip(image, labels, strict=True))
-        version = train_land_cover_files(registry, name, pairs, Choices(architecture, encoder, steps, seed), legend)
-    _report(registry, version)
+        wanted = [band_name(band) for band in bands.split(",") if band.strip()]
+        version = train_land_cover_files(registry, name, pairs, choices, legend, wanted)
+    typer.echo(registry.card(version).summary(version.label))
 
 
 @train.command()
 def trees(
     images: Annotated[Path, typer.Option(help="The folder of images.")],
-    annotations: Annotated[Path, typer.Option(help="Their trees: a DeepForest CSV, or a vector file.")],
     name: Name,
-    architecture: Annotated[str | None, typer.Option(help="compact (the default) or deepforest.")] = None,
+    annotations: Annotated[
+        Path | None,
+        typer.Option(
+            help="A file or a folder: DeepForest CSV, Pascal VOC, COCO, YOLO, Label Studio or any vector file."
+        ),
+    ] = None,
+    teacher: Annotated[
+        str | None, typer.Option(help="Instead of annotations: a model whose detections to learn.")
+    ] = None,
+    architecture: Annotated[
+        str | None, typer.Option(help="compact (the default), deepforest, faster-rcnn or ssd.")
+    ] = None,
+    base: Base = None,
+    column: Annotated[str, typer.Option(help="The column of classes in a vector file.")] = "label",
     encoder: Encoder = None,
     steps: Steps = None,
     seed: Seed = 0,
 ) -> None:
     """Train a tree detector on annotated images."""
+    if (annotations is None) == (teacher is None):
+        raise InputError("Give either --annotations or --teacher.")
     with showing_progress():
-        from eo_stats.models.file_training import train_tree_files
+        from eo_stats.models.annotations import read_annotations
+
+        annotated = read_annotations(annotations, column) if annotations else None
+        from eo_stats.models.file_training import train_tree_files, train_trees_from_teacher
         from eo_stats.models.registry import Registry
         from eo_stats.models.training import Choices
 
         registry = Registry.of()
-        version = train_tree_files(registry, name, images, annotations, Choices(architecture, encoder, steps, seed))
-    _report(registry, version)
+        choices = Choices.checked(
+            registry, name, "trees", base, architecture=architecture, encoder=encoder, steps=steps, seed=seed
+        )
+        if annotated:
+            version = train_tree_files(registry, name, images, annotated, choices)
+        else:
+            version = train_trees_from_teacher(registry, name, images, str(teacher), choices)
+    typer.echo(registry.card(version).summary(version.label))
+
+
+@train.command()
+def product(
+    product: Annotated[str, typer.Argument(help="land-use, orchards or cadastre.")],
+    period: Annotated[str | None, typer.Option(help="The month of the imagery. By default, training.period.")] = None,
+    name: Annotated[str | None, typer.Option(help="By default, the product's model.")] = None,
+    architecture: Annotated[str | None, typer.Option(help="By default, training.architecture.")] = None,
+    base: Base = None,
+    steps: Steps = None,
+    seed: Annotated[int | None, typer.Option(min=0)] = None,
+) -> None:
+    """Run the train_model DAG: train on a product's `training` settings. The champion stays as it is."""
+    from eo_stats.core.workspace import Workspace, product_key
+    from eo_stats.orchestration.local import run_dags
+
+    chosen = {"period": period, "name": name, "architecture": architecture, "base": base, "steps": steps, "seed": seed}
+    with showing_progress():
+        run_dags(Workspace.open().home, [("train_model", {"product": product_key(product), **chosen})])
 
 
 @app.command()
-def segment(images: Images, model: Model, out: Annotated[Path, typer.Option(help="The folder for the maps.")]) -> None:
+def segment(
+    images: Images,
+    model: Model,
+    out: Annotated[Path, typer.Option(help="The folder for the maps.")],
+    smoothing: Annotated[
+        int, typer.Option(min=0, max=32, help="Average the probabilities over this many pixels around.")
+    ] = 0,
+    parcels: Annotated[Path | None, typer.Option(help="Polygons that each take their commonest class.")] = None,
+) -> None:
     """Write the class map of each image."""
     with showing_progress():
         from eo_stats.models.file_prediction import segment_files
         from eo_stats.models.registry import Registry
 
-        written = segment_files(Registry.of(), model, images, out)
+        written = segment_files(Registry.of(), model, images, out, smoothing, parcels)
     typer.echo("\n".join(map(str, written)))
 
 
 @app.command()
-def detect(images: Images, model: Model, out: Annotated[Path, typer.Option(help="The GeoPackage to write.")]) -> None:
+def detect(
+    images: Images,
+    model: Model,
+    out: Annotated[Path, typer.Option(help="FILE.gpkg; or .csv for DeepForest, or .json for Label Studio.")],
+    orchards: Annotated[Path | None, typer.Option(help="A GeoPackage for the orchards that the trees form.")] = None,
+    parcels: Annotated[Path | None, typer.Option(help="Declared orchards, such as the RPG.")] = None,
+) -> None:
     """Write the trees of some images, one row a tree."""
     with showing_progress():
-        from eo_stats.models.file_prediction import detect_files
+        from eo_stats.models.file_detection import detect_files
         from eo_stats.models.registry import Registry
 
-        found = detect_files(Registry.of(), model, images, out)
-    typer.echo(f"Wrote {len(found):,} trees to {out}.")
+        count, outlined = detect_files(Registry.of(), model, images, out, orchards, parcels)
+    typer.echo(f"Wrote {count:,} trees to {out}.")
+    if outlined is not None:
+        typer.echo(f"Wrote {len(outlined):,} orchards, of {outlined['net_area_ha'].sum():,.1f} ha, to {orchards}.")
+        if hedgerows := (outlined["canopy"] == "hedgerow").sum():
+            typer.echo(f"In {hedgerows:,} of them the crowns merge into hedgerows, so their trees are not counted.")

@@ -11,12 +11,12 @@ from eo_stats.core.periods import Month
 
 app = typer.Typer()
 
-Product = Annotated[str, typer.Argument(help="land-use or orchards.")]
+Product = Annotated[str, typer.Argument(help="land-use, orchards or cadastre.")]
 _MOST_ROWS = 50
 
 
 def _figure(value: float, unit: str) -> str:
-    return "" if math.isnan(value) else f"{value:,.{0 if unit == 'trees' else 1}f}"
+    return "" if math.isnan(value) else f"{value:,.{1 if unit == 'ha' else 0}f}"
 
 
 def _cells(row: dict) -> list[str]:
@@ -24,7 +24,7 @@ def _cells(row: dict) -> list[str]:
     estimated = row["method"] != "map count"
     shown = [numbers[0], numbers[1] if estimated else "", " to ".join(filter(None, numbers[2:]))]
     return [
-        f"{row['label_en']} ({row['unit']})" if row["unit"] == "ha" else row["label_en"],
+        row["label_en"] if row["unit"] == "trees" else f"{row['label_en']} ({row['unit']})",
         *(shown if estimated else [numbers[1], "", ""]),
     ]
 
@@ -43,14 +43,15 @@ def demo(
 
         create(folder, offline=offline)
         workspace = Workspace.open(folder)
-        run_dags(workspace.home, RUNS)
-    vintages = [Vintages(workspace.store, product).get(PERIOD) for product in ("land_use", "orchards")]
+        runs = [(name, {"period": str(month)}) for name, month in RUNS if getattr(workspace.settings, name)]
+        run_dags(workspace.home, runs)
+    vintages = [Vintages(workspace.store, product).get(PERIOD) for product in dict(runs)]
     rows = [row for vintage in vintages for row in beside_truth(folder, vintage.table()).to_dict("records")]
     lines = [
         [
             *_cells(row),
             _figure(row["truth"], row["unit"]),
-            "yes" if row["ci_low"] <= row["truth"] <= row["ci_high"] else "no",
+            "" if math.isnan(row["se"]) else "yes" if row["ci_low"] <= row["truth"] <= row["ci_high"] else "no",
         ]
         for row in rows
     ]
@@ -82,13 +83,17 @@ def run(product: Product, period: Annotated[str, typer.Option(help="The month, a
     key, month, workspace = product_key(product), Month.parse(period), Workspace.open()
     workspace.product(key)
     with showing_progress():
-        run_dags(workspace.home, [(key, month)])
-    from eo_stats.publication.explanation import select
+        run_dags(workspace.home, [(key, {"period": str(month)})])
     from eo_stats.publication.vintages import REPORT, Vintages
 
     vintage = Vintages(workspace.store, key).get(month)
-    rows = select(vintage.table(), None, None, None)
-    rows = rows[(rows["value"] > 0) | (rows["map_count"] > 0) | (len(rows) == 1)].head(_MOST_ROWS).to_dict("records")
+    table = vintage.table()
+    rows = table[(table["level"] == "territory") & table["indicator"].isin(["trees", "area", "density", "parcels"])]
+    rows = (
+        rows[(rows["value"] > 0) | (rows["map_count"] > 0) | (rows["category"] == "total")]
+        .head(_MOST_ROWS)
+        .to_dict("records")
+    )
     title = f"{workspace.settings.name}, {month}" + " (simulated)" * workspace.settings.simulated
     lines = [[*_cells(row), row["quality"].replace("_", " ")] for row in rows]
     print_table(title, ["", "Map count", "Estimate", "95 % interval", "Quality"], lines)
@@ -100,7 +105,7 @@ def explain(
     product: Product,
     period: Annotated[str | None, typer.Option(help="By default, the latest that is published.")] = None,
     zone: Annotated[str | None, typer.Option(help="Its code or name; by default, the whole territory.")] = None,
-    indicator: Annotated[str | None, typer.Option(help="By default, area or trees.")] = None,
+    indicator: Annotated[str | None, typer.Option(help="By default, area, trees or parcels.")] = None,
     category: Annotated[str | None, typer.Option(help="Its code or name; by default, all.")] = None,
     vintage: Annotated[int | None, typer.Option(help="By default, the current one.")] = None,
 ) -> None:
@@ -111,3 +116,19 @@ def explain(
 
     found = Vintages(Workspace.open().store, product_key(product)).get(Month.parse(period) if period else None, vintage)
     typer.echo(explanation.explain(found, explanation.select(found.table(), zone, indicator, category)))
+
+
+@app.command()
+def reconcile(
+    survey: Annotated[Path, typer.Argument(help="A table of `code`, with `trees`, `area_ha` or both.")],
+    by: Annotated[str | None, typer.Option(help="A level of zones, or holding. By default, the finest level.")] = None,
+    period: Annotated[str | None, typer.Option(help="By default, the latest that is published.")] = None,
+    tolerance: Annotated[float, typer.Option(min=0, max=100, help="In percent, for figures without an interval.")] = 20,
+) -> None:
+    """List, as CSV, where a survey's own orchard figures disagree with the published ones."""
+    from eo_stats.core.csv_output import to_csv
+    from eo_stats.core.workspace import Workspace
+    from eo_stats.products.reconciliation import disagreements
+
+    month = Month.parse(period) if period else None
+    typer.echo(to_csv(disagreements(Workspace.open(), survey, by, month, tolerance / 100)), nl=False)

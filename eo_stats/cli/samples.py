@@ -32,16 +32,16 @@ _MOST_STRATA = 60
 def _show_design(
     product: str, period: str | None, size: int | None, cv: float | None
 ) -> "tuple[PointFrame | PlotFrame, int | None]":
-    from eo_stats.core.workspace import Workspace, product_key
+    from eo_stats.core.workspace import Workspace
     from eo_stats.estimation.allocation import size_for
-    from eo_stats.products.fieldwork import frame_of
+    from eo_stats.products.fieldwork import frame_of, sampled_product
     from eo_stats.products.land_cover import nomenclature_of
     from eo_stats.products.plots import PlotFrame
 
-    if cv is not None and (size is not None or not 1 <= cv <= 100 or product_key(product) != "land_use"):
+    if cv is not None and (size is not None or not 1 <= cv <= 100 or sampled_product(product) != "land_use"):
         raise InputError("--cv is for land-use, replaces --size, and is in percent: give 10 for a CV of 10 %.")
     with showing_progress():
-        frame = frame_of(Workspace.open(), product_key(product), Month.parse(period) if period else None)
+        frame = frame_of(Workspace.open(), sampled_product(product), Month.parse(period) if period else None)
         if isinstance(frame, PlotFrame):
             strata, expected = frame.design(size)[0], None
         else:
@@ -91,10 +91,10 @@ def export(
     version: Version = None,
 ) -> None:
     """Write the points or plots to observe, with an empty column for their labels."""
-    from eo_stats.core.workspace import Workspace, product_key
-    from eo_stats.products.fieldwork import export_sample, sample_of
+    from eo_stats.core.workspace import Workspace
+    from eo_stats.products.fieldwork import export_sample, sample_of, sampled_product
 
-    workspace, key = Workspace.open(), product_key(product)
+    workspace, key = Workspace.open(), sampled_product(product)
     found = sample_of(workspace, key, version)
     count = export_sample(workspace, key, found, out, Month.parse(period) if period else None)
     typer.echo(f"Wrote {count:,} units of sample {found.number} to {out}. Their coordinates are confidential.")
@@ -113,10 +113,10 @@ def import_(
     crs: Annotated[str | None, typer.Option(help="That of the survey's x and y; by default, the workspace's.")] = None,
 ) -> None:
     """Record a month's labels, or an existing survey."""
-    from eo_stats.core.workspace import Workspace, product_key
-    from eo_stats.products.fieldwork import import_labels, import_survey
+    from eo_stats.core.workspace import Workspace
+    from eo_stats.products.fieldwork import import_labels, import_survey, sampled_product
 
-    workspace, key, month = Workspace.open(), product_key(product), Month.parse(period)
+    workspace, key, month = Workspace.open(), sampled_product(product), Month.parse(period)
     if survey or strata:
         if key != "land_use":
             raise InputError(

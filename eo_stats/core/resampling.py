@@ -34,7 +34,7 @@ def window_under(target: GeoBox, source: GeoBox, margin: int = 0, clip: bool = T
     cols, rows = np.round(_landing(target, source)[1], 2).T
     if not np.isfinite(cols + rows).all():
         return None
-    margin += 0 if _whole_ratio(source, target) else 1
+    margin += 0 if whole_ratio(source, target) else 1
     left, top = math.floor(cols.min()) - margin, math.floor(rows.min()) - margin
     right, bottom = math.ceil(cols.max()) + margin, math.ceil(rows.max()) + margin
     if clip:
@@ -55,7 +55,7 @@ def resample(values: np.ndarray, source: GeoBox, target: GeoBox, method: str = "
     """
     fill: Any = np.nan if values.dtype.kind == "f" else 0
     shape = (len(values), target.height, target.width)
-    ratio = _whole_ratio(source, target)
+    ratio = whole_ratio(source, target)
     if ratio == 1 or (ratio and method != "smooth"):
         col, row = offset_in(source, target)
         if ratio > 1:
@@ -118,7 +118,7 @@ def _straight_warp(source: GeoBox, target: GeoBox) -> np.ndarray | None:
     return matrix.T if np.abs(lattice @ matrix - landed).max() < _STRAIGHT else None
 
 
-def _whole_ratio(source: GeoBox, target: GeoBox) -> int:
+def whole_ratio(source: GeoBox, target: GeoBox) -> int:
     """Return n if each source pixel is exactly n x n target pixels, else 0."""
     if crs_of(source) != crs_of(target):
         return 0

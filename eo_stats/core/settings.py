@@ -3,6 +3,7 @@
 import datetime
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -23,7 +24,18 @@ from eo_stats.core.periods import Month
 FORMAT = 1
 # A level of zones becomes a column beside these.
 _TAKEN = "territory stratum cluster weight wave use holding counted detected unscored map_class ref_class area_ha"
-IgnLayer = Literal["communes", "epci", "departements", "regions", "rpg", "buildings", "vegetation", "parcels", "corine"]
+IgnLayer = Literal[
+    "communes",
+    "epci",
+    "departements",
+    "regions",
+    "rpg",
+    "buildings",
+    "vegetation",
+    "parcels",
+    "cadastre_buildings",
+    "corine",
+]
 
 
 def _without_password(url: str) -> str:
@@ -129,6 +141,12 @@ class Holdings(Layer):
     column: str = "holding"
 
 
+class Declared(Layer):
+    """Declared orchards, with the column of their species if it is not the RPG's."""
+
+    column: str | None = None
+
+
 class Labels(Layer):
     """A layer that gives the class of the ground."""
 
@@ -146,6 +164,12 @@ class Reference(Labels):
     """What was really on the ground in one month, to be read at the sample."""
 
     period: Period
+
+
+class OrchardReference(Reference):
+    """The true trees of one month and, for the area, the true outlines of the orchards."""
+
+    outlines: Layer | None = None
 
 
 class Store(Section):
@@ -209,7 +233,7 @@ Source = Annotated[StacSource | FolderSource | BdOrthoSource, Field(discriminato
 
 
 class Training(Section):
-    """How to train a first model when the registry has none."""
+    """How to train a model: a first one when the registry has none, or another through `train_model`."""
 
     labels: Annotated[list[TrainingLabels], BeforeValidator(_several)] = Field(min_length=1)
     period: Period | None = None
@@ -253,11 +277,11 @@ class Product(Section):
     min_month_coverage: Share = 0.2
     training: Training | None = None
     sample: Sample = Sample()
-    reference: list[Reference] = []
+    reference: Sequence[Reference] = []
 
     @field_validator("reference")
     @classmethod
-    def _one_a_month(cls, references: list[Reference]) -> list[Reference]:
+    def _one_a_month(cls, references: Sequence[Reference]) -> Sequence[Reference]:
         if len({reference.period for reference in references}) < len(references):
             raise ValueError("two references have the same period. Keep one, or name both files with *.")
         return references
@@ -265,6 +289,11 @@ class Product(Section):
     def reference_for(self, period: Month) -> Reference | None:
         """Return the reference layer of a month, if it has one."""
         return next((layer for layer in self.reference if layer.period == str(period)), None)
+
+    @property
+    def takes_series(self) -> bool:
+        """Whether the model sees the last twelve months, rather than one image."""
+        return False
 
 
 class LandUse(Product):
@@ -277,10 +306,19 @@ class LandUse(Product):
     uses: CodeList | None = None
     population: Location | None = None
     sample: PointSample = PointSample()
+    series: bool | None = None
+    smoothing: int = Field(default=0, ge=0, le=32)
+    parcels: Layer | None = None
+
+    @property
+    def takes_series(self) -> bool:
+        """By default, only if the model to train is the temporal one."""
+        temporal = self.training is not None and (self.training.architecture or "").lower() == "temporal"
+        return temporal if self.series is None else self.series
 
 
 class Orchards(Product):
-    """Numbers of trees."""
+    """Areas of orchards, and their numbers of trees."""
 
     bands: Names = Field(default=["red", "green", "blue"], min_length=1)
     resolution: float = Field(default=0.2, gt=0)
@@ -288,6 +326,11 @@ class Orchards(Product):
     tile_size: int = Field(default=4096, ge=64, le=8192, multiple_of=32)
     plot_size: int = Field(default=40, ge=10, le=1000)
     holdings: Holdings | None = None
+    parcels: Declared | None = None
+    density_classes: Annotated[list[Annotated[int, Field(gt=0)]], BeforeValidator(_listed)] = Field(
+        default=[140, 400, 1600], min_length=1, max_length=20
+    )
+    reference: Sequence[OrchardReference] = []
 
     @field_validator("training")
     @classmethod
@@ -295,6 +338,25 @@ class Orchards(Product):
         if training and (training.area is None or len(training.labels) > 1):
             raise ValueError("give one layer of trees in 'labels', and in 'area' the ground where every tree is in it.")
         return training
+
+
+class Cadastre(Product):
+    """Detected buildings set against the recorded ones."""
+
+    bands: Names = Field(default=["red", "green", "blue"], min_length=1)
+    resolution: float = Field(default=0.5, gt=0, le=3)
+    model: str = "buildings"
+    parcels: Layer
+    buildings: Layer
+    building_classes: Annotated[list[int], BeforeValidator(_listed)] = []
+    max_shift: float = Field(default=5, ge=0, le=30)
+    min_area: float = Field(default=20, gt=0)
+
+    @model_validator(mode="after")
+    def _no_sample(self) -> Self:
+        if {"sample", "reference"} & self.model_fields_set:
+            raise ValueError("the cadastre check has no sample. Remove 'sample' and 'reference'.")
+        return self
 
 
 class Settings(Section):
@@ -313,6 +375,7 @@ class Settings(Section):
     sources: dict[str, Source] = {}
     land_use: LandUse | None = None
     orchards: Orchards | None = None
+    cadastre: Cadastre | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -328,6 +391,8 @@ class Settings(Section):
                     raise ValueError(f"{key}.sources: there is no source '{name}'. {suggest(name, self.sources)}")
             if product and len({self.is_aerial(name) for name in product.sources}) > 1:
                 raise ValueError(f"{key}.sources mixes orthophotos and satellite images. Keep one kind.")
+            if product and product.takes_series and self.is_aerial(product.sources[0]):
+                raise ValueError(f"{key} asks for monthly series, which orthophotos lack. Set series = false.")
             if product and (by := product.sample.stratify_by) and by not in self.zones:
                 raise ValueError(f"{key}.sample.stratify_by: there are no zones '{by}'. {suggest(by, self.zones)}")
         return self
@@ -337,4 +402,4 @@ class Settings(Section):
         return self.sources[source].kind in ("orthophotos", "bd-ortho")
 
 
-PRODUCTS = ("land_use", "orchards")
+PRODUCTS = ("land_use", "orchards", "cadastre")

@@ -1,18 +1,22 @@
-"""A simulated valley of orchards, in the format of a BD ORTHO delivery."""
+"""A simulated valley of orchards and hamlets, in the format of a BD ORTHO delivery."""
 
 from pathlib import Path
 
 import cv2
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import rasterio
 import shapely
+from shapely import affinity
 
 from eo_stats.core.grid import Grid
 from eo_stats.demo.world import CRS, SECOND_YEAR, World, parcels, smooth_noise
 
 _PIXEL = 0.2
 _FIELDS = {"orchard": (150, 140, 104), "meadow": (112, 132, 84), "crop": (186, 170, 122), "wood": (46, 62, 42)}
+_FIELDS["hamlet"] = (128, 138, 98)
+_ROOFS = ((182, 104, 80), (196, 134, 104), (104, 108, 118), (214, 212, 206))
 
 
 class Valley:
@@ -29,15 +33,20 @@ class Valley:
         grid = Grid(CRS, _PIXEL, 1)
         self._box = grid.box(grid.cover(self.outline.bounds))
         self._picture = np.full((*self._box.shape, 3), (176, 168, 150), np.uint8)
-        planted = [np.zeros((0, 3))]
-        for number, field in enumerate(parcels(self.outline, side**2 / 70, rng)):
-            kind = ("orchard", "meadow", "orchard", "crop", "orchard", "wood", "meadow")[number % 7]
+        planted, self._orchards, self._houses = [np.zeros((0, 3))], list[dict](), list[shapely.Polygon]()
+        self._fields = parcels(self.outline, side**2 / 70, rng)
+        for number, field in enumerate(self._fields):
+            kind = ("orchard", "meadow", "orchard", "crop", "orchard", "wood", "hamlet")[number % 7]
             self._fill(field.buffer(-1.5), np.array(_FIELDS[kind]) * rng.normal(1, 0.06) + rng.normal(0, 4, 3))
             if kind == "orchard":
                 # Young plantations, which the training ground lacks, are what the detector will miss.
                 planted.append(
                     self._plant(field, young=self.territory.contains(field) and rng.random() < 0.25, rng=rng)
                 )
+                # Two orchards in three are declared.
+                self._orchards[-1]["code_cultu"] = ("OLI", "NOX", "")[number % 3]
+            elif kind == "hamlet":
+                self._build(field, rng)
             else:
                 self._scatter(field, 30 if kind == "wood" else 2500, rng)
         grain = 5 * smooth_noise(self._box.shape, 2, rng) + 4 * smooth_noise(self._box.shape, 40, rng)
@@ -79,7 +88,37 @@ class Valley:
         places = places[shapely.contains_xy(field.buffer(-5), places) & (rng.random(len(places)) > 0.04)]
         radii = rng.normal(0.95 if young else rng.uniform(1.4, 2.3), 0.25, len(places)).clip(0.4)
         self._crowns(places, radii, (84, 108, 62), rng)
+        net = shapely.multipoints(places).convex_hull.buffer(0.536 * gap, join_style="mitre", mitre_limit=1.5)
+        self._orchards.append({"field": field, "net": net})
         return np.column_stack([places, radii])
+
+    def _build(self, field: shapely.Polygon, rng: np.random.Generator) -> None:
+        west, south, east, north = field.bounds
+        places = np.mgrid[west:east:21, south:north:21].reshape(2, -1).T
+        for x, y in places[shapely.contains_xy(field.buffer(-7), places)] + rng.normal(0, 1, 2):
+            across, down = rng.uniform(3.2, 6), rng.uniform(3, 4.5)
+            house = affinity.rotate(shapely.box(x - across, y - down, x + across, y + down), rng.uniform(0, 180))
+            self._fill(house.union(affinity.translate(house, -1.5, 1.5)).convex_hull, np.array([52, 54, 48]))
+            self._fill(house, np.array(_ROOFS[rng.integers(len(_ROOFS))]) * rng.normal(1, 0.05))
+            self._houses.append(house)
+
+    def layers(self) -> dict[str, gpd.GeoDataFrame]:
+        """Return the true and the declared orchards, the true buildings, and a cadastre that is out of date."""
+        houses, orchards = gpd.GeoSeries(self._houses, crs=CRS), pd.DataFrame(self._orchards)
+        declared = orchards[orchards["code_cultu"] != ""]
+        # It lacks one house in six, and lies a few metres off the imagery.
+        fields, recorded = (
+            shapes.translate(2, -1.5) for shapes in (gpd.GeoSeries(self._fields, crs=CRS), houses[houses.index % 6 > 0])
+        )
+        return {
+            "orchards": gpd.GeoDataFrame(geometry=orchards["net"].to_numpy(), crs=CRS),
+            "declared": gpd.GeoDataFrame(declared[["code_cultu"]], geometry=declared["field"].to_numpy(), crs=CRS),
+            "buildings": gpd.GeoDataFrame({"recorded": houses.index % 6 > 0}, geometry=houses),
+            "cadastre-parcels": gpd.GeoDataFrame({"id": [f"S{n:04d}" for n in fields.index]}, geometry=fields).clip(
+                self.territory, keep_geom_type=True
+            ),
+            "cadastre-buildings": gpd.GeoDataFrame(geometry=recorded),
+        }
 
     def _scatter(self, field: shapely.Polygon, square_metres_each: float, rng: np.random.Generator) -> None:
         """Draw trees that are not orchard trees."""

@@ -21,7 +21,7 @@ from eo_stats.demo.world import CRS, DEMO, FIRST_YEAR, SECOND_YEAR, Size, World
 from eo_stats.estimation.table import TERRITORY, TOTAL
 
 PERIOD = Month(SECOND_YEAR, 6)
-RUNS = (("land_use", Month(FIRST_YEAR, 6)), ("land_use", PERIOD), ("orchards", PERIOD))
+RUNS = (("land_use", Month(FIRST_YEAR, 6)), ("land_use", PERIOD), ("orchards", PERIOD), ("cadastre", PERIOD))
 _TRUTH = "inputs/truth.json"
 
 
@@ -47,6 +47,9 @@ def _simulate(inputs: Path, size: Size) -> None:
     valley = Valley(world)
     world.communes.to_file(inputs / "communes.gpkg")
     valley.trees.to_file(inputs / "trees.gpkg")
+    layers = valley.layers()
+    for name, features in layers.items():
+        features.to_file(inputs / f"{name}.gpkg")
     areas = {
         "land-training": world.training_area,
         "orchard-training": valley.training_area,
@@ -70,6 +73,11 @@ def _simulate(inputs: Path, size: Size) -> None:
     }
     codes, counts = np.unique(world.truth[SECOND_YEAR][inside], return_counts=True)
     truth["area"] = {str(code): area * count / counts.sum() for code, count in zip(codes, counts, strict=True)}
+    truth["area"][TOTAL] = layers["orchards"].clip(valley.territory).area.sum() / 1e4
+    fields, houses = layers["cadastre-parcels"], layers["buildings"]
+    fields = fields[fields.representative_point().within(valley.territory)]
+    unrecorded = int(fields.intersects(houses[~houses["recorded"]].centroid.union_all()).sum())
+    truth["parcels"] = {"consistent": len(fields) - unrecorded, "built_unrecorded": unrecorded}
     (inputs.parent / _TRUTH).write_text(json.dumps(truth))
     progress.done(
         f"Simulated {area:,.0f} ha in {len(world.communes)} communes, with Sentinel-2 scenes and an orthophoto."

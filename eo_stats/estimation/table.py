@@ -22,6 +22,8 @@ MAP_COUNT, PROVISIONAL, SYNTHETIC, MISSING, SUPPRESSED = (
     "missing",
     "suppressed",
 )
+#: A map count that leaves out hedgerow orchards.
+UNDERCOUNT = "undercount"
 FEWEST_POINTS = 10
 
 KEYS = ["level", "territory", "indicator", "category"]

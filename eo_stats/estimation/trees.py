@@ -103,7 +103,7 @@ class TreeSurvey:
             variance_saved=1 - total.variance / random if random > 0 else np.nan,
         )
 
-    def zone_rows(self, zones: Sequence[str], zone: np.ndarray, detections: np.ndarray) -> pd.DataFrame:
+    def zone_rows(self, zones: Sequence[str] | pd.Index, zone: np.ndarray, detections: np.ndarray) -> pd.DataFrame:
         """Return rows that add up to the total: a zone's detections at the common ratio, corrected by its plots.
 
         Args:
@@ -138,6 +138,11 @@ class TreeSurvey:
             **arrays,
         )
 
+    @cached_property
+    def misses(self) -> pd.Series:
+        """For each counted plot, its trees less what its detections predict."""
+        return pd.Series(self._errors(self.total()[1]), self.plots.index)
+
     def _slope(self, method: str) -> float:
         return {"difference": 1.0, "expansion": 0.0}.get(method, self.ratio.value[0])
 
@@ -151,7 +156,12 @@ class TreeSurvey:
         return down, up
 
     def _rows(
-        self, zones: Sequence[str], trees: Estimates, freedom: int | np.ndarray, jumps: Interval, **columns: object
+        self,
+        zones: Sequence[str] | pd.Index,
+        trees: Estimates,
+        freedom: int | np.ndarray,
+        jumps: Interval,
+        **columns: object,
     ) -> pd.DataFrame:
         interval = guarded(trees, jumps[0], jumps[1], student_quantile(freedom))
         rows = figures(

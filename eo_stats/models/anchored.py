@@ -1,19 +1,21 @@
 """Tree detectors from torchvision, which regress boxes from anchors. DeepForest is one: a RetinaNet."""
 
+from collections import OrderedDict
 from typing import Any
 
+import timm
 import torch
 from torch import nn
 from torch.nn import functional
-from torchvision.models import resnet50
-from torchvision.models.detection import RetinaNet
+from torchvision.models import detection, resnet50
+from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.backbone_utils import BackboneWithFPN
 from torchvision.models.detection.transform import GeneralizedRCNNTransform
-from torchvision.ops import FrozenBatchNorm2d
+from torchvision.ops import FeaturePyramidNetwork, FrozenBatchNorm2d, MultiScaleRoIAlign
 from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 
 from eo_stats.models.card import Card
-from eo_stats.models.network import Network, imagenet_weights
+from eo_stats.models.network import Network, backbone_name, imagenet_weights
 
 # The libraries keep 100 or 300 boxes an image, and silently drop the rest of a dense orchard.
 NO_CAP = 1_000_000
@@ -97,10 +99,10 @@ class DeepForest(Anchored):
     """DeepForest's network, which sees images at twice their size, as its `predict_tile` does."""
 
     zoom, first_label = 2, 0
-    size, halo, chip, batch, learning_rate = 768, 64, 128, 2, 1e-4
+    size, halo, chip, batch, learning_rate = 1024, 48, 128, 2, 1e-4
 
     def __init__(self, card: Card, pretrained: bool) -> None:
-        detector = RetinaNet(
+        detector = detection.RetinaNet(
             deepforest_backbone(bands=len(card.bands)),
             len(card.classes),
             nms_thresh=0.05,
@@ -112,3 +114,68 @@ class DeepForest(Anchored):
             detector.backbone.body.load_state_dict(imagenet_weights(card.encoder, card), strict=False)
         for name in ("conv1", "layer1"):  # as in DeepForest, the first stages stay as they are
             detector.backbone.body[name].requires_grad_(False)
+
+
+class _Pyramid(nn.Module):
+    """A feature pyramid of strides 4, 8 and 16 on an ImageNet encoder. Crowns are too small for the usual ones."""
+
+    out_channels = 64
+
+    def __init__(self, card: Card, pretrained: bool, levels: tuple[int, ...]) -> None:
+        super().__init__()
+        body: Any = timm.create_model(
+            backbone_name(card), features_only=True, out_indices=levels, in_chans=len(card.bands)
+        )
+        if pretrained:
+            body.load_state_dict(imagenet_weights(card.encoder, card), strict=False)
+        self.body, self.fpn = body, FeaturePyramidNetwork(body.feature_info.channels(), self.out_channels)
+
+    def forward(self, images: torch.Tensor) -> dict[str, torch.Tensor]:
+        return self.fpn(OrderedDict((str(level), stage) for level, stage in enumerate(self.body(images))))
+
+
+def _anchors(*sizes: tuple[int, ...]) -> AnchorGenerator:
+    return AnchorGenerator(sizes, ((1.0,),) * len(sizes))
+
+
+class FasterRCNN(Anchored):
+    """Ren et al.'s two stages: proposals, then a second look at each."""
+
+    size, batch, learning_rate = 512, 6, 1e-3
+
+    def __init__(self, card: Card, pretrained: bool) -> None:
+        pyramid = _Pyramid(card, pretrained, (1, 2, 3))
+        # A proposal for every square of 8 pixels, which no planting fills.
+        proposals = (self.size + 2 * self.halo) ** 2 // 64
+        detector = detection.FasterRCNN(
+            pyramid,
+            rpn_anchor_generator=_anchors((10, 16), (24, 36), (56, 88)),
+            rpn_pre_nms_top_n_test=proposals,
+            rpn_post_nms_top_n_test=proposals,
+            rpn_pre_nms_top_n_train=300,
+            rpn_post_nms_top_n_train=150,
+            rpn_score_thresh=0.02,
+            box_roi_pool=MultiScaleRoIAlign(["0", "1", "2"], 5, 2),
+            box_head=detection.faster_rcnn.TwoMLPHead(pyramid.out_channels * 25, 256),
+            box_predictor=detection.faster_rcnn.FastRCNNPredictor(256, len(card.classes) + 1),
+            box_batch_size_per_image=96,
+            box_nms_thresh=0.3,
+            box_detections_per_img=NO_CAP,
+        )
+        super().__init__(card, detector, [detector.rpn.head, detector.roi_heads.box_predictor])
+
+
+class SSD(Anchored):
+    """Liu et al.'s single stage."""
+
+    def __init__(self, card: Card, pretrained: bool) -> None:
+        pyramid, anchors = _Pyramid(card, pretrained, (2, 3)), _anchors((12, 18, 26, 36), (48, 64, 88, 120))
+        # Anchors are in pixels: SSD's own are shares of the image, and would change with the window.
+        head = detection.ssd.SSDHead(
+            [pyramid.out_channels] * 2, anchors.num_anchors_per_location(), len(card.classes) + 1
+        )
+        limits = {"nms_thresh": 0.3, "detections_per_img": NO_CAP, "topk_candidates": NO_CAP}
+        detector = detection.ssd.SSD(
+            pyramid, anchors, (1, 1), len(card.classes) + 1, head=head, iou_thresh=0.4, **limits
+        )
+        super().__init__(card, detector, [head])

@@ -1,6 +1,7 @@
 """What a model version carries beside its weights, to check its input and to keep its ground out of samples."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -10,10 +11,27 @@ from pydantic import BaseModel, ConfigDict
 from eo_stats.core.crs import LONLAT, outline_in
 from eo_stats.core.errors import ModelError
 
-FORMAT = 1
+FORMAT = 2
 CARD_FILE, WEIGHTS_FILE = "card.json", "weights.safetensors"
+#: The encoder that means random starting weights.
+NO_PRETRAINING = "none"
 
 Task = Literal["land_cover", "trees"]
+
+
+@dataclass(frozen=True)
+class Version:
+    """One model, which never changes.
+
+    Attributes:
+        label: As users name it: `land-cover/3`.
+        uri: As MLflow names it.
+        run_id: The MLflow run that trained it.
+    """
+
+    label: str
+    uri: str
+    run_id: str = ""
 
 
 class Card(BaseModel):
@@ -24,7 +42,9 @@ class Card(BaseModel):
         task: What it does.
         architecture: Its network's name.
         encoder: The ImageNet network that it is built on.
+        shape: The sizes that its architecture leaves open. Format 1 had none.
         bands: Its input bands, in order; `band3` where the training images gave no name.
+        dates: How many dates of those bands it takes.
         eight_bit: Whether it learnt from 8-bit pictures.
         mean: Of each band over the training images.
         std: Likewise, the standard deviation.
@@ -38,6 +58,7 @@ class Card(BaseModel):
         avoided: The points of an existing sample, around which it saw no label either.
         scores: Measured on its validation ground.
         origin: Where pretrained weights came from, with their revision.
+        base: The version that it was fine-tuned from.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -46,7 +67,9 @@ class Card(BaseModel):
     task: Task
     architecture: str
     encoder: str = ""
+    shape: dict[str, int] = {}
     bands: list[str]
+    dates: int = 1
     eight_bit: bool
     mean: list[float]
     std: list[float]
@@ -60,6 +83,7 @@ class Card(BaseModel):
     avoided: list[tuple[float, float]] = []
     scores: dict[str, float] = {}
     origin: str = ""
+    base: str = ""
 
     @classmethod
     def parse(cls, text: bytes, owner: str) -> "Card":
@@ -67,7 +91,7 @@ class Card(BaseModel):
         record = json.loads(text)
         if record.get("format", FORMAT) > FORMAT:
             raise ModelError(f"{owner} was trained by a later eo-stats. Upgrade this one.")
-        return cls.model_validate(record)
+        return cls.model_validate(record | {"format": FORMAT})
 
     @classmethod
     def load(cls, folder: Path) -> "Card":
@@ -77,3 +101,16 @@ class Card(BaseModel):
     def ground(self, crs: str) -> shapely.Geometry:
         """Return the training ground in a CRS; it is empty if the images had no position."""
         return outline_in(shapely.from_wkt(self.footprint), LONLAT, crs) if self.footprint else shapely.Polygon()
+
+    def summary(self, label: str) -> str:
+        """Return what to tell the user of a version that has just been trained."""
+        after, before = (
+            ", ".join(
+                f"{name.removesuffix('_before')} {value:.3f}"
+                for name, value in self.scores.items()
+                if name.endswith("_before") == earlier
+            )
+            for earlier in (False, True)
+        )
+        first = f"{self.base}, before fine-tuning: {before}.\n" if before else ""
+        return f"{first}Registered {label}. On validation ground: {after or 'too little unseen ground to score'}."

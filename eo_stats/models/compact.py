@@ -10,21 +10,16 @@ from torch import nn
 from torch.nn import functional
 
 from eo_stats.models.card import Card
-from eo_stats.models.network import Network, backbone_name, imagenet_weights
+from eo_stats.models.network import Network, backbone_name, imagenet_weights, layer
 
 CELL = 4
 _WIDTH = 48
 
 
-def _block(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
-    conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
-    return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
-
-
 class Compact(Network):
-    """The first three stages of a ResNet, merged into one map of cells of 4 x 4 pixels."""
+    """The first `blocks` of each of the first three stages of a ResNet, merged into a map of cells of 4 x 4 pixels."""
 
-    size, halo, chip, batch, learning_rate = 1536, 96, 192, 8, 2e-3
+    size, halo, chip, batch, learning_rate = 2048, 96, 128, 16, 2e-3
 
     def __init__(self, card: Card, pretrained: bool) -> None:
         super().__init__(card)
@@ -32,10 +27,15 @@ class Compact(Network):
             backbone_name(card), features_only=True, out_indices=(1, 2, 3), in_chans=len(card.bands)
         )
         self.encoder = encoder
+        if card.shape.get("blocks") == 1:  # it then sees less far
+            self.halo = 64
         if pretrained:
             self.encoder.load_state_dict(imagenet_weights(card.encoder, card), strict=False)
-        self.lateral = nn.ModuleList(_block(width, _WIDTH, 1) for width in encoder.feature_info.channels())
-        self.merge = nn.ModuleList(_block(_WIDTH, _WIDTH, 3) for _ in range(2))
+        for stage in encoder.children():
+            if isinstance(stage, nn.Sequential) and "blocks" in card.shape:
+                del stage[card.shape["blocks"] :]
+        self.lateral = nn.ModuleList(layer(width, _WIDTH, 1) for width in encoder.feature_info.channels())
+        self.merge = nn.ModuleList(layer(_WIDTH, _WIDTH, 3) for _ in range(2))
         # For each cell: whether a tree is centred there, the offset and log size of its box, and its class.
         self.head = nn.Conv2d(_WIDTH, 5 + len(card.classes), 3, padding=1)
         with torch.no_grad():
@@ -53,6 +53,10 @@ class Compact(Network):
         # In bfloat16, neighbouring cells would often tie, and both count as a peak.
         with torch.autocast(images.device.type, enabled=False):
             return self.head(merged.float())
+
+    def outputs(self) -> list[nn.Module]:
+        """Return the last layer."""
+        return [self.head]
 
     def loss(self, images: torch.Tensor, targets: list[torch.Tensor]) -> torch.Tensor:
         """Return the loss, given each image's trees as rows of left, top, right, bottom and class."""

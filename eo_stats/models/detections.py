@@ -23,7 +23,7 @@ MATCH_IOU = 0.4
 
 
 def find_trees(
-    runner: "Runner", read: Callable[[GeoBox], np.ndarray], box: GeoBox, *, alone: bool = True
+    runner: "Runner", read: Callable[[GeoBox], np.ndarray], box: GeoBox, *, alone: bool = True, doing: str = ""
 ) -> np.ndarray:
     """Return the trees of a box, in its pixels.
 
@@ -33,7 +33,7 @@ def find_trees(
     from eo_stats.models.windows import predict_windows  # brings torch, which merging does not need
 
     found = [np.zeros((0, 6))]
-    for window, (trees,) in predict_windows(runner, read, box, alone=alone):
+    for window, (trees,) in predict_windows(runner, read, box, alone=alone, doing=doing):
         x, y = centres(trees).T
         rows, cols = window.inner
         near = (x >= cols.start - SEAM_PIXELS) & (x < cols.stop + SEAM_PIXELS)
@@ -50,9 +50,16 @@ def centres(boxes: np.ndarray) -> np.ndarray:
     return (boxes[:, :2] + boxes[:, 2:4]) / 2
 
 
+def on_ground(boxes: np.ndarray, box: GeoBox) -> np.ndarray:
+    """Return boxes in some pixels as west, south, east and north."""
+    corners = np.stack(box.affine @ (boxes[:, [0, 2, 0, 2]], boxes[:, [1, 1, 3, 3]]), axis=1)
+    return np.hstack([corners.min(2), corners.max(2)])
+
+
 def overlaps(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the pairs of boxes that meet: the index in each set, and the area that they share."""
-    one, other = shapely.STRtree(shapely.box(*second[:, :4].T)).query(shapely.box(*first[:, :4].T))
+    shapes = shapely.box(*second[:, :4].T)
+    one, other = shapely.STRtree(shapes).query(shapes if first is second else shapely.box(*first[:, :4].T))
     sides = np.minimum(first[one, 2:4], second[other, 2:4]) - np.maximum(first[one, :2], second[other, :2])
     return one, other, sides.prod(1)
 

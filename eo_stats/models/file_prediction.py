@@ -1,62 +1,79 @@
-"""Prediction on plain files, for `eo-stats segment` and `detect`."""
+"""Prediction on plain files: the model to run, and `eo-stats segment`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import geopandas as gpd
 import numpy as np
-import pandas as pd
-import shapely
 
-from eo_stats.core import progress
 from eo_stats.core.errors import InputError, ModelError, listing
-from eo_stats.core.files import replacing
 from eo_stats.core.grid import crs_of, offset_in, part
 from eo_stats.core.nomenclatures import built_in, load_nomenclature
 from eo_stats.core.rasters import Reader
+from eo_stats.core.vectors import in_crs, read_vector, require_polygons
 from eo_stats.models.card import Task
-from eo_stats.models.detections import find_trees
 from eo_stats.models.images import Image
+from eo_stats.models.majority import by_parcel
 from eo_stats.models.registry import Registry
-from eo_stats.models.runner import Runner, fold_norms
+from eo_stats.models.runner import Runner, for_inference
 from eo_stats.models.segmentation import NO_PERCENT, Piece, class_layout, pieces, write_map
+from eo_stats.models.series import dated
 
 _COMMANDS = {"land_cover": "segment", "trees": "detect"}
 
 
-def _runner(registry: Registry, reference: str, task: Task) -> tuple[Runner, str]:
+def open_runner(registry: Registry, reference: str, task: Task) -> tuple[Runner, str]:
+    """Return a model ready to predict, and its label."""
     version = registry.resolve(reference)
     network = registry.load(version)
     if network.card.task != task:
         raise ModelError(f"{version.label} is a model for `eo-stats {_COMMANDS[network.card.task]}`. Name another.")
-    return Runner(fold_norms(network)), version.label
+    return Runner(for_inference(network)), version.label
 
 
-def _distinct(images: Sequence[Path], names: list[str]) -> None:
+def require_distinct(images: Sequence[Path], names: list[str]) -> None:
+    """Refuse images whose results would have the same name."""
     twice = [str(path) for path, name in zip(images, names, strict=True) if names.count(name) > 1]
     if twice:
         raise InputError(f"{listing(twice, 4)} have the same name, so their results would mix. Rename or omit one.")
 
 
-def segment_files(registry: Registry, reference: str, paths: Sequence[Path], out: Path) -> list[Path]:
+def segment_files(
+    registry: Registry,
+    reference: str,
+    paths: Sequence[Path],
+    out: Path,
+    smoothing: int = 0,
+    parcels: Path | None = None,
+) -> list[Path]:
     """Write each image's class map on its own pixels, and its confidence under `confidence/`."""
-    _distinct(paths, [path.stem for path in paths])
+    require_distinct(paths, [path.stem for path in paths])
     targets = [out / f"{path.stem}.tif" for path in paths]
-    if clash := {path.resolve() for path in paths} & {target.resolve() for target in targets}:
+    written = {file.resolve() for target in targets for file in (target, out / "confidence" / target.name)}
+    if clash := {path.resolve() for path in paths} & written:
         raise InputError(f"The map would replace the image {clash.pop()}. Choose another --out folder.")
+    fields = read_vector(parcels) if parcels else None
+    if fields is not None:
+        require_polygons(fields, str(parcels))
     with Reader() as reader:
-        opened = [Image.open(str(path), reader) for path in paths]
-        runner, label = _runner(registry, reference, "land_cover")
-        card = runner.network.card
-        legend = load_nomenclature(card.nomenclature) if card.nomenclature in built_in() else None
-        for image, target in zip([image.suited_to(card, label) for image in opened], targets, strict=True):
-            progress.doing(f"Segmenting {image.name}")
-            parts = (
-                _on_own_pixels(piece, image, runner) for piece in pieces(runner, image.read, image.at(card.resolution))
-            )
-            write_map(parts, image.box, card, legend, target, out / "confidence" / target.name)
+        opened = [dated(Image.open(str(path), reader)) for path in paths]
+        runner, label = open_runner(registry, reference, "land_cover")
+        runner.network.finish(smoothing, probabilities=False)
+        for image, target in zip(
+            [image.suited_to(runner.network.card, label) for image in opened], targets, strict=True
+        ):
+            segment_image(runner, image, target, None if fields is None else in_crs(fields, crs_of(image.box)).geometry)
     return targets
+
+
+def segment_image(runner: Runner, image: Image, target: Path, parcels: Sequence | None = None) -> None:
+    """Write the map of an image that suits the model."""
+    card = runner.network.card
+    legend = load_nomenclature(card.nomenclature) if card.nomenclature in built_in() else None
+    found = pieces(runner, image.read, image.at(card.resolution), doing=f"Segmenting {image.name}")
+    parts = (_on_own_pixels(piece, image, runner) for piece in found)
+    drawn = parts if parcels is None else by_parcel(parts, np.array(parcels), card)
+    write_map(drawn, image.box, card, legend, target, target.parent / "confidence" / target.name)
 
 
 def _on_own_pixels(piece: Piece, image: Image, runner: Runner) -> Piece:
@@ -73,39 +90,9 @@ def _on_own_pixels(piece: Piece, image: Image, runner: Runner) -> Piece:
         starts.append(int(own[0]) if len(own) else 0)
         picks.append(coarse[own])
     box = part(image.box, starts[0], starts[1], len(picks[0]), len(picks[1]))
-    classes, confidence = (values[np.ix_(picks[1], picks[0])] for values in (piece.classes, piece.confidence))
+    classes, confidence, percent = (
+        values[..., picks[1][:, None], picks[0]] for values in (piece.classes, piece.confidence, piece.percent)
+    )
     absent = np.isnan(image.read(box)[0])
     classes[absent], confidence[absent] = class_layout(card).nodata, NO_PERCENT
-    return replace(piece, box=box, classes=classes, confidence=confidence)
-
-
-def detect_files(registry: Registry, reference: str, paths: Sequence[Path], out: Path) -> gpd.GeoDataFrame:
-    """Write the trees of some images, in the first one's CRS, or in pixels if they have none."""
-    if out.suffix.lower() != ".gpkg":
-        raise InputError(f"{out} must end in .gpkg: the trees are written as a GeoPackage.")
-    _distinct(paths, [path.name for path in paths])
-    with Reader() as reader:
-        opened = [Image.open(str(path), reader, anywhere=True) for path in paths]
-        if len({image.box.crs is None for image in opened}) > 1:
-            unplaced = next(image.name for image in opened if image.box.crs is None)
-            raise InputError(f"{unplaced} has no CRS, while other images have one. Run them separately.")
-        runner, label = _runner(registry, reference, "trees")
-        found = list(_trees([image.suited_to(runner.network.card, label) for image in opened], runner))
-    trees = pd.concat([frame.to_crs(found[0].crs) if frame.crs else frame for frame in found], ignore_index=True)
-    with replacing(out) as draft:
-        trees.to_file(draft, layer="trees", geometry_type="Polygon")
-    return trees
-
-
-def _trees(images: Sequence[Image], runner: Runner) -> Iterator[gpd.GeoDataFrame]:
-    card = runner.network.card
-    for image in images:
-        progress.doing(f"Detecting trees in {image.name}")
-        box = image.at(card.resolution)
-        trees = find_trees(runner, image.read, box)
-        crowns = shapely.transform(
-            shapely.box(*trees[:, :4].T), lambda x, y, box=box: box.affine @ (x, y), interleaved=False
-        )
-        labels = np.array(card.classes)[trees[:, 4].astype(int)]
-        columns = {"image": np.full(len(trees), Path(image.name).name), "score": trees[:, 5].round(4), "label": labels}
-        yield gpd.GeoDataFrame(columns, geometry=crowns, crs=crs_of(box) if box.crs else None)
+    return replace(piece, box=box, classes=classes, confidence=confidence, percent=percent)

@@ -1,7 +1,7 @@
 """Training on plain files, for `eo-stats train`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -11,11 +11,15 @@ from eo_stats.core.errors import InputError, listing
 from eo_stats.core.nomenclatures import Nomenclature
 from eo_stats.core.rasters import RASTER_SUFFIXES, Reader
 from eo_stats.core.vectors import read_vector
-from eo_stats.models.annotations import read_annotations
+from eo_stats.models.annotations import Annotations
+from eo_stats.models.card import Version
+from eo_stats.models.detections import find_trees
+from eo_stats.models.file_prediction import open_runner
 from eo_stats.models.grounds import Ground
 from eo_stats.models.images import Image
-from eo_stats.models.land_cover_training import LandCoverData
-from eo_stats.models.registry import Registry, Version
+from eo_stats.models.land_cover_data import LandCoverData
+from eo_stats.models.registry import Registry
+from eo_stats.models.series import dated
 from eo_stats.models.training import Choices, resolution_of, train_land_cover, train_trees
 from eo_stats.models.tree_training import Parcel, tree_data
 from eo_stats.preprocessing.labels import Labels, RasterLabels, VectorLabels, layered
@@ -45,57 +49,97 @@ def train_land_cover_files(
     pairs: Sequence[tuple[Path, Path]],
     choices: Choices,
     legend: Legend,
+    bands: Sequence[str] = (),
 ) -> Version:
-    """Train on pairs of an image and its labels, at the first image's resolution and on its bands."""
+    """Train on pairs of an image and its labels, at the first image's resolution, on `bands` or on all of its own."""
     with Reader() as reader:
-        first = Image.open(str(pairs[0][0]), reader)
+        first = dated(Image.open(str(pairs[0][0]), reader))
+        first = first.with_bands(bands, "--bands") if bands else first
         grounds, labels = [], []
         for image_path, labels_path in pairs:
             progress.doing(f"Reading {image_path}")
-            image = Image.open(str(image_path), reader).with_bands(list(first.bands), first.name)
-            if image.eight_bit != first.eight_bit:
-                raise InputError(f"{image.name} and {first.name} are not both 8-bit. Give images on one scale.")
+            image = dated(Image.open(str(image_path), reader)).with_bands(list(first.bands), first.name)
+            if (image.eight_bit, image.dates) != (first.eight_bit, first.dates):
+                raise InputError(
+                    f"{image.name} and {first.name} differ in bits or in dates. Give images that are alike."
+                )
             grounds.append(Ground.load(image, image.at(resolution_of(first))))
             labels.append(partial(layered, [(legend.open(labels_path, reader), legend.margin)]))
-        data = LandCoverData(grounds, labels, choices.seed)
+        data = LandCoverData(grounds, labels, choices.seed, base=choices.base_card)
     return train_land_cover(
         registry, name, data, first, choices, legend.nomenclature.name if legend.nomenclature else None
     )
 
 
-def train_tree_files(registry: Registry, name: str, folder: Path, annotations: Path, choices: Choices) -> Version:
+def train_tree_files(registry: Registry, name: str, folder: Path, trees: Annotations, choices: Choices) -> Version:
     """Train on the images of a folder that the annotations name or cover, at the first one's resolution."""
-    trees = read_annotations(annotations)
     with Reader() as reader:
-        files = {Path(href).name: href for href in reader.access.find(str(folder), _PICTURE_SUFFIXES)}
-        if trees.boxes is not None:
-            named = list(dict.fromkeys(trees.boxes["image"]))
-            absent = [image for image in named if image not in files]
-            if len(absent) == len(named):
-                raise InputError(f"{folder} has none of the images of {annotations}: {listing(absent)}. Check both.")
-            if absent:
-                progress.done(
-                    f"{len(absent)} annotated images are not in {folder}, and are left out: {listing(absent, 3)}"
-                )
-            files = {image: files[image] for image in named if image in files}
-        images = {file: _picture(href, reader) for file, href in files.items()}
-        first = next(iter(images.values()))
-        common = [band for band in first.bands if all(band in image.bands for image in images.values())]
-        first, resolution, parcels = first.with_bands(common or list(first.bands), first.name), resolution_of(first), []
-        for file, image in images.items():
-            progress.doing(f"Reading {file}")
-            boxes = trees.on(file, image.box) / (*image.zoom(resolution) * 2, 1)
+        files = _files(folder, reader)
+        named = trees.files(files)
+        absent = [image for image, file in named.items() if file is None]
+        if named and len(absent) == len(named):
+            raise InputError(f"{folder} has none of the images of {trees.name}: {listing(absent)}. Check both.")
+        if absent:
+            progress.done(f"{len(absent)} annotated images are not in {folder}, and are left out: {listing(absent, 3)}")
+        hrefs = {image: files[file] for image, file in named.items() if file} or files
+        images = _pictures(hrefs, reader, choices)
+        first, parcels = next(iter(images.values())), []
+        resolution = _resolution(first, choices)
+        for key, image in images.items():
+            progress.doing(f"Reading {image.name}")
+            boxes = trees.on(key, image.box) / (*image.zoom(resolution) * 2, 1)
             # An image that a vector file does not reach is unannotated, rather than free of trees.
-            if len(boxes) or trees.boxes is not None:
-                parcels.append(
-                    Parcel(Ground.load(image.with_bands(list(first.bands), first.name), image.at(resolution)), boxes)
-                )
-    return train_trees(registry, name, tree_data(parcels, trees.labels, choices.seed), first, choices, resolution)
+            if len(boxes) or named:
+                parcels.append(Parcel(Ground.load(image, image.at(resolution)), boxes))
+    data = tree_data(parcels, trees.labels, choices.seed, choices.base_card)
+    return train_trees(registry, name, data, first, choices, {"resolution": resolution})
+
+
+def train_trees_from_teacher(registry: Registry, name: str, folder: Path, teacher: str, choices: Choices) -> Version:
+    """Train on what another model detects in the images of a folder."""
+    runner, label = open_runner(registry, teacher, "trees")
+    card, parcels = runner.network.card, []
+    with Reader() as reader:
+        images = list(_pictures(_files(folder, reader), reader, choices).values())
+        resolution = _resolution(images[0], choices)
+        for number, image in enumerate(images, 1):
+            progress.doing(f"Labelling with {label}: image {number} of {len(images)}")
+            seen = Image.open(image.name, reader, anywhere=True).suited_to(card, label)
+            found = find_trees(runner, seen.read, seen.at(card.resolution))[:, :5]
+            found *= (*seen.zoom(card.resolution) * 2, 1)
+            parcels.append(Parcel(Ground.load(image, image.at(resolution)), found / (*image.zoom(resolution) * 2, 1)))
+    data = tree_data(parcels, card.classes, choices.seed, card, choices.base_card)
+    fields = {"resolution": resolution, "origin": f"model-labelled by {label}"}
+    return train_trees(registry, name, data, images[0], choices, fields)
+
+
+def _files(folder: Path, reader: Reader) -> dict[str, str]:
+    hrefs = list(reader.access.find(str(folder), _PICTURE_SUFFIXES))
+    files = {Path(href).name: href for href in hrefs}
+    if twice := [href for href in hrefs if files[Path(href).name] != href]:
+        raise InputError(f"{twice[0]} and {files[Path(twice[0]).name]} have the same name. Rename or omit one.")
+    return files
+
+
+def _resolution(first: Image, choices: Choices) -> float | None:
+    """Return the first image's resolution; in a fine-tuning, the one at which the base knows trees."""
+    own = resolution_of(first)
+    return (choices.base_card.resolution or own) if choices.base_card and own else own
+
+
+def _pictures(hrefs: dict[str, str], reader: Reader, choices: Choices) -> dict[str, Image]:
+    """Open images as 8-bit pictures, with the bands that they all have."""
+    images = {key: _picture(href, reader) for key, href in hrefs.items()}
+    first = next(iter(images.values()))
+    common = [band for band in first.bands if all(band in image.bands for image in images.values())]
+    # A fourth band that the base never saw would stop the model from running on plain colour pictures.
+    bands = choices.base_card.bands if choices.base_card else common or list(first.bands)
+    return {key: image.with_bands(bands, first.name) for key, image in images.items()}
 
 
 def _picture(href: str, reader: Reader) -> Image:
     image = Image.open(href, reader, anywhere=True)
-    if image.eight_bit:
-        return image
-    seen = image.glance()
-    return image.as_picture(seen) if seen.size else image
+    if len(image.bands) in (3, 4) and all(band.startswith("band") for band in image.bands):
+        image = replace(image, bands=dict(zip(("red", "green", "blue", "nir"), image.bands.values(), strict=False)))
+    seen = None if image.eight_bit else image.glance()
+    return image.as_picture(seen) if seen is not None and seen.size else image

@@ -16,7 +16,7 @@ from eo_stats.core.crs import LONLAT, to_crs
 from eo_stats.core.errors import ModelError, listing
 from eo_stats.core.grid import crs_of, offset_in, outline_of, paste
 from eo_stats.core.rasters import Dataset, Reader, band_names, box_of, has_alpha, missing
-from eo_stats.core.resampling import window_under
+from eo_stats.core.resampling import whole_ratio, window_under
 from eo_stats.models.card import Card
 
 # Within this ratio, another resolution is not worth the blur of resampling.
@@ -72,6 +72,11 @@ class Image:
         """The pixels of the first file, which is the only one unless the image is tiled."""
         return next(iter(self.files.values()))
 
+    @property
+    def dates(self) -> int:
+        """How many dates it shows."""
+        return 1
+
     @cached_property
     def pixel_metres(self) -> tuple[float, float] | None:
         """The ground width and height of a pixel, if the image has a position."""
@@ -105,7 +110,7 @@ class Image:
         result = None
         for index in self._tree.query(outline_of(box)):
             href, source = self._files[index]
-            if result is not None and source.affine.a == box.affine.a:
+            if result is not None and whole_ratio(source, box) == 1:
                 # A neighbouring tile gives only a strip of context.
                 if window := window_under(box, source):
                     values = self.reader.use(href, lambda dataset, window=window: self._decode(dataset, window))  # type: ignore[misc]
@@ -142,6 +147,12 @@ class Image:
 
     def suited_to(self, card: Card, owner: str) -> "Image":
         """Return the image with a model's bands, after checking that its values are on the model's scale."""
+        if self.dates != card.dates:
+            several = f"Name the bands like {card.bands[0]}_2024-06, or in a workspace set land_use.series = true."
+            raise ModelError(
+                f"{self.name} has {self.dates} date{'s' * (self.dates > 1)}, but {owner} learnt from {card.dates}. "
+                + (several if card.dates > 1 else "Give a single date, or in a workspace set land_use.series = false.")
+            )
         image = self.with_bands(card.bands, owner)
         values = image.glance()
         if not values.size:

@@ -2,15 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 import timm
 import torch
 from torch import nn
 
 from eo_stats.core.errors import ModelError, first_cause
-from eo_stats.models.card import Card
-
-#: The encoder that means random starting weights.
-NO_PRETRAINING = "none"
+from eo_stats.models.card import NO_PRETRAINING, Card
 
 
 class Network(nn.Module):
@@ -22,9 +20,11 @@ class Network(nn.Module):
         chip: The side of a training chip.
         batch: Chips in a training step.
         learning_rate: At its peak.
+        per_pixel: Whether it looks at each pixel alone. A batch is then that many pixels.
     """
 
     size, halo, chip, batch, learning_rate = 1024, 64, 128, 16, 2e-3
+    per_pixel = False
     mean: torch.Tensor
     std: torch.Tensor
 
@@ -32,12 +32,25 @@ class Network(nn.Module):
         super().__init__()
         self.card = card
         for name, values in (("mean", card.mean), ("std", card.std)):
-            self.register_buffer(name, torch.tensor(values).view(1, -1, 1, 1), persistent=False)
+            self.register_buffer(name, torch.tensor(values * card.dates).view(1, -1, 1, 1), persistent=False)
 
     def normalise(self, images: torch.Tensor) -> torch.Tensor:
-        """Return centred values, with 0 for missing ones."""
+        """Return centred values, with the card's `blank` for missing ones."""
         centred = torch.empty_like(images, memory_format=torch.channels_last)
-        return torch.addcmul(-self.mean / self.std, images, 1 / self.std, out=centred).nan_to_num_(0, 0, 0)
+        torch.addcmul(-self.mean / self.std, images, 1 / self.std, out=centred)
+        return centred.nan_to_num_(self.card.shape.get("blank", 0), 0, 0)
+
+    def fit(self, images: np.ndarray, targets: Any, seed: int) -> bool:
+        """Learn from one batch alone and return True, if this is a model that needs no gradient."""
+        return False
+
+    def inputs(self) -> list[nn.Module]:
+        """Return the layers that read the bands."""
+        return [next(module for module in self.modules() if isinstance(module, nn.Conv2d))]
+
+    def outputs(self) -> list[nn.Module]:
+        """Return the layers whose last outputs are one for each class."""
+        return []
 
     def loss(self, images: torch.Tensor, targets: Any) -> torch.Tensor:
         """Return what training minimises."""
@@ -63,10 +76,16 @@ def imagenet_weights(encoder: str, card: Card) -> dict[str, torch.Tensor]:
         colours = {band: index % 3 for index, band in enumerate(card.bands)}
     # Colour bands keep their own filters; the others start as a faint grey.
     filters = [first[:, colours[band]] if band in colours else first.mean(1) / 2 for band in card.bands]
-    weights[name] = torch.stack(filters, 1) * min(1, 3 / len(colours))
+    weights[name] = torch.stack(filters * card.dates, 1) * min(1, 3 / len(colours)) / card.dates
     return weights
 
 
 def backbone_name(card: Card) -> str:
     """Return the timm architecture of a card's encoder."""
     return "resnet18" if card.encoder == NO_PRETRAINING else card.encoder.partition(".")[0]
+
+
+def layer(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
+    """Return a convolution with its norm and its activation."""
+    conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))

@@ -13,6 +13,7 @@ from eo_stats.models.detections import find_trees
 from eo_stats.models.grounds import Ground
 from eo_stats.models.runner import Runner
 from eo_stats.models.segmentation import classify
+from eo_stats.models.series import fill_dates
 
 
 class _Model:
@@ -28,10 +29,12 @@ class _Model:
         if values.ndim == 4:
             results = [self.predict(image) for image in values]
             return results if card.task == "trees" else np.stack(results)
-        if values.ndim != 3 or len(values) != len(card.bands):
+        if values.ndim != 3 or len(values) != len(card.bands) * card.dates:
             raise ModelError(
-                f"The input has the shape {values.shape}. Give (bands, rows, columns) of {listing(card.bands, 15)}."
+                f"The input has the shape {values.shape}. Give (bands, rows, columns) of {listing(card.bands, 15)}"
+                + (f", for each of {card.dates} dates in turn." if card.dates > 1 else ".")
             )
+        values = fill_dates(values.reshape(card.dates, -1, *values.shape[1:]).copy()).reshape(values.shape)
         box = GeoBox(values.shape[1:], Affine.identity(), None)
         read = Ground(box, values, None).read
         return find_trees(self._runner, read, box) if card.task == "trees" else classify(self._runner, read, box)

@@ -1,23 +1,22 @@
 """The MLflow tracking store and model registry."""
 
-import io
 import logging
 import os
 import re
 import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, redirect_stderr
-from dataclasses import dataclass
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from eo_stats import __version__
 from eo_stats.core.errors import ModelError, StoreError, first_cause, suggest
 from eo_stats.core.settings import Tracking
 from eo_stats.core.workspace import FILE_NAME, Workspace, home
 from eo_stats.models import architectures
-from eo_stats.models.card import CARD_FILE
+from eo_stats.models.card import CARD_FILE, Card, Version
+from eo_stats.models.pretrained import Pretrained
 
 # MLflow would retry an unreachable server for four minutes, and draw its own progress bars.
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
@@ -28,6 +27,8 @@ os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 import mlflow
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError
+
+from eo_stats.models.tracking import Run
 
 if TYPE_CHECKING:
     from eo_stats.models.network import Network
@@ -44,21 +45,6 @@ _PATH_COLUMNS = {
 
 logging.getLogger("mlflow").setLevel(logging.ERROR)
 logging.getLogger("alembic").setLevel(logging.ERROR)
-
-
-@dataclass(frozen=True)
-class Version:
-    """One model, which never changes.
-
-    Attributes:
-        label: As users name it: `land-cover/3`.
-        uri: As MLflow names it.
-        run_id: The MLflow run that trained it.
-    """
-
-    label: str
-    uri: str
-    run_id: str = ""
 
 
 def check_name(name: str) -> None:
@@ -92,7 +78,12 @@ class Registry:
         return cls(workspace.home, workspace.settings.tracking)
 
     def find(self, reference: str) -> Version | None:
-        """Return the version that `NAME`, `NAME@alias`, `NAME/3` or a URI means; None if a bare name is new."""
+        """Return the version that `NAME`, `NAME@alias`, `NAME/3` or a URI means; None if a bare name is new.
+
+        A DeepForest model, on the hub or in a folder, is registered the first time that it is named.
+        """
+        if pretrained := Pretrained.find(reference):
+            return self._adopt(pretrained)
         parts = _REFERENCE.fullmatch(reference)
         if parts is None or re.fullmatch(r"models:/m-[0-9a-f]{32}", reference):
             return Version(reference, reference)
@@ -109,6 +100,17 @@ class Registry:
         if chosen not in versions:
             raise ModelError(f"The model {name} has no version {number}. {suggest(str(number), map(str, versions))}")
         return Version(f"{name}/{chosen}", f"models:/{name}/{chosen}", versions[chosen].run_id or "")
+
+    def _adopt(self, pretrained: Pretrained) -> Version:
+        with self._explained():
+            versions = self._client.search_model_versions(f"name = '{pretrained.name}'")
+        for version in versions:
+            if version.tags.get("origin") == pretrained.origin:
+                return self.resolve(f"models:/{pretrained.name}/{version.version}")
+        network = pretrained.network()
+        with self.run(pretrained.name) as run:
+            run.describe(network.card.model_dump(include={"architecture", "origin", "resolution", "classes"}))
+            return run.register(network)
 
     def resolve(self, reference: str) -> Version:
         """Like `find`, for a model that must exist."""
@@ -132,6 +134,11 @@ class Registry:
                 raise ModelError(f"{version.label} was not made by eo-stats. Train one with `eo-stats train`.")
             yield card.parent
 
+    def card(self, version: Version) -> Card:
+        """Return a version's description."""
+        with self.files(version) as folder:
+            return Card.load(folder)
+
     def load(self, version: Version) -> "Network":
         """Return a version's network."""
         with self.files(version) as folder:
@@ -144,8 +151,8 @@ class Registry:
             self._client.set_registered_model_alias(name, alias, number)
 
     @contextmanager
-    def run(self, name: str) -> Iterator["Run"]:
-        """Open an MLflow run for training a model of that name."""
+    def run(self, name: str, recipe: str = "") -> Iterator[Run]:
+        """Open an MLflow run for training a model of that name, or reopen one of this recipe that did not finish."""
         check_name(name)
         with self._explained():
             self._select()
@@ -155,7 +162,13 @@ class Registry:
                 if experiment
                 else self._client.create_experiment(self._experiment, self._artifacts)
             )
-            with mlflow.start_run(experiment_id=number, run_name=name, tags={"eo_stats": __version__}):
+            same = f"tags.recipe = '{recipe}' and run_name = '{name}' and attributes.status != 'FINISHED'"
+            unfinished = self._client.search_runs([number], same, max_results=1) if recipe else []
+            resumed, tags = (
+                unfinished[0].info.run_id if unfinished else None,
+                {"eo_stats": __version__, "recipe": recipe},
+            )
+            with mlflow.start_run(resumed, number, name, tags=tags):
                 yield Run(name)
 
     def _select(self) -> None:
@@ -190,39 +203,3 @@ class Registry:
                 f"MLflow at {self.uri} cannot be used: {first_cause(error)[:160]}. Check tracking.uri, and that it "
                 "runs."
             ) from None
-
-
-class Run:
-    """The MLflow run of one training."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def describe(self, parameters: dict[str, Any]) -> None:
-        """Record what the training was given."""
-        mlflow.log_params(parameters)
-
-    def log(self, scores: dict[str, float], step: int | None = None) -> None:
-        """Record scores, as points of their curves if a step is given."""
-        mlflow.log_metrics(scores, step)
-
-    def log_json(self, name: str, record: dict[str, Any]) -> None:
-        """Attach a JSON file."""
-        mlflow.log_dict(record, name)
-
-    def register(self, network: "Network") -> Version:
-        """Save a network as the next version of the model, in a form that `mlflow.pyfunc` loads."""
-        self.log({f"final_{key}": value for key, value in network.card.scores.items()})
-        with tempfile.TemporaryDirectory() as temporary:
-            folder = Path(temporary) / "network"
-            folder.mkdir()
-            architectures.save(network, folder)
-            logged = mlflow.pyfunc.log_model(
-                name="model",
-                loader_module="eo_stats.models.pyfunc",
-                data_path=str(folder),
-                pip_requirements=[f"eo-stats=={__version__}"],
-            )
-        with redirect_stderr(io.StringIO()):  # MLflow announces the version itself
-            label = f"{self._name}/{mlflow.register_model(logged.model_uri, self._name).version}"
-        return Version(label, f"models:/{label}", logged.run_id)

@@ -14,6 +14,7 @@ Tag = TypeVar("Tag")
 
 # A GPU needs many pixels at once to be busy; a processor is fastest on one window.
 _GPU_BATCH_PIXELS = 16 * 1024**2
+_WIDE = 128
 
 
 def best_device() -> torch.device:
@@ -21,13 +22,16 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def mixed_precision(device: torch.device) -> AbstractContextManager[Any]:
-    """Return the context for bfloat16, where the hardware has it; emulated, it is slower than float32."""
+def has_bfloat16(device: torch.device) -> bool:
+    """Tell whether the hardware computes in bfloat16; emulated, it is slower than float32."""
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
-    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+
+
+def mixed_precision(device: torch.device) -> AbstractContextManager[Any]:
+    """Return the context for the fastest precision."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device))
 
 
 def fold_norms(network: Any) -> Any:
@@ -38,6 +42,31 @@ def fold_norms(network: Any) -> Any:
             if type(conv) is nn.Conv2d and is_norm and conv.out_channels == len(norm.running_mean):
                 setattr(parent, name, fuse_conv_bn_eval(conv, norm))
                 setattr(parent, norm_name, nn.Identity())
+    return network
+
+
+class _Winograd(nn.Module):
+    """A 3 x 3 convolution by NNPACK, which needs a fifth of the multiplications. It pays on wide layers."""
+
+    def __init__(self, conv: nn.Conv2d) -> None:
+        super().__init__()
+        self._weight, self._bias = conv.weight.detach().contiguous(), conv.bias
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return torch._nnpack_spatial_convolution(images.contiguous(), self._weight, self._bias, [1, 1])
+
+
+def for_inference(network: Any) -> Any:
+    """Return a network in the form that runs fastest on this machine. It can no longer train or be saved."""
+    fold_norms(network)
+    # NNPACK has no kernel wider than AVX2, and none for bfloat16.
+    narrow = best_device().type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2"
+    if narrow and not has_bfloat16(best_device()) and torch.backends.nnpack.is_available():
+        for parent in list(network.modules()):
+            for name, conv in parent.named_children():
+                plain = type(conv) is nn.Conv2d and conv.kernel_size == (3, 3) and conv.groups == 1
+                if plain and conv.stride == conv.padding == conv.dilation == (1, 1) and conv.in_channels >= _WIDE:
+                    setattr(parent, name, _Winograd(conv))
     return network
 
 

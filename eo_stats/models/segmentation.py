@@ -9,7 +9,7 @@ import numpy as np
 from odc.geo.geobox import GeoBox
 
 from eo_stats.core.cogs import Band, Layout, cog
-from eo_stats.core.grid import offset_in, paste
+from eo_stats.core.grid import offset_in, part, paste
 from eo_stats.core.nomenclatures import Nomenclature, default_colour
 from eo_stats.models.card import Card
 from eo_stats.models.runner import Runner
@@ -39,11 +39,11 @@ def class_layout(card: Card, nomenclature: Nomenclature | None = None) -> Layout
     return Layout([Band("class")], dtype, np.iinfo(dtype).max if 0 in values else 0, table)  # type: ignore[arg-type]
 
 
-def pieces(runner: Runner, read: Read, box: GeoBox, *, alone: bool = True) -> Iterator[Piece]:
+def pieces(runner: Runner, read: Read, box: GeoBox, *, alone: bool = True, doing: str = "") -> Iterator[Piece]:
     """Yield the map of a box, window by window. Windows without data are left out."""
     layout = class_layout(runner.network.card)
     values = np.array([int(value) for value in runner.network.card.classes], layout.dtype)
-    for window, results in predict_windows(runner, read, box, alone=alone):
+    for window, results in predict_windows(runner, read, box, alone=alone, doing=doing):
         index, confidence, percent = (result[..., *window.inner] for result in results)
         classes, absent = values[index], ~window.valid[window.inner]
         if absent.any():
@@ -58,6 +58,16 @@ def classify(runner: Runner, read: Read, box: GeoBox) -> np.ndarray:
     for piece in pieces(runner, read, box):
         paste(piece.classes, result, *offset_in(piece.box, box))
     return result
+
+
+def _within(piece: Piece, box: GeoBox) -> Piece:
+    """Cut off what lies outside a box."""
+    col, row = offset_in(box, piece.box)
+    cols, rows = slice(max(col, 0), max(col + box.width, 0)), slice(max(row, 0), max(row + box.height, 0))
+    classes, confidence, percent = (
+        values[..., rows, cols] for values in (piece.classes, piece.confidence, piece.percent)
+    )
+    return Piece(part(piece.box, cols.start, rows.start, *classes.shape[::-1]), classes, confidence, percent)
 
 
 def write_map(
@@ -75,7 +85,9 @@ def write_map(
         sure = stack.enter_context(cog(confidence, box, Layout([Band("confidence", 0.01)], "uint8", NO_PERCENT)))
         each = Layout([Band(value, 0.01) for value in card.classes], "uint8", NO_PERCENT)
         likely = stack.enter_context(cog(probabilities, box, each)) if probabilities else None
-        for piece in parts:
+        for piece in (_within(piece, box) for piece in parts):
+            if not piece.classes.size:
+                continue
             drawn.write(piece.classes[None], piece.box)
             sure.write(piece.confidence[None], piece.box)
             if likely:

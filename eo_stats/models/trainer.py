@@ -1,10 +1,10 @@
 """The one training loop, for segmentation and detection."""
 
-import copy
 import math
+import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -15,10 +15,14 @@ from eo_stats.core.parallel import ahead
 from eo_stats.models.network import Network
 from eo_stats.models.runner import best_device, mixed_precision
 
-_VALIDATIONS = 8
-_PATIENCE = 5
+_VALIDATIONS = 6
+_PATIENCE = 3
+# A later model has been trained more finely, so an earlier one must beat it by more than chance.
+_CLEARLY_BETTER = 0.01
+CHECKPOINT_SECONDS = 120
 
 Scores = dict[str, float]
+Tensors = dict[str, torch.Tensor]
 
 
 @dataclass(frozen=True)
@@ -28,55 +32,111 @@ class Lesson:
     Attributes:
         batch: Draws images, and their targets as an array or a list of arrays.
         validate: Scores the network on ground that it does not train on; empty if there is none.
-        goal: The score to maximise.
+        goal: The score to maximise; None keeps the last weights.
     """
 
     batch: Callable[[np.random.Generator], tuple[np.ndarray, Any]]
     validate: Callable[[], Scores]
-    goal: str
+    goal: str | None
 
 
-def train(network: Network, lesson: Lesson, steps: int, seed: int, log: Callable[[Scores, int], None]) -> None:
-    """Train a network, and leave it with the weights that validated best."""
+class Journal(Protocol):
+    """Where a training leaves its curves and its checkpoint."""
+
+    def log(self, scores: Scores, step: int | None = None) -> None:
+        """Record scores."""
+
+    def save_checkpoint(self, state: Tensors) -> None:
+        """Replace the checkpoint."""
+
+    def checkpoint(self) -> Tensors | None:
+        """Return what an interrupted run of this same training saved last."""
+
+
+@dataclass
+class _State:
+    network: Network
+    optimiser: torch.optim.Optimizer
+    step: int = 0
+    best: float = -math.inf
+    stale: int = 0
+    kept: Tensors = field(default_factory=dict)
+
+    def packed(self) -> Tensors:
+        groups = {"network": self.network.state_dict(), "kept": self.kept, **self.optimiser.state_dict()["state"]}
+        flat = {f"{group}/{name}": value for group, values in groups.items() for name, value in values.items()}
+        return flat | {"loop/numbers": torch.tensor([self.step, self.best, self.stale], dtype=torch.float64)}
+
+    def restore(self, flat: Tensors) -> None:
+        groups: dict[str, Tensors] = {}
+        for key, value in flat.items():
+            groups.setdefault(key.partition("/")[0], {})[key.partition("/")[2]] = value
+        step, self.best, stale = groups.pop("loop")["numbers"].tolist()
+        self.step, self.stale, self.kept = int(step), int(stale), groups.pop("kept", {})
+        self.network.load_state_dict(groups.pop("network"))
+        moments = {int(number): values for number, values in groups.items()}
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
+
+    def judge(self, score: float) -> None:
+        """Keep the weights unless they are clearly worse than the best so far."""
+        self.best = max(self.best, score)
+        if score >= self.best - _CLEARLY_BETTER:
+            self.kept, self.stale = {name: value.clone() for name, value in self.network.state_dict().items()}, 0
+        else:
+            self.stale += 1
+
+
+def train(network: Network, lesson: Lesson, steps: int, seed: int, journal: Journal, pace: float = 1) -> None:
+    """Train a network, from its checkpoint if there is one, and leave it with the weights that validated best.
+
+    `pace` multiplies the learning rate.
+    """
+    if network.fit(*lesson.batch(np.random.default_rng(seed)), seed):
+        journal.log(lesson.validate(), 1)
+        return
     device = best_device()
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     learning = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    optimiser = torch.optim.AdamW(learning, network.learning_rate, weight_decay=0.05, fused=True)
-    warm_up = max(steps // 20, 1)
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimiser, lambda step: min((step + 1) / warm_up, 1) * (1 + math.cos(math.pi * step / steps)) / 2
-    )
-    checks = {round(steps * (index + 1) / _VALIDATIONS) for index in range(_VALIDATIONS if steps >= 80 else 0)} | {
-        steps
-    }
-    best, best_weights, stale, losses = -math.inf, None, 0, []
-    # Each step has its own generator, so the batches do not depend on the threads' timing.
-    batches = ahead(lambda step: lesson.batch(np.random.default_rng([seed, step])), range(steps), 2)
-    for step, (images, targets) in enumerate(batches, 1):
-        network.train()
+    state = _State(network, torch.optim.AdamW(learning, weight_decay=0.05, fused=True))
+    if saved := journal.checkpoint():
+        state.restore(saved)
+        progress.done(f"Resuming an interrupted training from step {state.step} of {steps}.")
+    checks = {math.ceil(steps * part / _VALIDATIONS) for part in range(1, _VALIDATIONS + 1)} if steps >= 80 else {steps}
+    losses, last_saved = [], time.monotonic()
+    # Each step has its own seeds, so a model depends neither on the threads' timing nor on an interruption.
+    batches = ahead(lambda step: lesson.batch(np.random.default_rng([seed, step])), range(state.step, steps), 2)
+    for images, targets in batches:
+        torch.manual_seed(seed * 2**32 + state.step)
+        warm_up, decay = (
+            min((state.step + 1) / max(steps // 20, 1), 1),
+            (1 + math.cos(math.pi * state.step / steps)) / 2,
+        )
+        state.optimiser.param_groups[0]["lr"] = network.learning_rate * pace * warm_up * decay
         with mixed_precision(device):
-            loss = network.loss(_on(device, images), _on(device, targets))
-        optimiser.zero_grad()
+            loss = network.train().loss(_on(device, images), _on(device, targets))
+        state.optimiser.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(learning, 5.0, foreach=True)
-        optimiser.step()
-        schedule.step()
+        state.optimiser.step()
         losses.append(loss.detach())
-        if step % 10 == 0:
-            progress.doing(f"Training {network.card.architecture}: step {step} of {steps}")
-        if step not in checks:
-            continue
-        mean_loss, losses = torch.stack(losses).mean().item(), []
-        if not math.isfinite(mean_loss):
-            raise ModelError(f"Training diverged at step {step}. Look for extreme values in the images.")
-        scores = lesson.validate()
-        log({"loss": mean_loss, **scores}, step)
-        if scores and scores[lesson.goal] >= best:
-            best, best_weights, stale = scores[lesson.goal], copy.deepcopy(network.state_dict()), 0
-        elif scores and (stale := stale + 1) >= _PATIENCE:
-            break
-    if best_weights is not None:
-        network.load_state_dict(best_weights)
+        state.step += 1
+        if state.step % 10 == 0:
+            progress.doing(f"Training {network.card.architecture}: step {state.step} of {steps}")
+        if state.step in checks:
+            mean_loss, losses = torch.stack(losses).mean().item(), []
+            if not math.isfinite(mean_loss):
+                raise ModelError(f"Training diverged at step {state.step}. Look for extreme values in the images.")
+            scores = lesson.validate()
+            journal.log({"loss": mean_loss, **scores}, state.step)
+            if scores and lesson.goal:
+                state.judge(scores[lesson.goal])
+            if state.stale >= _PATIENCE:
+                break
+        if time.monotonic() - last_saved >= CHECKPOINT_SECONDS:
+            journal.save_checkpoint(state.packed())
+            last_saved = time.monotonic()
+    if state.kept:
+        network.load_state_dict(state.kept)
     network.eval()
 
 

@@ -10,28 +10,66 @@ import shapely
 import torch
 
 from eo_stats.core import progress
+from eo_stats.core.errors import ModelError
 from eo_stats.core.store import fingerprint
-from eo_stats.models import architectures
-from eo_stats.models.card import Card, Task
-from eo_stats.models.grounds import Ground, statistics
+from eo_stats.models import architectures, figures, transfer
+from eo_stats.models.card import NO_PRETRAINING, Card, Task, Version
+from eo_stats.models.grounds import Ground, cut, statistics
 from eo_stats.models.images import Image
-from eo_stats.models.land_cover_training import LandCoverData, class_iou, scores_of
-from eo_stats.models.registry import Registry, Version
+from eo_stats.models.land_cover_data import LandCoverData
+from eo_stats.models.land_cover_lesson import LandCoverLesson, class_iou, scores_of
+from eo_stats.models.network import Network
+from eo_stats.models.registry import Registry, check_name
+from eo_stats.models.segmenters import COARSE, Segmenter
 from eo_stats.models.trainer import train
 from eo_stats.models.tree_training import TreeData
 
 # By default each pixel is seen about this many times, within the architecture's limit.
 _PASSES, _FEWEST_STEPS = 150, 300
+# A fine-tuning takes this share of the steps, and of the learning rate.
+_FINE_TUNING = 0.3
+
+
+@dataclass(frozen=True)
+class Base:
+    """A trained model to start from."""
+
+    label: str
+    network: Network
 
 
 @dataclass(frozen=True)
 class Choices:
-    """What a user may choose about a training; None leaves it to the architecture."""
+    """What a user may choose about a training; None leaves it to the architecture, or to the base."""
 
     architecture: str | None = None
     encoder: str | None = None
     steps: int | None = None
     seed: int = 0
+    base: Base | None = None
+
+    @classmethod
+    def checked(cls, registry: Registry, name: str, task: Task, base: str | None = None, **chosen: Any) -> "Choices":
+        """Refuse a wrong choice before any image is read, and load the model that `base` names."""
+        check_name(name)
+        architecture = architectures.choose(task, chosen.get("architecture"))[0]
+        if base is None:
+            return cls(**chosen)
+        version = registry.resolve(base)
+        network = registry.load(version)
+        card = network.card
+        if card.task != task or not any(True for _ in network.parameters()):
+            raise ModelError(
+                f"{version.label} ({card.architecture}) cannot be fine-tuned for this. Name another model."
+            )
+        if (chosen.get("architecture") and architecture != card.architecture) or chosen.get("encoder"):
+            raise ModelError(f"A fine-tuning keeps the architecture and the encoder of {version.label}. Omit both.")
+        return cls(**chosen, base=Base(version.label, network))
+
+    @property
+    def base_card(self) -> Card | None:
+        """The description of the base, if there is one."""
+        return self.base.network.card if self.base else None
 
 
 def resolution_of(image: Image) -> float | None:
@@ -53,46 +91,81 @@ def train_land_cover(
         nomenclature: The name of the labels' legend, if it is known.
     """
     fields = {"nomenclature": nomenclature, "reserve": data.reserve.tolist(), "avoided": data.avoided.tolist()}
-    card = _card("land_cover", [str(value) for value in data.classes], data, image, choices, fields)
-    with registry.run(name) as run:
-        network = _fit(card, data, data.labelled_pixels, choices, run)
-        confusion = data.confusion(network)
+    network = _network("land_cover", [str(value) for value in data.classes], data, image, choices, fields)
+    assert isinstance(network, Segmenter)
+    card, teaching = network.card, LandCoverLesson(data, network, choices.seed)
+    given = _parameters(card, data, int(data.totals.sum()), teaching.pixels_per_step, choices)
+    with registry.run(name, fingerprint(given)) as run:
+        run.describe(given)
+        before = {f"{key}_before": value for key, value in scores_of(teaching.confusion()).items()} if card.base else {}
+        train(network, teaching.lesson(), given["steps"], choices.seed, run, _FINE_TUNING if card.base else 1)
+        temperature, confusion = teaching.calibrate(), teaching.confusion()
         by_class = {f"iou_{code}": iou for code, iou in zip(card.classes, class_iou(confusion), strict=True)}
         run.log({key: float(value) for key, value in by_class.items() if not np.isnan(value)})
         run.log_json("confusion.json", {"classes": card.classes, "rows_true_columns_predicted": confusion.tolist()})
-        network.card = card.model_copy(
-            update={"temperature": data.temperature(network), "scores": scores_of(confusion)}
-        )
+        examples = [
+            (
+                cut(
+                    data.grounds[block.ground].values,
+                    block.col,
+                    block.row,
+                    block.labels.shape[1],
+                    len(block.labels),
+                    np.nan,
+                ),
+                block.labels,
+                teaching.logits_of(block).sum(0).argmax(-1),
+            )
+            for block in data.validation[: figures.MOST]
+        ]
+        if examples:
+            run.log_figure("confusion.png", figures.confusion_figure(confusion, card))
+            run.log_figure("examples.png", figures.maps_figure(examples, card))
+        network.card = card.model_copy(update={"temperature": temperature, "scores": before | scores_of(confusion)})
         return run.register(network)
 
 
 def train_trees(
-    registry: Registry, name: str, data: TreeData, image: Image, choices: Choices, resolution: float | None
+    registry: Registry, name: str, data: TreeData, image: Image, choices: Choices, fields: dict[str, Any]
 ) -> Version:
-    """Train a tree detector and register it. See `train_land_cover`; `resolution` is that of the data."""
-    card = _card("trees", data.classes, data, image, choices, {"resolution": resolution})
-    with registry.run(name) as run:
-        network = _fit(card, data, data.pixels, choices, run)
-        scores = data.scores(network)
-        network.card = card.model_copy(update={"threshold": scores.pop("threshold", card.threshold), "scores": scores})
+    """Train a tree detector and register it. See `train_land_cover`; `fields` are the card's, such as `resolution`."""
+    network = _network("trees", data.classes, data, image, choices, fields)
+    card = network.card
+    given = _parameters(card, data, data.pixels, network.batch * network.chip**2, choices)
+    with registry.run(name, fingerprint(given)) as run:
+        run.describe(given)
+        train(network, data.lesson(network), given["steps"], choices.seed, run, _FINE_TUNING if card.base else 1)
+        found = data.detections(network)
+        scores = data.scores(found)
+        threshold = scores.pop("threshold", card.threshold)
+        pairs = list(zip(data.validation, found, strict=True))[: figures.MOST // 2]
+        if examples := [(own.ground.values, own.trees, trees[trees[:, 5] >= threshold]) for own, trees in pairs]:
+            run.log_figure("examples.png", figures.trees_figure(examples, card))
+        network.card = card.model_copy(update={"threshold": threshold, "scores": scores})
         return run.register(network)
 
 
-def _card(
+def _network(
     task: Task,
     classes: list[str],
     data: LandCoverData | TreeData,
     image: Image,
     choices: Choices,
     fields: dict[str, Any],
-) -> Card:
-    name, architecture = architectures.choose(task, choices.architecture)
-    mean, std = statistics(data.grounds)
+) -> Network:
+    """Return the network to train, with its starting weights."""
+    name, architecture = architectures.choose(task, choices.architecture or ("temporal" if image.dates > 1 else None))
+    mean, std = statistics(data.grounds, image.dates)
     described = {
         "task": task,
         "architecture": name,
-        "encoder": choices.encoder or architecture.encoder,
+        "encoder": architecture.encoder
+        if architecture.encoder == NO_PRETRAINING
+        else choices.encoder or architecture.encoder,
+        "shape": architecture.shape
+        | ({"context": 2} if name == "unet" and (resolution_of(image) or 0) >= COARSE else {}),
         "bands": list(image.bands),
+        "dates": image.dates,
         "eight_bit": image.eight_bit,
         "mean": mean,
         "std": std,
@@ -100,22 +173,35 @@ def _card(
         "classes": classes,
         "footprint": None if data.footprint.is_empty else shapely.to_wkt(data.footprint, rounding_precision=8),
     }
-    return Card.model_validate(described | fields)
-
-
-def _fit(card: Card, data: LandCoverData | TreeData, pixels: int, choices: Choices, run: Any) -> Any:
+    card, base = Card.model_validate(described | fields), choices.base
+    if name == "temporal" and card.dates == 1:
+        raise ModelError(
+            f"{image.name} has one date, and a temporal network needs a series. Name the bands like "
+            f"{card.bands[0]}_2024-06, or in a workspace set land_use.series = true."
+        )
     torch.manual_seed(choices.seed)
-    progress.doing(f"Preparing {card.architecture}")
-    network = architectures.build(card, pretrained=True)
-    most = architectures.choose(card.task, card.architecture)[1].steps
-    steps = choices.steps or min(max(_PASSES * pixels // (network.batch * network.chip**2), _FEWEST_STEPS), most)
-    described = card.model_dump(include={"architecture", "encoder", "bands", "resolution", "classes"})
-    run.describe({**described, "steps": steps, "seed": choices.seed, "pixels": pixels, "data": _digest(data.grounds)})
-    train(network, data.lesson(network), steps, choices.seed, run.log)
+    progress.doing(f"Preparing {name if base is None else base.label}")
+    if base is None:
+        return architectures.build(card, pretrained=True)
+    sources = transfer.band_sources(card, base.network.card, base.label)
+    kept = base.network.card.model_dump(include={"architecture", "encoder", "shape", "origin"}) | {"base": base.label}
+    network = architectures.build(transfer.with_base_scale(card, base.network.card, sources).model_copy(update=kept))
+    transfer.inherit(network, base.network, sources)
     return network
 
 
-def _digest(grounds: Sequence[Ground]) -> str:
-    """Return a fingerprint of the training images: where they lie, and the sum of each band."""
-    sums = [np.nansum(ground.values, axis=(1, 2), dtype=np.float64).tolist() for ground in grounds]
-    return fingerprint([[ground.box.affine[:6] for ground in grounds], sums])
+def _parameters(
+    card: Card, data: LandCoverData | TreeData, pixels: int, per_step: int, choices: Choices
+) -> dict[str, Any]:
+    """Return all that decides the outcome of a training."""
+    most = architectures.choose(card.task, card.architecture)[1].steps
+    usual = min(max(_PASSES * pixels // per_step, _FEWEST_STEPS), most)
+    steps = choices.steps or (max(round(usual * _FINE_TUNING), min(usual, 200)) if card.base else usual)
+    named = {"architecture", "encoder", "shape", "bands", "dates", "resolution", "classes", "base", "origin"}
+    digest = fingerprint([_digest(data.grounds), data.digest])
+    return {**card.model_dump(include=named), "steps": steps, "seed": choices.seed, "pixels": pixels, "data": digest}
+
+
+def _digest(grounds: Sequence[Ground]) -> list[Any]:
+    """Return what tells training images apart: where they lie, and the sum of each band."""
+    return [[ground.box.affine[:6], np.nansum(ground.values, (1, 2), np.float64).tolist()] for ground in grounds]

@@ -7,16 +7,19 @@ import numpy as np
 import shapely
 from scipy.spatial import KDTree
 
+from eo_stats.core import progress
 from eo_stats.core.errors import InputError
 from eo_stats.core.grid import blocks, offset_in, outline_of
+from eo_stats.models.augmentation import View, relit
+from eo_stats.models.card import Card
 from eo_stats.models.detections import centres, find_trees, matches
-from eo_stats.models.grounds import Ground, View, footprint, relit
+from eo_stats.models.grounds import Ground, footprint, learnt_by
 from eo_stats.models.network import Network
 from eo_stats.models.runner import Runner
 from eo_stats.models.trainer import Lesson, Scores
 
 _VALIDATION_SHARE = 0.15
-_FEWEST_PARCELS = 7
+_FEWEST_PARCELS, _FEW_TREES = 7, 100
 # The share of chips placed anywhere, trees or not, so that empty land is learnt too.
 _ANYWHERE = 0.3
 _LOWEST_SCORE = 0.05
@@ -45,25 +48,34 @@ class Parcel:
 class TreeData:
     """Annotated parcels, some of them set aside for validation."""
 
-    def __init__(self, parcels: Sequence[Parcel], classes: list[str], points_only: bool, seed: int) -> None:
+    def __init__(
+        self, parcels: Sequence[Parcel], classes: list[str], points_only: bool, seed: int, earlier: shapely.Geometry
+    ) -> None:
         self.classes, self._points_only = classes, points_only
         self.grounds = [parcel.ground for parcel in parcels]
-        self.footprint: shapely.Geometry = footprint(self.grounds)
+        self.footprint: shapely.Geometry = shapely.union_all([footprint(self.grounds), earlier])
         total = sum(len(parcel.trees) for parcel in parcels)
-        if total < 10:
+        if not total:
             raise InputError(
-                f"Only {total} annotated trees fall on the images; training needs at least 10. "
-                "Check that the annotations belong to these images."
+                "No annotated tree falls on the images. Check that the annotations belong to them, and their CRS."
             )
-        if len(parcels) < _FEWEST_PARCELS:
+        if sum(len(parcel.trees) > 0 for parcel in parcels) < _FEWEST_PARCELS:
             side = int(np.clip(np.sqrt(self.pixels / 12), 128, 1024))
             parcels = [piece for parcel in parcels for piece in parcel.pieces(side)]
+        if total < _FEW_TREES:
+            progress.done(f"Only {total} trees are annotated. A detector usually needs several hundred.")
         self.training: list[Parcel] = []
         self.validation: list[Parcel] = []
         for index in np.random.default_rng(seed).permutation(len(parcels)):
             taken = sum(len(parcel.trees) for parcel in self.validation)
             wanted = taken < _VALIDATION_SHARE * total and taken + len(parcels[index].trees) <= 0.3 * total
+            wanted &= len(self.validation) < 0.3 * len(parcels)
             (self.validation if wanted else self.training).append(parcels[index])
+
+    @property
+    def digest(self) -> list[list[float]]:
+        """Changes when the annotations do."""
+        return [parcel.trees.sum(0).tolist() for parcel in self.training + self.validation]
 
     @property
     def pixels(self) -> int:
@@ -91,24 +103,28 @@ class TreeData:
                 else:
                     number, col, row = trees[np.searchsorted(chances, rng.random() * chances[-1])]
                 parcel, view = self.training[int(number)], View.around(col, row, network.chip, 1.3, rng)
-                images.append(relit(view.of(parcel.ground.values, np.nan), network.card.mean, 0.12, rng))
+                images.append(view.of(parcel.ground.values, np.nan))
                 boxes = view.of_boxes(parcel.trees[:, :4])
                 shown = (boxes[:, 2:] > 0).all(1) & (boxes[:, :2] < network.chip).all(1)
                 targets.append(np.column_stack([boxes, parcel.trees[:, 4]])[shown].astype(np.float32))
-            return np.stack(images), targets
+            return relit(np.stack(images), network.card, 0.12, rng), targets
 
-        return Lesson(batch, lambda: self.scores(network), "f1")
+        return Lesson(batch, lambda: self.scores(self.detections(network)), "f1")
 
-    def scores(self, network: Network) -> Scores:
-        """Score the validation parcels, at the threshold that makes their total count right."""
-        truths = np.array([len(parcel.trees) for parcel in self.validation])
-        if not truths.sum():
-            return {}
+    def detections(self, network: Network) -> list[np.ndarray]:
+        """Return the trees of each validation parcel, however doubtful."""
         card = network.card
         network.card = card.model_copy(update={"threshold": _LOWEST_SCORE})
         runner = Runner(network)
         found = [find_trees(runner, parcel.ground.read, parcel.ground.box) for parcel in self.validation]
         network.card = card
+        return found
+
+    def scores(self, found: list[np.ndarray]) -> Scores:
+        """Score the validation parcels' detections, at the threshold that makes their total count right."""
+        truths = np.array([len(parcel.trees) for parcel in self.validation])
+        if not truths.sum():
+            return {}
         pairs = zip(found, self.validation, strict=True)
         right = np.concatenate([matches(trees, parcel.trees, by_centre=self._points_only) for trees, parcel in pairs])
         scores = np.concatenate([trees[:, 5] for trees in found])
@@ -131,15 +147,18 @@ class TreeData:
         }
 
 
-def tree_data(parcels: Sequence[Parcel], classes: list[str], seed: int) -> TreeData:
-    """Return training data in which each tree annotated by a point has been given a crown."""
+def tree_data(parcels: Sequence[Parcel], classes: list[str], seed: int, *earlier: Card | None) -> TreeData:
+    """Return training data in which each tree annotated by a point has been given a crown.
+
+    `earlier` are the models that the new one learns from, whose training ground it takes on.
+    """
     trees = np.concatenate([np.zeros((0, 5)), *(parcel.trees for parcel in parcels)])
     widths = (trees[:, 2:4] - trees[:, :2]).mean(1)
     if len(trees) and not widths.all():
         crown = np.median(widths[widths > 0]) if widths.any() else _crown_from_spacing(parcels)
         grown = np.array([-1, -1, 1, 1, 0]) * crown / 2
         parcels = [Parcel(p.ground, p.trees + grown * (p.trees[:, 2:3] == p.trees[:, :1])) for p in parcels]
-    return TreeData(parcels, classes, not widths.any(), seed)
+    return TreeData(parcels, classes, not widths.any(), seed, learnt_by(*earlier))
 
 
 def _crown_from_spacing(parcels: Sequence[Parcel]) -> float:

@@ -1,11 +1,13 @@
 """Tiled inference, for segmentation and detection alike."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from odc.geo.geobox import GeoBox
 
+from eo_stats.core import progress
 from eo_stats.core.grid import part
 from eo_stats.core.parallel import ahead
 from eo_stats.models.runner import Runner
@@ -51,7 +53,7 @@ def _spans(length: int, phase: int, size: int, halo: int, alone: bool) -> Iterat
 
 
 def predict_windows(
-    runner: Runner, read: Callable[[GeoBox], np.ndarray], box: GeoBox, *, alone: bool = True
+    runner: Runner, read: Callable[[GeoBox], np.ndarray], box: GeoBox, *, alone: bool = True, doing: str = ""
 ) -> Iterator[tuple[Window, list[np.ndarray]]]:
     """Run a network over a box, reading the next windows meanwhile. Windows without data are skipped.
 
@@ -60,6 +62,7 @@ def predict_windows(
         read: Returns the bands of any box, with NaN where there is no data.
         box: The pixels to answer for.
         alone: Whether the image ends with the box. If not, it is a tile of the grid.
+        doing: What to call this work, if its progress is to be shown.
     """
     size, halo = runner.network.size, runner.network.halo
     origin = (0, 0) if alone else ~box.affine @ (0, 0)
@@ -75,5 +78,11 @@ def predict_windows(
         core = part(box, left, top, right - left, bottom - top)
         return Window(core, seen, left - west, top - north, ~np.isnan(values[0])), values
 
-    loaded = ahead(load, ((col, row) for row in rows for col in cols), 4 if runner.device.type == "cuda" else 1)
+    def places() -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
+        for number, (row, col) in enumerate(itertools.product(rows, cols)):
+            if doing:
+                progress.doing(f"{doing}: {number / len(rows) / len(cols):.0%}")
+            yield col, row
+
+    loaded = ahead(load, places(), 4 if runner.device.type == "cuda" else 1)
     return runner.run((window, values) for window, values in loaded if window.valid[window.inner].any())

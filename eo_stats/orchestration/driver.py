@@ -1,4 +1,4 @@
-"""The process in which `eo-stats run` has Airflow run DAGs. It takes a pipe's number, then `product=period` pairs."""
+"""The process in which `eo-stats run` has Airflow run DAGs. It takes a pipe's number, then each run as JSON."""
 
 import fcntl
 import json
@@ -42,9 +42,9 @@ def main(pipe: str, *runs: str) -> int:
             progress.done("Waiting for another run in this workspace to end.")
             fcntl.flock(turn, fcntl.LOCK_EX)
         _migrate(home)
-        for product, period in (run.split("=") for run in runs):
-            dag = runpy.run_path(str(shipped("dags") / f"{product}.py"))["dag"]
-            if dag.test(logical_date=None, run_conf={"period": period}).state != "success":
+        for name, parameters in map(json.loads, runs):
+            dag = runpy.run_path(str(shipped("dags") / f"{name}.py"))["dag"]
+            if dag.test(logical_date=None, run_conf=parameters).state != "success":
                 return 1
     return 0
 

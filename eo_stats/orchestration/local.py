@@ -6,11 +6,11 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import eo_stats
 from eo_stats.core import progress
 from eo_stats.core.errors import EoStatsError
-from eo_stats.core.periods import Month
 
 RETRIES_VARIABLE = "EO_STATS_TASK_RETRIES"
 
@@ -36,8 +36,8 @@ def airflow_environment(home: Path) -> dict[str, str]:
     }
 
 
-def run_dags(home: Path, runs: Sequence[tuple[str, Month]]) -> None:
-    """Run products' DAGs one after another, and raise the first failure. Airflow's own output goes to a log."""
+def run_dags(home: Path, runs: Sequence[tuple[str, dict[str, Any]]]) -> None:
+    """Run DAGs, each with its parameters, and raise the first failure. Airflow's own output goes to a log."""
     log = home / "airflow" / "run.log"
     log.parent.mkdir(exist_ok=True)
     progress.doing("Starting Airflow")
@@ -48,7 +48,7 @@ def run_dags(home: Path, runs: Sequence[tuple[str, Month]]) -> None:
         "-m",
         "eo_stats.orchestration.driver",
         str(writing),
-        *(f"{product}={period}" for product, period in runs),
+        *map(json.dumps, runs),
     ]
     # Someone is waiting: the readers' own retries are enough.
     environment = airflow_environment(home) | {RETRIES_VARIABLE: "0"}

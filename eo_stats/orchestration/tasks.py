@@ -83,6 +83,31 @@ def find_imagery(product: str) -> str:
 
 
 @_step
+def find_training_imagery() -> str:
+    """Plan a training: its area, its tiles, and their scenes."""
+    from eo_stats.core.workspace import Workspace, product_key
+    from eo_stats.products.training import plan_training
+
+    asked = get_current_context()["params"]
+    period = period_of(asked["period"], None) if asked["period"] else None
+    return plan_training(Workspace.open(), product_key(asked["product"]), period).key
+
+
+@_step
+def train(plan: str, batches: Sequence[str]) -> str:
+    """Train a model and register it, and return its version."""
+    from eo_stats.models.registry import Registry
+    from eo_stats.products.training import train_product
+
+    opened, parameters = _open(plan), get_current_context()["params"]
+    registry = Registry.of(opened.workspace)
+    asked = {key: parameters[key] for key in ("name", "architecture", "base", "steps", "seed")}
+    version = train_product(opened, registry, list(batches), asked)
+    progress.done(registry.card(version).summary(version.label))
+    return version.label
+
+
+@_step
 def list_batches(plan: str) -> list[int]:
     """Number the batches of tiles."""
     return _open(plan).batches()
@@ -127,8 +152,8 @@ def merge(plan: str, imagery: str, model: str, batches: Sequence[str]) -> str:
 
 
 @_step
-def sample(plan: str, merged: str) -> str:
-    """Join the probability sample to its labels and to the model's results."""
+def observe(plan: str, merged: str) -> str:
+    """Set the model's results against what is known of the ground: the sample's labels, or the cadastre."""
     opened = _open(plan)
     return _steps(opened).observe(opened, merged)
 

@@ -1,4 +1,4 @@
-"""The shape that every product's DAG has."""
+"""The shapes of the DAGs."""
 
 import os
 from datetime import UTC, datetime, timedelta
@@ -14,13 +14,22 @@ from eo_stats.orchestration.local import RETRIES_VARIABLE
 task: Any = sdk.task
 
 
-def product_dag(product: str, description: str, prediction: str) -> DAG:
+def _defaults() -> dict[str, Any]:
+    return {
+        "retries": int(os.environ.get(RETRIES_VARIABLE, 3)),
+        "retry_delay": timedelta(minutes=2),
+        "retry_exponential_backoff": 2.0,
+    }
+
+
+def product_dag(product: str, description: str, prediction: str, observation: str = "sample") -> DAG:
     """Return a product's monthly DAG.
 
     Args:
         product: Its name, which is also the DAG's.
         description: For Airflow's pages.
         prediction: The name of the task that runs the model.
+        observation: That of the task that sets its results against the ground.
     """
     with DAG(
         product,
@@ -30,11 +39,7 @@ def product_dag(product: str, description: str, prediction: str) -> DAG:
         start_date=datetime(1984, 1, 1, tzinfo=UTC),
         catchup=False,
         max_active_runs=1,
-        default_args={
-            "retries": int(os.environ.get(RETRIES_VARIABLE, 3)),
-            "retry_delay": timedelta(minutes=2),
-            "retry_exponential_backoff": 2.0,
-        },
+        default_args=_defaults(),
         params={"period": Param(None, type=["null", "string"], description="The month to produce, as in 2024-06.")},
         tags=["eo-stats"],
     ) as dag:
@@ -48,6 +53,30 @@ def product_dag(product: str, description: str, prediction: str) -> DAG:
             predicted = task(tasks.predict, task_id=prediction).partial(plan=plan, imagery=imagery, model=model)
             merged = task(tasks.merge)(plan, imagery, model, predicted.expand(batch=batches))
         with TaskGroup("evaluation"):
-            results = task(tasks.estimate)(plan, merged, task(tasks.sample)(plan, merged))
+            results = task(tasks.estimate)(plan, merged, task(tasks.observe, task_id=observation)(plan, merged))
             task(tasks.publish)(plan, results)
+    return dag
+
+
+def training_dag() -> DAG:
+    """Return the DAG that trains on demand. A retry resumes from the last checkpoint."""
+    texts = {
+        "period": "The month of the imagery. By default, training.period.",
+        "name": "The name to register it under. By default, the product's model.",
+        "architecture": "By default, training.architecture.",
+        "base": "A version to fine-tune, as in land-cover/2.",
+    }
+    params = {
+        "product": Param("land_use", enum=["land_use", "orchards", "cadastre"]),
+        **{name: Param(None, type=["null", "string"], description=text) for name, text in texts.items()},
+        "steps": Param(None, type=["null", "integer"], minimum=1),
+        "seed": Param(None, type=["null", "integer"], minimum=0),
+    }
+    description = "Train a product's model, without making it the champion"
+    with DAG("train_model", description=description, default_args=_defaults(), params=params, tags=["eo-stats"]) as dag:
+        with TaskGroup("preprocessing"):
+            plan = task(tasks.find_training_imagery)()
+            tiles = task(tasks.composite).partial(plan=plan).expand(batch=task(tasks.list_batches)(plan))
+        with TaskGroup("analysis"):
+            task(tasks.train)(plan, tiles)
     return dag

@@ -10,13 +10,14 @@ from eo_stats.core import progress
 from eo_stats.core.errors import ModelError
 from eo_stats.core.store import Facts, Store
 from eo_stats.models import architectures
-from eo_stats.models.card import CARD_FILE, WEIGHTS_FILE, Card
+from eo_stats.models.card import CARD_FILE, WEIGHTS_FILE, Card, Task
+from eo_stats.models.pretrained import DEFAULT
 from eo_stats.products.plan import Plan
 
 if TYPE_CHECKING:
     from eo_stats.models.runner import Runner
 
-_TASKS = {"land_use": "land_cover", "orchards": "trees"}
+TASKS: dict[str, Task] = {"land_use": "land_cover", "orchards": "trees", "cadastre": "land_cover"}
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,11 @@ class Model:
     @cached_property
     def runner(self) -> "Runner":
         """Its network, loaded only when some tile needs it."""
-        from eo_stats.models.runner import Runner, fold_norms
+        from eo_stats.models.runner import Runner, for_inference
 
-        return Runner(fold_norms(architectures.restore(self.card, self.store.read_bytes(f"{self.key}/{WEIGHTS_FILE}"))))
+        return Runner(
+            for_inference(architectures.restore(self.card, self.store.read_bytes(f"{self.key}/{WEIGHTS_FILE}")))
+        )
 
 
 def resolve_model(plan: Plan) -> str:
@@ -50,15 +53,18 @@ def resolve_model(plan: Plan) -> str:
 
     registry, reference = Registry.of(plan.workspace), plan.settings.model
     version = registry.find(reference)
+    if version is None and plan.settings.training is None and (plan.product, reference) == ("orchards", "trees"):
+        # Once fetched it is kept, so that a new revision on the hub does not break the series.
+        version = registry.find(DEFAULT.partition("/")[2]) or registry.resolve(DEFAULT)
     if version is None:
         if plan.settings.training is None:
             raise ModelError(
                 f"There is no model '{reference}' in {registry.uri}. Train one with `eo-stats train`, "
                 f"or add a [{plan.product}.training] table so that the run trains it."
             )
-        from eo_stats.products.first_model import train_first
+        from eo_stats.products.training import train_first
 
-        version = train_first(plan, registry, reference.removeprefix("models:/").partition("@")[0])
+        version = train_first(plan, registry)
         registry.set_alias(version, CHAMPION)
     facts = {"label": version.label, "run_id": version.run_id}
 
@@ -70,11 +76,11 @@ def resolve_model(plan: Plan) -> str:
 
     model = Model(plan.store, plan.store.step("models", facts, build).key)
     card, resolution = model.card, plan.settings.resolution
-    if card.task != _TASKS[plan.product]:
+    if card.task != TASKS[plan.product]:
         raise ModelError(
             f"{version.label} is a model of {card.task.replace('_', ' ')}. Name another in {plan.product}.model."
         )
-    if card.resolution and not 0.9 < card.resolution / resolution < 1.1:
+    if card.task != "trees" and card.resolution and not 0.9 < card.resolution / resolution < 1.1:
         raise ModelError(
             f"{version.label} learnt from pixels of {card.resolution} m, but {plan.product}.resolution is "
             f"{resolution}. "

@@ -12,13 +12,14 @@ from eo_stats.core import progress
 from eo_stats.core.frames import read_frame
 from eo_stats.core.grid import Tile, outline_of
 from eo_stats.core.store import Facts
-from eo_stats.models.annotations import SIDES
-from eo_stats.models.detections import centres, distinct, find_trees
+from eo_stats.models.annotation_formats import SIDES
+from eo_stats.models.detections import centres, distinct, find_trees, on_ground
 from eo_stats.products.champion import Model
 from eo_stats.products.imagery import gather, open_imagery, with_neighbours
 from eo_stats.products.plan import Plan
+from eo_stats.structures.rows import find_rows
 
-TREES = "trees.parquet"
+TREES, _ROWS = "trees.parquet", "rows.parquet"
 _REVISION = 1
 # No crown reaches further than this many pixels into the next tile.
 _REACH = 128
@@ -28,7 +29,8 @@ def detect_batch(plan: Plan, imagery_key: str, model_key: str, batch: int) -> st
     """Detect the trees of a batch of tiles, and return the key of their list."""
     images, model = plan.store.read(imagery_key)["tiles"], Model(plan.store, model_key)
     made = {
-        tile.name: {"trees": _detect(plan, tile, images, model)} for tile in plan.batch(batch, "Detecting trees of")
+        tile.name: {"trees": _detect(plan, tile, images, model), "rows": rows_of(plan, tile, images)}
+        for tile in plan.batch(batch, "Detecting trees of")
     }
     return plan.keep({"tiles": made})
 
@@ -38,10 +40,10 @@ def _detect(plan: Plan, tile: Tile, images: dict[str, str], model: Model) -> str
 
     def build(folder: Path) -> Facts:
         with open_imagery(plan, context) as image:
-            found = find_trees(model.runner, image.suited_to(model.card, model.facts["label"]).read, box, alone=False)
-        (west, south), (east, north) = box.affine @ (found[:, 0], found[:, 3]), box.affine @ (found[:, 2], found[:, 1])
+            seen, pixels = image.suited_to(model.card, model.facts["label"]), image.at(model.card.resolution, box)
+            found = find_trees(model.runner, seen.read, pixels, alone=False)
         labels = np.array(model.card.classes, object)[found[:, 4].astype(int)]
-        table = pd.DataFrame(dict(zip(SIDES, (west, south, east, north), strict=True)))
+        table = pd.DataFrame(on_ground(found, pixels), columns=SIDES)
         table.assign(score=found[:, 5], label=labels).to_parquet(folder / TREES)
         return {"trees": len(table)}
 
@@ -49,6 +51,18 @@ def _detect(plan: Plan, tile: Tile, images: dict[str, str], model: Model) -> str
     return plan.store.step(
         f"detections/{tile.name}", {"revision": _REVISION, "images": context, "model": model.key}, build
     ).file(TREES)
+
+
+def rows_of(plan: Plan, tile: Tile, images: dict[str, str]) -> str:
+    """Return the key of a tile's striped squares."""
+    context = with_neighbours(images, tile)
+
+    def build(folder: Path) -> Facts:
+        with open_imagery(plan, context) as image:
+            find_rows(image.read, plan.grid.box(tile), plan.grid.resolution).to_parquet(folder / _ROWS)
+        return {}
+
+    return plan.store.step(f"rows/{tile.name}", {"revision": _REVISION, "images": context}, build).file(_ROWS)
 
 
 def merge_trees(plan: Plan, imagery_key: str, model_key: str, batch_keys: Sequence[str]) -> str:
@@ -79,8 +93,3 @@ def merge_trees(plan: Plan, imagery_key: str, model_key: str, batch_keys: Sequen
     merged = plan.store.step("detections/merged", inputs, build)
     progress.done(f"Detected {merged.facts['trees']:,} trees.")
     return merged.key
-
-
-def tree_places(plan: Plan, trees_key: str) -> np.ndarray:
-    """Return the centre of each detected tree, as rows of x and y."""
-    return read_frame(plan.store, f"{trees_key}/{TREES}", ["x", "y"]).to_numpy()

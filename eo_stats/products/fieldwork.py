@@ -17,23 +17,36 @@ from eo_stats.core.periods import Month
 from eo_stats.core.settings import LandUse
 from eo_stats.core.tables import Table, read_table
 from eo_stats.core.vectors import read_vector, text_column
-from eo_stats.core.workspace import Workspace
+from eo_stats.core.workspace import Workspace, product_key
 from eo_stats.estimation.design import Design
 from eo_stats.estimation.files import ALIASES, read_design, read_strata
 from eo_stats.products import territory
 from eo_stats.products.land_cover import land_settings
 from eo_stats.products.plan import Plan
-from eo_stats.products.plots import PlotFrame
+from eo_stats.products.plots import PERCENT, PlotFrame
 from eo_stats.products.points import PointFrame
 from eo_stats.products.samples import Sample, Samples
 from eo_stats.publication.vintages import Vintages
 
 _ID = {"land_use": "point_id", "orchards": "plot_id"}
 _LABEL = {"land_use": "ref_class", "orchards": "counted"}
-_ALIASES = ALIASES | {"id": "point_id", "longitude": "lon", "latitude": "lat", "arbres": "counted"}
+_ALIASES = ALIASES | {
+    "id": "point_id",
+    "longitude": "lon",
+    "latitude": "lat",
+    "arbres": "counted",
+    "part_verger": PERCENT,
+}
 _CANNOT_TELL = "?"
 # Outlines from two sources differ by this many metres.
 _EDGE_METRES = 100
+
+
+def sampled_product(name: str) -> str:
+    """Return the key of a product that has a sample."""
+    if product_key(name) not in _ID:
+        raise InputError(f"The {name} product has no sample. Give land-use or orchards.")
+    return product_key(name)
 
 
 def frame_of(workspace: Workspace, product: str, period: Month | None) -> PointFrame | PlotFrame:
@@ -80,6 +93,8 @@ def export_sample(workspace: Workspace, product: str, sample: Sample, out: Path,
     settings = workspace.product(product)
     for column in [_LABEL[product], *(["use"] if isinstance(settings, LandUse) and settings.uses else [])]:
         table[column] = pd.Series(dtype="Int64" if column == "counted" else "string")
+    if product == "orchards":
+        table[PERCENT] = np.nan
     shapes = shapely.from_wkb(units["outline"].to_numpy()) if "outline" in units else places
     with replacing(out) as draft:
         if out.suffix.lower() == ".gpkg":
@@ -112,6 +127,20 @@ def _labels(workspace: Workspace, product: str, table: Table) -> pd.DataFrame:
     table = Table(table.name, table.cells.replace(_CANNOT_TELL, ""), table.delimiter)
     if not isinstance(settings, LandUse):
         labels = pd.DataFrame({"counted": table.numbers("counted", whole=True, optional=True)})
+        if table.has(PERCENT):
+            bare = Table(
+                table.name,
+                table.cells.assign(**{PERCENT: table.cells[PERCENT].str.rstrip(" %\u00a0\u202f")}),
+                table.delimiter,
+            )
+            labels[PERCENT] = percent = bare.numbers(PERCENT, optional=True)
+            if (percent > 100).any():
+                raise table.refuse(percent.idxmax(), f"{PERCENT} is {percent.max():g}. Give a number from 0 to 100.")
+            # A spreadsheet stores 40 % as 0.4.
+            if 0 < percent.max() <= 1:
+                raise table.refuse(
+                    percent.idxmax(), f"{PERCENT} is at most {percent.max():g}. Write 40, not 0.4 or a cell in %."
+                )
     else:
         classes = load_nomenclature(settings.nomenclature)
         labels = pd.DataFrame(

@@ -1,6 +1,6 @@
 """The preprocessing steps: each tile's image in the store, and the check that there is enough of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from eo_stats.core.grid import Tile, outline_of
 from eo_stats.core.rasters import Reader
 from eo_stats.core.store import Facts, Output
 from eo_stats.models.images import Image
+from eo_stats.models.series import MONTHS, Series
 from eo_stats.preprocessing.compositor import Compositor
 from eo_stats.preprocessing.indices import CLEAR, Recipe
 from eo_stats.preprocessing.mosaic import mosaic
@@ -33,10 +34,10 @@ _REVISION = 1
 
 
 class _Tiles:
-    """Makes the images of some tiles, each for the ground of one outline."""
+    """Makes the images of a plan's tiles."""
 
-    def __init__(self, plan: Plan, outline: shapely.Geometry, readers: Readers) -> None:
-        self._plan, self._outline, self._readers = plan, outline, readers
+    def __init__(self, plan: Plan, readers: Readers) -> None:
+        self._plan, self._readers = plan, readers
         self._recipe = Recipe([band for band in plan.settings.bands if band != CLEAR] + [CLEAR] * (not plan.aerial))
 
     def image(self, tile: Tile) -> Facts:
@@ -48,7 +49,12 @@ class _Tiles:
             if counts["seen"] < counts["wanted"] and self._plan.scenes(tile, back):
                 image = self._filled(tile, image, self._month(tile, back))
                 counts = self._counts(tile, image)
-        return {"key": image.file(IMAGE), "scenes": image.facts["scenes"], **counts, "fresh": fresh}
+        facts = {"key": image.file(IMAGE), "scenes": image.facts["scenes"], **counts, "fresh": fresh}
+        if self._plan.settings.takes_series:
+            months = [self._month(tile, (self._plan.period.month - month) % MONTHS) for month in range(1, MONTHS + 1)]
+            facts["series"] = [month.file(IMAGE) for month in months]
+            facts["scenes"] = [scene for month in months for scene in month.facts["scenes"]]
+        return facts
 
     def _month(self, tile: Tile, back: int) -> Output:
         plan, box = self._plan, self._plan.grid.box(tile)
@@ -109,7 +115,7 @@ class _Tiles:
     def _counts(self, tile: Tile, image: Output) -> Facts:
         """The tile's quality record."""
         box = self._plan.grid.box(tile)
-        ground = shapely.clip_by_rect(self._outline, *outline_of(box).buffer(abs(box.affine.a)).bounds)
+        ground = shapely.clip_by_rect(self._plan.outline, *outline_of(box).buffer(abs(box.affine.a)).bounds)
 
         def build(_: Path) -> Facts:
             wanted = geometry_mask([ground], box.shape, box.affine, invert=True)
@@ -133,14 +139,14 @@ def _lineage(scene: Scene) -> Facts:
     }
 
 
-def composite_batch(plan: Plan, batch: int, area: shapely.Geometry | None = None) -> str:
-    """Make the images of a batch of tiles, and return the key of their list. `area` is that of `make_plan`."""
+def composite_batch(plan: Plan, batch: int) -> str:
+    """Make the images of a batch of tiles, and return the key of their list."""
     with ExitStack() as stack:
         readers = {
             name: stack.enter_context(open_source(plan.workspace, name, plan.period.year).reader())
             for name in plan.settings.sources
         }
-        maker = _Tiles(plan, plan.territory.outline if area is None else area, readers)
+        maker = _Tiles(plan, readers)
         made = {tile.name: maker.image(tile) for tile in plan.batch(batch, "Compositing")}
     return plan.keep({"tiles": made})
 
@@ -178,18 +184,31 @@ def check_imagery(plan: Plan, batch_keys: Sequence[str]) -> str:
         "scenes": sorted(scenes.values(), key=lambda scene: (scene["acquired"], scene["id"])),
         "coverage": seen / wanted,
         "month_coverage": fresh / wanted,
+        **({"series": model_inputs(tiles)} if settings.takes_series else {}),
     }
     progress.done(f"Imagery of {plan.period}: {seen / wanted:.1%} of the territory is seen. Scenes: {len(scenes)}.")
     # Not under the period, so that a month with the same imagery finds all that followed from it.
     return plan.store.keep("imagery/lists", record)
 
 
+def model_inputs(tiles: dict[str, Facts]) -> Facts:
+    """Return what a model sees of each tile that `gather` gives: its image's key, or those of its twelve months."""
+    return {name: tile.get("series", tile["key"]) for name, tile in tiles.items()}
+
+
 @contextmanager
-def open_imagery(plan: Plan, tiles: dict[str, str]) -> Iterator[Image]:
-    """Open tiles' images, given by name and key, as one image."""
-    files = {plan.store.href(key): plan.grid.box(plan.tiles[name]) for name, key in tiles.items()}
+def open_imagery(plan: Plan, tiles: Facts) -> Iterator[Image]:
+    """Open tiles as one image. Each is given by its name, with a key or with a series of keys."""
+    name, boxes = f"the imagery of {plan.period}", [plan.grid.box(plan.tiles[tile]) for tile in tiles]
     with Reader(plan.store.access) as reader:
-        yield Image.of_tiles(f"the imagery of {plan.period}", files, reader)
+
+        def joined(keys: Iterable[str]) -> Image:
+            return Image.of_tiles(name, dict(zip(map(plan.store.href, keys), boxes, strict=True)), reader)
+
+        if isinstance(next(iter(tiles.values())), str):
+            yield joined(tiles.values())
+        else:
+            yield Series.of(name, [joined(keys) for keys in zip(*tiles.values(), strict=True)])
 
 
 def glance(plan: Plan, tile: str, key: str, step: float, bands: list[int] | None = None) -> tuple[GeoBox, np.ndarray]:
@@ -203,7 +222,7 @@ def glance(plan: Plan, tile: str, key: str, step: float, bands: list[int] | None
     return GeoBox(shape, box.affine @ Affine.scale(box.width / shape[1], box.height / shape[0]), box.crs), values
 
 
-def with_neighbours(tiles: dict[str, str], tile: Tile) -> dict[str, str]:
+def with_neighbours(tiles: Facts, tile: Tile) -> Facts:
     """Return a tile's image, then those around it, which give a network its context."""
     east, north = (int(number) for number in tile.name[1:].split("N"))
     names = [f"E{east + across}N{north + up}" for across in (0, -1, 1) for up in (0, -1, 1)]

@@ -24,11 +24,12 @@ from eo_stats.estimation.land_use import CHANCE
 from eo_stats.estimation.table import UNMAPPED
 from eo_stats.preprocessing.labels import Labels, RasterLabels, VectorLabels
 from eo_stats.products.champion import Model
-from eo_stats.products.imagery import gather, open_imagery, with_neighbours
+from eo_stats.products.imagery import gather
+from eo_stats.products.maps import CHANCES, CLASSES, Mapper
 from eo_stats.products.plan import Plan
 from eo_stats.sources.layers import Layers
 
-CLASSES, CONFIDENCE, CHANCES, CELLS = "classes.tif", "confidence.tif", "probabilities.tif", "cells.parquet"
+CELLS = "cells.parquet"
 _REVISION = 1
 
 
@@ -127,33 +128,13 @@ def class_numbers(values: np.ndarray, model: Model) -> np.ndarray:
 
 def segment_batch(plan: Plan, imagery_key: str, model_key: str, batch: int) -> str:
     """Map a batch of tiles and count their hectares, and return the key of their list."""
-    images, model, nomenclature = (
-        plan.store.read(imagery_key)["tiles"],
-        Model(plan.store, model_key),
-        nomenclature_of(plan),
-    )
+    settings, model, nomenclature = land_settings(plan), Model(plan.store, model_key), nomenclature_of(plan)
     codes, made = model_codes(model, nomenclature), {}
+    mapper = Mapper(plan, imagery_key, model, nomenclature, settings.smoothing, settings.parcels)
     for tile in plan.batch(batch, "Mapping"):
-        tile_map = TileMap(plan, tile, _segment(plan, tile, images, model, nomenclature), model)
+        tile_map = TileMap(plan, tile, mapper.map(tile), model)
         made[tile.name] = {"map": tile_map.key, "cells": _cells(tile_map, codes)}
     return plan.keep({"tiles": made})
-
-
-def _segment(plan: Plan, tile: Tile, images: dict[str, str], model: Model, nomenclature: Nomenclature) -> str:
-    context = with_neighbours(images, tile)
-
-    def build(folder: Path) -> Facts:
-        from eo_stats.models.segmentation import pieces, write_map
-
-        box = plan.grid.box(tile)
-        with open_imagery(plan, context) as image:
-            parts = pieces(model.runner, image.suited_to(model.card, model.facts["label"]).read, box, alone=False)
-            write_map(parts, box, model.card, nomenclature, folder / CLASSES, folder / CONFIDENCE, folder / CHANCES)
-        return {}
-
-    return plan.store.step(
-        f"maps/{tile.name}", {"revision": _REVISION, "images": context, "model": model.key}, build
-    ).key
 
 
 def _cells(tile_map: TileMap, codes: list[str]) -> str:

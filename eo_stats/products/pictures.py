@@ -1,23 +1,23 @@
 """The small map that a report shows."""
 
+import geopandas as gpd
 import numpy as np
 import shapely
 
 from eo_stats.core.grid import Grid
 from eo_stats.core.resampling import resample
 from eo_stats.core.store import Facts
-from eo_stats.products.detection import tree_places
 from eo_stats.products.imagery import glance
-from eo_stats.products.land_cover import CLASSES
+from eo_stats.products.maps import CLASSES
 from eo_stats.products.plan import Plan
-from eo_stats.publication.drawing import draw_map
+from eo_stats.publication.drawing import MARKS, draw_map
 
 _SIDE = 1400
 _UNSEEN = (225, 225, 225, 255)
 
 
-def picture_of(plan: Plan, lineage: Facts) -> bytes:
-    """Return a PNG of the map, or of the trees over the orthophoto, with the zones."""
+def picture_of(plan: Plan, lineage: Facts, layers: dict[str, gpd.GeoDataFrame]) -> bytes:
+    """Return a PNG of the map, or of the orchards or the findings over the imagery, with the zones."""
     territory, facts = plan.territory, plan.store.output(lineage["map"]).facts
     west, south, east, north = territory.outline.bounds
     grid = Grid(plan.grid.crs, max(max(east - west, north - south) / _SIDE, plan.grid.resolution), _SIDE)
@@ -37,15 +37,19 @@ def picture_of(plan: Plan, lineage: Facts) -> bytes:
         if land_use:
             colours = palette[values[0]].transpose(2, 0, 1)
         else:
-            colours = np.concatenate([values[np.arange(3) % len(values)], 255 * (values[:1] > 0).astype(np.uint8)])
+            shown = values[np.arange(3) % len(values)] if plan.aerial else (values[[0] * 3] // 16).clip(0, 255)
+            colours = np.concatenate([shown, 255 * (values[:1] > 0)]).astype(np.uint8)
         placed = resample(colours.clip(1) * (colours[3] > 0), small, box, "nearest")
         np.copyto(pixels, placed, where=placed[3] > 0)
     inside = territory.inside(box)
     pixels[:, inside & (pixels[3] == 0)] = np.array(_UNSEEN)[:, None]
     pixels[3] *= inside
-    # Where holdings are protected, a map of their trees would give away what the table hides.
-    trees = None if land_use or lineage["disclosure_checked"] else tree_places(plan, lineage["map"])
+    marks = [
+        (layers[name].geometry[layers[name][column] == value].to_numpy(), colour)
+        for (name, column, value), (colour, _) in MARKS.items()
+        if name in layers
+    ]
     finest = max(territory.levels.values(), key=len)
     return draw_map(
-        pixels, box, finest.assign(geometry=shapely.simplify(finest.geometry.to_numpy(), grid.resolution)), trees
+        pixels, box, finest.assign(geometry=shapely.simplify(finest.geometry.to_numpy(), grid.resolution)), marks
     )

@@ -15,6 +15,7 @@ from eo_stats.core.periods import Month
 from eo_stats.core.settings import Product
 from eo_stats.core.store import Facts, Store
 from eo_stats.core.workspace import Workspace
+from eo_stats.models.series import MONTHS
 from eo_stats.preprocessing.indices import Recipe
 from eo_stats.products import territory
 from eo_stats.products.territory import Territory
@@ -72,6 +73,11 @@ class Plan:
         return Territory.load(self.store, self.record["territory"])
 
     @cached_property
+    def outline(self) -> shapely.Geometry:
+        """The ground to cover: the territory, or the area of a training."""
+        return shapely.from_wkb(self.record["area"]) if "area" in self.record else self.territory.outline
+
+    @cached_property
     def grid(self) -> Grid:
         """The pixels."""
         return Grid(**self.record["grid"])
@@ -124,9 +130,8 @@ def make_plan(workspace: Workspace, product: str, period: Month, area: shapely.G
         months = [_flights(sources, settings, degrees, needs, period)]
         span = f"the {settings.flight_years} years up to {period}"
     else:
-        months = [
-            _month(sources, settings, degrees, needs, period.shifted(-back)) for back in range(settings.fill_months + 1)
-        ]
+        count = MONTHS if settings.takes_series else settings.fill_months + 1
+        months = [_month(sources, settings, degrees, needs, period.shifted(-back)) for back in range(count)]
         span = str(period)
     if not months[0]["scenes"]:
         raise CoverageError(
@@ -141,6 +146,7 @@ def make_plan(workspace: Workspace, product: str, period: Month, area: shapely.G
         "tiles": [asdict(tile) for tile in tiles],
         "batch_size": max(settings.tiles_per_task, math.ceil(len(tiles) / MAX_BATCHES)),
         "months": months,
+        **({} if area is None else {"area": area.wkb_hex}),
     }
     return Plan.load(workspace, workspace.store.keep(f"runs/{product}/{period}", record))
 

@@ -10,27 +10,23 @@ import shapely
 
 from eo_stats.core.errors import DesignError
 from eo_stats.core.grid import outline_of, polygonal
-from eo_stats.core.settings import Orchards
 from eo_stats.estimation.allocation import allocate, draw_ranks, pool_small
 from eo_stats.estimation.table import TERRITORY, UNMAPPED
 from eo_stats.products.champion import Model
-from eo_stats.products.detection import tree_places
 from eo_stats.products.imagery import glance
+from eo_stats.products.orchard_map import OrchardMap, orchard_settings
 from eo_stats.products.plan import Plan
 from eo_stats.products.samples import WAVES, Sample, Samples, named_units
+from eo_stats.structures.orchards import CROWNS
 
 DEFAULT_SIZE = 200
-ANNOTATED = "annotated"
+ANNOTATED, _UNCOUNTED = "annotated", "uncounted orchards"
+#: The label that gives the share of a plot that is orchard.
+PERCENT = "orchard_percent"
 # Detections a hectare from which a plot is dense.
 _DENSE = 100
 # Overlaps below this many square metres are rounding, not ground.
 SLIVER = 0.5
-
-
-def orchard_settings(plan: Plan) -> Orchards:
-    """Return the settings of an orchards run."""
-    assert isinstance(plan.settings, Orchards)
-    return plan.settings
 
 
 def counts_in(shapes: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -68,11 +64,15 @@ class PlotFrame:
 
     @cached_property
     def plots(self) -> pd.DataFrame:
-        """One row a plot: `col`, `row`, `atom`, `zone`, `size` in square metres, `detected` and `kind`."""
+        """One row a plot: `col`, `row`, `atom`, `zone`, `size` in square metres, `kind`, and the trees detected.
+
+        Those in orchards are `detected`, and the rest `others`.
+        """
         plan, side = self.plan, orchard_settings(self.plan).plot_size
         facts = plan.store.output(self.trees_key).facts
-        images, trees = plan.store.read(facts["imagery"])["tiles"], tree_places(plan, self.trees_key)
-        trees = trees[np.argsort(trees[:, 0])]
+        images, found = plan.store.read(facts["imagery"])["tiles"], OrchardMap(plan, self.trees_key)
+        trees = np.column_stack([found.places, found.owner])[np.argsort(found.places[:, 0])]
+        uncounted = found.orchards[found.orchards["canopy"] != CROWNS]
         trained = Model(plan.store, facts["model"]).card.ground(plan.grid.crs)
         shapely.prepare(trained)
         parts = []
@@ -91,16 +91,19 @@ class PlotFrame:
             learnt = shapely.intersects(trained, shapes)
             learnt[learnt] = shapely.area(shapely.intersection(shapes[learnt], trained)) > SLIVER
             blind = self._blind(images[name], name, shapely.get_coordinates(shapely.point_on_surface(shapes)))
-            parts.append(
-                plots.assign(size=shapely.area(shapes), detected=counts_in(shapes, near), learnt=learnt, blind=blind)
-            )
+            detected, others = (counts_in(shapes, near[kind, :2]) for kind in (near[:, 2] >= 0, near[:, 2] < 0))
+            merged = np.isin(np.arange(len(shapes)), uncounted.sindex.query(shapes, "intersects")[0])
+            plots = plots.assign(size=shapely.area(shapes), detected=detected, others=others)
+            parts.append(plots.assign(learnt=learnt, blind=blind, merged=merged))
         # A plot on the edge of a tile was met from both sides.
         plots = pd.concat(parts).groupby(["col", "row", "atom"], as_index=False).max()
         density = plots["detected"] / plots["size"] * 1e4
         kinds = {
             ANNOTATED: plots["learnt"],
+            _UNCOUNTED: plots["merged"],
             "dense": density >= _DENSE,
             "sparse": density > 0,
+            "other trees": plots["others"] > 0,
             UNMAPPED: plots["blind"] & (plots["size"] > side**2 / 4),
         }
         return plots.assign(
@@ -130,14 +133,17 @@ class PlotFrame:
         grouped = plots.assign(kind=pool_small(cells, budget, fewest).to_numpy()[grouped.ngroup()]).groupby(
             ["zone", "kind"]
         )
-        strata = grouped.agg(n_units=("size", "size"), detected_total=("detected", "sum")).reset_index()
+        strata = grouped.agg(
+            n_units=("size", "size"), detected=("detected", "mean"), others=("others", "mean")
+        ).reset_index()
         sampled, units = (strata["kind"] != ANNOTATED).to_numpy(), strata["n_units"].to_numpy()
         if not sampled.any():
             raise DesignError(
                 "The model trained on the whole territory, so there is nothing to sample. Train on other ground."
             )
         # Errors grow with the trees; where nothing was detected, a whole orchard may have been missed.
-        spread = np.sqrt(strata["detected_total"].to_numpy() / units + np.where(strata["kind"] == UNMAPPED, 25, 1))
+        unseen = strata["kind"].map({UNMAPPED: 25, _UNCOUNTED: 200}).fillna(1)
+        spread = np.sqrt(strata["detected"] + 0.2 * strata["others"] + unseen).to_numpy(float)
         drawn = units.copy()
         drawn[sampled] = allocate(units[sampled], spread[sampled], units[sampled], budget, fewest)
         names = strata["kind"] if strata["zone"].nunique() == 1 else strata["zone"] + ": " + strata["kind"]

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+import geopandas as gpd
 import pandas as pd
 
 from eo_stats import __version__
 from eo_stats.core import progress
-from eo_stats.core.frames import read_frame
+from eo_stats.core.frames import read_features, read_frame
 from eo_stats.core.nomenclatures import Nomenclature
 from eo_stats.core.store import Facts, fingerprint
 from eo_stats.estimation.table import finish
@@ -51,6 +52,7 @@ def store_results(
     table: pd.DataFrame,
     nomenclature: Nomenclature | None,
     details: Facts | None = None,
+    layers: dict[str, str] | None = None,
 ) -> str:
     """Store the table with what it was made from, and return its key.
 
@@ -61,6 +63,7 @@ def store_results(
         table: Its indicators.
         nomenclature: Its classes, if it has some.
         details: What else the report shows.
+        layers: The name and the key of each layer of features to publish.
     """
     mapped = plan.store.output(map_key).facts
     imagery, model, settings = (
@@ -92,15 +95,20 @@ def store_results(
         fingerprint(table.round(6).to_csv()),
         [scene["id"] for scene in imagery["scenes"]],
         [model.facts, (observed["sample"] or {}).get("number"), settings.credits],
+        *(_digest(read_features(plan.store, key)) for key in (layers or {}).values()),
     ]
 
     def build(folder: Path) -> Facts:
         table.to_parquet(folder / _TABLE)
-        return {"lineage": lineage, "substance": fingerprint(substance)}
+        return {"lineage": lineage, "substance": fingerprint(substance), "layers": layers or {}}
 
     return plan.store.step(
         f"runs/{plan.product}/{plan.period}/results", {"substance": substance, "lineage": fingerprint(lineage)}, build
     ).key
+
+
+def _digest(features: gpd.GeoDataFrame) -> str:
+    return str(pd.util.hash_pandas_object(features.to_wkb()).sum())
 
 
 def publish(plan: Plan, results_key: str) -> str:
@@ -114,9 +122,9 @@ def publish(plan: Plan, results_key: str) -> str:
 
     progress.doing(f"Publishing {plan.period}")
     table = read_frame(plan.store, f"{results_key}/{_TABLE}")
-    edition = Edition(
-        plan.product, plan.period, table, plan.territory.zones, facts["lineage"], picture_of(plan, facts["lineage"])
-    )
+    layers = {name: read_features(plan.store, key) for name, key in facts.get("layers", {}).items()}
+    picture = picture_of(plan, facts["lineage"], layers)
+    edition = Edition(plan.product, plan.period, table, plan.territory.zones, facts["lineage"], picture, layers)
     vintage = vintages.publish(edition, facts["substance"])
     progress.done(f"Published vintage {vintage.number} of {plan.period}.")
     return vintage.key

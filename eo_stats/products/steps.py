@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from eo_stats.products import detection, land_cover, land_use, orchards
+from eo_stats.products import buildings, cadastre, detection, land_cover, land_use, orchards, plot_labels
 from eo_stats.products.plan import Plan
 
 
@@ -19,5 +19,6 @@ class Steps:
 
 STEPS = {
     "land_use": Steps(land_cover.segment_batch, land_cover.merge_maps, land_use.observe_sample, land_use.estimate),
-    "orchards": Steps(detection.detect_batch, detection.merge_trees, orchards.observe_sample, orchards.estimate),
+    "orchards": Steps(detection.detect_batch, detection.merge_trees, plot_labels.observe_sample, orchards.estimate),
+    "cadastre": Steps(buildings.outline_batch, buildings.merge_buildings, cadastre.compare, cadastre.count),
 }

@@ -15,7 +15,16 @@ from odc.geo.geobox import GeoBox
 from eo_stats.core.grid import outline_of
 
 _INK, _ACCENT = "#1d2730", "#1f5f8b"
-_MOST_NAMES, _MOST_DOTS = 25, 60_000
+_MOST_NAMES = 25
+#: What a map outlines: by layer, column and value, its colour and its name.
+MARKS = {
+    ("orchards", "canopy", "crowns"): ("#ffd23f", "Orchard"),
+    ("orchards", "canopy", "hedgerow"): ("#ff6b35", "Hedgerow orchard"),
+    ("orchards", "canopy", "not seen"): ("#4cc9f0", "Declared, but no planting seen"),
+    ("checks", "finding", "built_unrecorded"): ("#ff2d55", "Built but unrecorded"),
+    ("checks", "finding", "outside_parcels"): ("#ffd23f", "Built outside any parcel"),
+    ("checks", "finding", "recorded_not_seen"): ("#4cc9f0", "Recorded but not seen"),
+}
 
 
 def _png(figure: Figure) -> bytes:
@@ -31,23 +40,20 @@ def _png(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
-def draw_map(pixels: np.ndarray, box: GeoBox, zones: gpd.GeoDataFrame, trees: np.ndarray | None) -> bytes:
-    """Return a PNG of RGBA bands with zones, a scale bar and, if given, trees as rows of x and y."""
+def _outlines(shapes: np.ndarray, colour: str, width: float) -> LineCollection:
+    rings = [shapely.get_coordinates(ring) for ring in shapely.get_rings(shapely.get_parts(shapes))]
+    return LineCollection(rings, colors=colour, linewidths=width, joinstyle="round", capstyle="round")
+
+
+def draw_map(pixels: np.ndarray, box: GeoBox, zones: gpd.GeoDataFrame, marks: list[tuple[np.ndarray, str]]) -> bytes:
+    """Return a PNG of RGBA bands with zones, a scale bar, and some shapes outlined in each colour."""
     west, south, east, north = outline_of(box).bounds
     figure = Figure(figsize=(8, float(np.clip(8 * box.height / box.width, 2, 8))))
     axes = figure.add_axes((0, 0, 1, 1))
     axes.imshow(pixels.transpose(1, 2, 0), extent=(west, east, south, north), interpolation="nearest")
-    if trees is not None and len(trees) > _MOST_DOTS:
-        shown = axes.hexbin(trees[:, 0], trees[:, 1], gridsize=150, mincnt=1, cmap="YlOrRd", linewidths=0, alpha=0.8)
-        figure.colorbar(shown, ax=axes, shrink=0.5, label="Detected trees in each hexagon")
-    elif trees is not None:
-        axes.scatter(trees[:, 0], trees[:, 1], s=1.2, c="#ffd23f", linewidths=0)
-    rings = shapely.get_rings(shapely.get_parts(zones.geometry.to_numpy()))
-    axes.add_collection(
-        LineCollection(
-            [shapely.get_coordinates(ring) for ring in rings], colors=_INK, linewidths=0.8 if len(zones) < 100 else 0.2
-        )
-    )
+    for shapes, colour in marks:
+        axes.add_collection(_outlines(shapes, colour, 1.4))
+    axes.add_collection(_outlines(zones.geometry.to_numpy(), _INK, 0.8 if len(zones) < 100 else 0.2))
     halo = [withStroke(linewidth=2.5, foreground="white")]
     if 1 < len(zones) <= _MOST_NAMES:
         for name, place in zip(zones["name"], zones.representative_point(), strict=True):

@@ -10,6 +10,11 @@ from eo_stats.core.store import Facts
 from eo_stats.estimation.table import TERRITORY
 
 SIMULATED = "Simulated data: these figures describe no real place."
+_SUBJECTS = {
+    "land_use": ("Land use", "area"),
+    "orchards": ("Orchards", "trees"),
+    "cadastre": ("Cadastre check", "parcels"),
+}
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,7 @@ class Edition:
         zones: `level`, `code`, `name`, `area_ha` and the outline of each zone.
         lineage: The scenes, model, sample and settings behind the figures.
         picture: The map, as a PNG.
+        layers: Features to publish beside the table, by name.
         number: The vintage's number.
         revisions: What differs from the vintage before, if there is one.
         series: The whole territory's rows, of earlier periods and of this one.
@@ -34,6 +40,7 @@ class Edition:
     zones: gpd.GeoDataFrame
     lineage: Facts
     picture: bytes
+    layers: dict[str, gpd.GeoDataFrame] = field(default_factory=dict)
     number: int = 1
     revisions: pd.DataFrame | None = None
     series: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -41,12 +48,12 @@ class Edition:
     @property
     def title(self) -> str:
         """What the figures are about."""
-        return f"{'Land use' if self.product == 'land_use' else 'Orchard trees'}: {self.lineage['name']}"
+        return f"{_SUBJECTS[self.product][0]}: {self.lineage['name']}"
 
     @property
     def main(self) -> str:
         """The product's main indicator."""
-        return "area" if self.product == "land_use" else "trees"
+        return _SUBJECTS[self.product][1]
 
     def rows(self, *indicators: str, level: str = TERRITORY) -> pd.DataFrame:
         """Return some indicators of one level."""

@@ -20,6 +20,11 @@ def write_files(edition: Edition, folder: Path) -> None:
     if edition.revisions is not None:
         (folder / "revisions.csv").write_bytes(to_csv(edition.revisions))
     _write_geopackage(edition, folder / "indicators.gpkg")
+    for name, features in edition.layers.items():
+        marked = features.assign(data=edition.table["data"].iloc[0])
+        marked.to_file(
+            folder / f"{edition.product}.gpkg", layer=name, geometry_type="MultiPolygon", promote_to_multi=True
+        )
     write_workbook(edition, folder / "indicators.xlsx")
     write_sdmx(edition, folder / "sdmx-data.csv", folder / "sdmx-structure.xml")
     (folder / REPORT).write_text(render_report(edition), encoding="utf-8")

@@ -4,6 +4,7 @@ import pandas as pd
 
 from eo_stats.core.nomenclatures import Nomenclature
 from eo_stats.estimation.table import TOTAL, UNMAPPED
+from eo_stats.structures.parcels import SPECIES
 
 Names = tuple[str, str]
 
@@ -36,6 +37,26 @@ INDICATORS: dict[str, Names] = {
     ),
     "net_forest_loss": ("Net forest loss", "Perte nette de forêt"),
     "trees": ("Trees", "Arbres"),
+    "density": ("Density", "Densité"),
+    "trees_by_species": ("Trees by species", "Arbres par espèce"),
+    "area_by_species": ("Area by species", "Superficie par espèce"),
+    "density_by_species": ("Density by species", "Densité par espèce"),
+    "trees_by_density": ("Trees by density class", "Arbres par classe de densité"),
+    "area_by_density": ("Area by density class", "Superficie par classe de densité"),
+    "hedgerow_area": ("Hedgerow orchards", "Vergers en haie fruitière"),
+    "planted_area": ("Planted", "Plantations"),
+    "grubbed_area": ("Grubbed", "Arrachages"),
+    "parcels": ("Parcels", "Parcelles"),
+    "built_area": ("Built area", "Surface bâtie"),
+    "new_built_area": ("Newly built area", "Surface nouvellement bâtie"),
+}
+#: A parcel's status, and what a place to check shows.
+FINDINGS: dict[str, Names] = {
+    "consistent": ("Consistent", "Conforme"),
+    "built_unrecorded": ("Built but unrecorded", "Bâti non cadastré"),
+    "recorded_not_seen": ("Recorded but not seen", "Bâti cadastré non vu"),
+    "outside_parcels": ("Built outside any parcel", "Bâti hors parcelle"),
+    "no_imagery": ("Not shown by the imagery", "Non couvert par l'imagerie"),
 }
 QUALITIES: dict[str, Names] = {
     "good": ("CV up to 15 %", "CV jusqu'à 15 %"),
@@ -56,9 +77,21 @@ QUALITIES: dict[str, Names] = {
         "Counted on the map, as the month has no labels: its error is unknown",
         "Compté sur la carte, faute d'observations du mois : erreur inconnue",
     ),
+    "undercount": (
+        "Counted on the map, without the hedgerow orchards, whose trees cannot be told apart: too low",
+        "Compté sur la carte, sans les haies fruitières, dont les arbres ne se distinguent pas : trop bas",
+    ),
     "missing": ("Unknown", "Inconnu"),
     "suppressed": ("Hidden to protect a holding", "Secret statistique"),
 }
+
+
+def _density_names(category: str) -> Names:
+    if category in ("hedgerow", "unknown"):
+        return ("Hedgerow", "Haie fruitière") if category == "hedgerow" else ("Not measured", "Non mesurée")
+    english = category.replace("_", " ")
+    french = english.replace("under", "moins de").replace(" to ", " à ").replace("and over", "et plus")
+    return f"{english.capitalize()} trees/ha", f"{french.capitalize()} arbres/ha"
 
 
 def with_labels(
@@ -72,11 +105,13 @@ def with_labels(
 
     def names(indicator: str, category: str) -> Names:
         if category in (TOTAL, UNMAPPED):
-            return (
-                INDICATORS[indicator]
-                if category == TOTAL
-                else ("Not shown by the imagery", "Non couvert par l'imagerie")
-            )
+            return INDICATORS[indicator] if category == TOTAL else FINDINGS["no_imagery"]
+        if indicator.endswith("_by_species"):
+            return SPECIES.get(category, (category, category))
+        if indicator.endswith("_by_density"):
+            return _density_names(category)
+        if indicator in ("parcels", "built_area"):
+            return FINDINGS[category]
         if indicator in crossings:
             mark, others, joint = crossings[indicator]
             first = next(

@@ -9,10 +9,11 @@ import jinja2
 import numpy as np
 import pandas as pd
 
+from eo_stats.core.crs import LONLAT
 from eo_stats.estimation.table import TERRITORY, TOTAL, UNMAPPED
-from eo_stats.publication.drawing import draw_series
+from eo_stats.publication.drawing import MARKS, draw_series
 from eo_stats.publication.edition import SIMULATED, Edition
-from eo_stats.publication.labels import QUALITIES
+from eo_stats.publication.labels import FINDINGS, QUALITIES
 
 # The files hold every zone; the report stays readable.
 MOST_ZONES, MOST_ROWS = 60, 12
@@ -24,6 +25,13 @@ _RATES = (
     "land_consumption_to_population",
     "net_forest_loss",
 )
+_HEADLINES = {"orchards": ("trees", "area", "density"), "cadastre": ("parcels",)}
+_LISTED = {
+    "By species": ("area_by_species", "trees_by_species", "density_by_species"),
+    "By density class": ("area_by_density", "trees_by_density"),
+    "Other areas, counted on the map": ("hedgerow_area", "planted_area", "grubbed_area"),
+    "Built area": ("built_area", "new_built_area"),
+}
 METHODS = {
     "stratified": "Each sampled point stands for an equal part of its stratum (Stehman, 2014).",
     "cluster": "Points are weighted by their design, and the variance is taken between clusters.",
@@ -36,11 +44,12 @@ METHODS = {
     "the model's, and holds on average over zones.",
     "panel, stratified": "Change is measured on points labelled at both dates, never between two maps.",
     "panel, cluster": "Change is measured on points labelled at both dates, never between two maps.",
-    "combined-ratio": "All the detections are multiplied by the ratio of counted to detected trees on the sampled "
-    "plots.",
+    "combined-ratio": "What the imagery shows is multiplied by the ratio of what was observed to what it shows on "
+    "the sampled plots.",
     "ratio-assisted": "A zone's detections are multiplied by the territory's ratio, then corrected by the zone's "
     "own plots.",
     "difference": "The detections are corrected by their errors on the sampled plots.",
+    "ratio of estimates": "The estimate of the trees is divided by that of the area.",
     "expansion": "Each counted plot stands for an equal part of its stratum.",
     "map count": "What the model's output adds up to. It is biased by the model's errors, by an unknown amount.",
 }
@@ -52,7 +61,7 @@ def number(value: float, unit: str = "ha", scale: float | None = None) -> str:
         return "\u2013"
     if unit in ("ratio", "1/year"):
         return f"{100 * value:.1f}\u202f%"
-    decimals = 0 if unit == "trees" or abs(value if scale is None else scale) >= 1000 else 1
+    decimals = 0 if unit in ("trees", "trees/ha", "parcels") or abs(value if scale is None else scale) >= 1000 else 1
     return f"{round(value, decimals) + 0.0:,.{decimals}f}".replace(",", "\u202f").replace("-", "\u2212")
 
 
@@ -71,11 +80,12 @@ def render_report(edition: Edition) -> str:
     }
     environment.tests["known"] = pd.notna
     main, groups = _present(edition.rows(edition.main)), edition.rows("area_group")
-    headline = (
-        groups
-        if len(groups) and groups["value"].notna().all()
-        else main[main["category"] != UNMAPPED].nlargest(3, "value")
-    )
+    if edition.product != "land_use":
+        headline = groups = edition.rows(*_HEADLINES[edition.product]).query("category != 'no_imagery' or value > 0")
+    elif len(groups) and groups["value"].notna().all():
+        headline = groups
+    else:
+        headline = main[main["category"] != UNMAPPED].nlargest(3, "value")
     series = edition.series.merge(headline[["indicator", "category"]]) if len(edition.series) else edition.series
     flows = edition.rows("flow")
     flows = flows[(flows["value"] > 0) & flows["category"].map(lambda pair: len(set(pair.split(">"))) > 1)]
@@ -95,6 +105,13 @@ def render_report(edition: Edition) -> str:
             _level(edition, level, main, groups) for level in edition.zones["level"].unique() if level != TERRITORY
         ],
         series=draw_series(series) if len(series) and series["period"].nunique() > 1 else None,
+        listed={title: _records(rows) for title, names in _LISTED.items() if len(rows := edition.rows(*names))},
+        marks=[
+            mark
+            for (name, column, value), mark in MARKS.items()
+            if name in edition.layers and (edition.layers[name][column] == value).any()
+        ],
+        checks=_checks(edition),
         rates=_records(edition.rows(*_RATES)),
         flows=_records(flows.nlargest(MOST_ROWS, "value")),
         accuracy=_accuracy(edition),
@@ -122,13 +139,26 @@ def _level(edition: Edition, level: str, main: pd.DataFrame, groups: pd.DataFram
     columns = groups if len(groups) else main.sort_values("value", ascending=False).head(6)
     zones = edition.zones[edition.zones["level"] == level]
     listed = zones if len(zones) <= MOST_ZONES else zones.nlargest(MOST_ZONES, "area_ha")
-    rows = edition.rows(columns["indicator"].iloc[0], level=level)
-    cells = {(row["territory"], row["category"]): row for row in _records(rows[rows["territory"].isin(listed["code"])])}
+    rows, keys = (
+        edition.rows(*columns["indicator"], level=level),
+        list(zip(columns["indicator"], columns["category"], strict=True)),
+    )
+    rows = rows[rows["territory"].isin(listed["code"])]
+    cells = {(row["territory"], row["indicator"], row["category"]): row for row in _records(rows)}
     lines = [
-        {**zone, "cells": [cells.get((zone["code"], category)) for category in columns["category"]]}
+        {**zone, "cells": [cells.get((zone["code"], *key)) for key in keys]}
         for zone in listed[["code", "name", "area_ha"]].to_dict("records")
     ]
     return {"name": level, "columns": _records(columns), "lines": lines, "hidden": len(zones) - len(listed)}
+
+
+def _checks(edition: Edition) -> list[dict[str, Any]]:
+    """Return the first of the places to check in the field, with their position in degrees."""
+    if "checks" not in edition.layers:
+        return []
+    first = edition.layers["checks"].head(MOST_ZONES)
+    middles, names = first.representative_point().to_crs(LONLAT), {key: name for key, (name, _) in FINDINGS.items()}
+    return _records(pd.DataFrame(first).assign(finding=first["finding"].map(names), lon=middles.x, lat=middles.y))
 
 
 def _accuracy(edition: Edition) -> dict[str, Any] | None:

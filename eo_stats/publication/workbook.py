@@ -7,11 +7,15 @@ import numpy as np
 import pandas as pd
 import xlsxwriter
 
-from eo_stats.estimation.table import SUPPRESSED, TERRITORY, UNRELIABLE
+from eo_stats.estimation.table import SUPPRESSED, TERRITORY, TOTAL, UNDERCOUNT, UNRELIABLE
 from eo_stats.publication.edition import SIMULATED, Edition
 from eo_stats.publication.labels import INDICATORS, QUALITIES
 
 _HEADER_ROW = 3
+_WIDE = {
+    "orchards": ["trees", "area", "density", "trees_by_species", "area_by_species"],
+    "cadastre": ["parcels", "built_area", "new_built_area"],
+}
 _OTHER_COLUMNS = [
     "territory",
     "territory_name",
@@ -39,12 +43,14 @@ def write_workbook(edition: Edition, path: Path) -> None:
             "header": book.add_format(
                 {"bold": True, "text_wrap": True, "valign": "top", "bg_color": "#e8edf1", "bottom": 1}
             ),
-            "good": book.add_format({"num_format": "#,##0.0" if edition.main == "area" else "#,##0", "align": "right"}),
+            "good": book.add_format({"num_format": "#,##0.0", "align": "right"}),
         }
-        styles["weak"] = book.add_format(
-            {"num_format": styles["good"].num_format, "italic": True, "font_color": "#8a8a8a", "align": "right"}
-        )
-        main = edition.table[edition.table["indicator"].isin([edition.main, f"{edition.main}_group"])]
+        weak = {"italic": True, "font_color": "#8a8a8a", "align": "right"}
+        styles["weak"] = book.add_format({"num_format": "#,##0.0", **weak})
+        styles["good whole"] = book.add_format({"num_format": "#,##0", "align": "right"})
+        styles["weak whole"] = book.add_format({"num_format": "#,##0", **weak})
+        wide = _WIDE.get(edition.product, [edition.main, f"{edition.main}_group"])
+        main = edition.table[edition.table["indicator"].isin(wide)]
         english, french = INDICATORS[edition.main]
         for name, column in ((f"{french} - {english}", "value"), ("Écart-type - Standard error", "se")):
             _wide(_sheet(book, name, edition, styles), main, column, styles)
@@ -83,9 +89,10 @@ def _wide(sheet: Any, rows: pd.DataFrame, column: str, styles: dict[str, Any]) -
     values, flags = np.full((len(zones), len(categories)), np.nan), np.full((len(zones), len(categories)), "", object)
     values[line, place], flags[line, place] = rows[column], rows["quality"]
     titles = [
-        f"{code} " * (kind == "area") + " / ".join(dict.fromkeys([french, english])) + f" ({unit})"
+        f"{code} " * (kind == "area" and code != TOTAL) + " / ".join(dict.fromkeys([french, english])) + f" ({unit})"
         for kind, code, french, english, unit in categories
     ]
+    whole = ["" if unit == "ha" else " whole" for *_, unit in categories]
     sheet.set_column(0, 1, 11)
     sheet.set_column(2, 2, 28)
     sheet.set_column(3, 3 + len(titles), 16)
@@ -101,4 +108,5 @@ def _wide(sheet: Any, rows: pd.DataFrame, column: str, styles: dict[str, Any]) -
             if flag == SUPPRESSED:
                 sheet.write_string(row, col, "s", styles["good"])
             elif number == number:
-                sheet.write_number(row, col, number, styles["weak" if flag in (UNRELIABLE, "synthetic") else "good"])
+                style = "weak" if flag in (UNRELIABLE, UNDERCOUNT, "synthetic") else "good"
+                sheet.write_number(row, col, number, styles[style + whole[col - 3]])

@@ -15,14 +15,14 @@ from eo_stats.core.frames import read_features
 from eo_stats.core.rasters import RASTER_SUFFIXES
 from eo_stats.core.settings import Layer, Territory
 from eo_stats.core.store import Facts
-from eo_stats.core.vectors import in_crs, read_vector
+from eo_stats.core.vectors import EDIGEO_SUFFIXES, in_crs, read_vector, require_polygons
 from eo_stats.core.workspace import Workspace
 from eo_stats.sources.codes import territory_code
 from eo_stats.sources.wfs import FeatureType, Wfs, editions
 
 _SHAPEFILE_PARTS = (".dbf", ".prj", ".cpg", ".DBF", ".PRJ")
 # These have one edition, today's.
-_CURRENT_ONLY = ("buildings", "vegetation", "parcels")
+_CURRENT_ONLY = ("buildings", "vegetation", "parcels", "cadastre_buildings")
 
 
 class Layers:
@@ -40,11 +40,14 @@ class Layers:
             return {}
         if layer.file.startswith("http"):
             raise InputError(f"{layer.file}: layers are read from files or from S3. Download it first.")
-        found = self.access.find(layer.file.replace("{year}", str(self._year)), (*RASTER_SUFFIXES, ".shp", ".gpkg"))
+        suffixes = (*RASTER_SUFFIXES, ".shp", ".gpkg", *EDIGEO_SUFFIXES)
+        found = self.access.find(layer.file.replace("{year}", str(self._year)), suffixes)
         for href in found:
             if href.lower().endswith(".shp") and Path(href).exists():
                 companions = [Path(href).with_suffix(suffix) for suffix in _SHAPEFILE_PARTS]
                 found[href] += "".join(version_of(path) for path in companions if path.exists())
+            if href.lower().endswith(".thf") and Path(href).exists():
+                found[href] += "".join(version_of(path) for path in sorted(Path(href).parent.glob("*.[Vv][Ee][Cc]")))
         return found
 
     def is_raster(self, layer: Layer) -> bool:
@@ -79,6 +82,15 @@ class Layers:
             parts = [self.download(kind, {"bounds": near.bounds}, layer.where)]
         crs = crs or parts[0].crs
         return pd.concat([in_crs(part, crs) for part in parts], ignore_index=True)
+
+    def cadastre(self, layer: Layer, kind: str, near: shapely.Geometry, crs: str) -> gpd.GeoDataFrame:
+        """Like `read`, for polygons that may come from EDIGEO sheets, whose layer of that `kind` is then taken."""
+        if layer.layer is None and any(href.lower().endswith(EDIGEO_SUFFIXES) for href in self.files(layer)):
+            layer = layer.model_copy(update={"layer": f"{kind}_id"})
+        features = self.read(layer, near, crs)
+        require_polygons(features, self.name(layer))
+        # A building on the edge of two sheets is on both.
+        return features[~features.geometry.normalize().to_wkb().duplicated()].reset_index(drop=True)
 
     def territory(self, territory: Territory) -> gpd.GeoDataFrame:
         """Return the polygons of a territory, in degrees."""
@@ -118,6 +130,8 @@ class Layers:
             return read_vector(href, **options)
         with tempfile.TemporaryDirectory() as folder:
             filesystem = self.access.bucket.filesystem()
-            for key in filesystem.glob(href.rpartition(".")[0] + ".*"):
+            # An EDIGEO sheet's other files have names of their own.
+            stem = href.rpartition("/")[0] + "/*" if href.lower().endswith(".thf") else href.rpartition(".")[0]
+            for key in filesystem.glob(stem + ".*"):
                 filesystem.get_file(key, str(Path(folder) / Path(key).name))
             return read_vector(Path(folder) / Path(href).name, **options)

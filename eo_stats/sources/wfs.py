@@ -71,6 +71,7 @@ def editions(layer: str, year: int, mainland: bool = True) -> list[FeatureType]:
         {
             "buildings": FeatureType("BDTOPO_V3:batiment", "cleabs", "nature"),
             "vegetation": FeatureType("BDTOPO_V3:zone_de_vegetation", "cleabs", "nature"),
+            "cadastre_buildings": FeatureType("CADASTRALPARCELS.PARCELLAIRE_EXPRESS:batiment", None),
             "parcels": FeatureType("CADASTRALPARCELS.PARCELLAIRE_EXPRESS:parcelle", "idu", "idu"),
         }[layer]
     ]

@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 
 from eo_stats.core.grid import Grid, Tile, offset_in, paste
 from eo_stats.models import architectures
+from eo_stats.models.augmentation import View
 from eo_stats.models.card import Card
 from eo_stats.models.detections import distinct, matches
-from eo_stats.models.grounds import Ground, View
+from eo_stats.models.grounds import Ground
 from eo_stats.models.runner import Runner, fold_norms
 from eo_stats.models.windows import predict_windows
 

@@ -12,7 +12,7 @@ from eo_stats.core.nomenclatures import CODE_LISTS, load_nomenclature
 from eo_stats.core.rasters import Reader
 from eo_stats.core.vectors import read_vector
 from eo_stats.preprocessing.labels import UNLABELLED, RasterLabels, VectorLabels, layered
-from eo_stats.products.first_model import random_squares
+from eo_stats.products.training_areas import random_squares
 from tests.helpers import write_raster
 
 TERUTI, GRID = load_nomenclature("teruti13"), Grid("EPSG:2154", 10, 1)

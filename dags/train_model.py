@@ -1,0 +1,5 @@
+"""The Airflow DAG that trains a model on demand."""
+
+from eo_stats.orchestration.wiring import training_dag
+
+dag = training_dag()

@@ -1,0 +1,201 @@
+"""Trees and orchards in plain files, for `eo-stats detect`."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import quote
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from eo_stats.core.crs import LONLAT, legal_crs, outline_in, to_crs
+from eo_stats.core.csv_output import to_csv
+from eo_stats.core.errors import InputError, listing
+from eo_stats.core.files import replacing
+from eo_stats.core.grid import crs_of, offset_in, outline_of, part
+from eo_stats.core.rasters import Reader
+from eo_stats.core.resampling import whole_ratio
+from eo_stats.core.vectors import in_crs, read_vector
+from eo_stats.models.annotation_formats import SIDES
+from eo_stats.models.detections import centres, distinct, find_trees, on_ground
+from eo_stats.models.file_prediction import open_runner, require_distinct
+from eo_stats.models.images import Image
+from eo_stats.models.registry import Registry
+from eo_stats.models.runner import Runner
+from eo_stats.structures.parcels import declared_parcels
+from eo_stats.structures.rows import find_rows
+
+_SUFFIXES = (".gpkg", ".csv", ".json")
+
+
+@dataclass(frozen=True)
+class Found:
+    """An image's trees, as rows of left, top, right, bottom, class and score in its own pixels."""
+
+    image: Image
+    trees: np.ndarray
+
+    @property
+    def name(self) -> str:
+        """The image's file name."""
+        return Path(self.image.name).name
+
+
+def detect_files(
+    registry: Registry,
+    reference: str,
+    paths: Sequence[Path],
+    out: Path,
+    orchards: Path | None = None,
+    parcels: Path | None = None,
+) -> tuple[int, gpd.GeoDataFrame | None]:
+    """Write the trees of some images and, if asked, their orchards. Return the count of trees, and the orchards."""
+    for path, allowed in ((out, _SUFFIXES), (orchards, _SUFFIXES[:1])):
+        if path and path.suffix.lower() not in allowed:
+            raise InputError(f"{path} must end in {listing(allowed)}.")
+    if len({path.resolve() for path in (out, orchards, parcels) if path}) < 1 + bool(orchards) + bool(parcels):
+        raise InputError("--out, --orchards and --parcels name the same file, which would be replaced. Rename one.")
+    if parcels and not orchards:
+        raise InputError("--parcels serves to outline orchards. Name a file for them with --orchards.")
+    require_distinct(paths, [path.name for path in paths])
+    declared = declared_parcels(read_vector(parcels), str(parcels)) if parcels else None
+    with Reader() as reader:
+        opened = [Image.open(str(path), reader, anywhere=True) for path in paths]
+        unplaced = [image.name for image in opened if image.box.crs is None]
+        if unplaced and orchards:
+            raise InputError(f"{unplaced[0]} has no CRS, and orchards are measured in metres. Georeference it.")
+        if 0 < len(unplaced) < len(opened) and out.suffix.lower() == ".gpkg":
+            raise InputError(f"{unplaced[0]} has no CRS, while other images have one. Run them separately.")
+        runner, label = open_runner(registry, reference, "trees")
+        found = detect_images(runner, [image.suited_to(runner.network.card, label) for image in opened])
+        write_trees(found, runner.network.card.classes, out)
+        outlined = orchards_of(found, declared) if orchards else None
+    if orchards and outlined is not None:
+        with replacing(orchards) as draft:
+            outlined.to_file(draft, layer="orchards", promote_to_multi=True, geometry_type="MultiPolygon")
+    return sum(len(own.trees) for own in found), outlined
+
+
+def detect_images(runner: Runner, images: Sequence[Image]) -> list[Found]:
+    """Return each image's trees. Tiles that meet give each other context, and a tree on their seam goes to one."""
+    resolution, neighbours, found = runner.network.card.resolution, _neighbours(images), []
+    for image, around in zip(images, neighbours, strict=True):
+        joined = replace(
+            image, files={name: box for n in around for name, box in images[n].files.items()} | {**image.files}
+        )
+        doing = f"Detecting trees in {image.name}"
+        trees = find_trees(runner, joined.read, image.at(resolution), alone=not around, doing=doing)
+        found.append(trees * (*image.zoom(resolution) * 2, 1, 1))
+    for number, around in enumerate(neighbours):
+        for other in (n for n in around if n > number):
+            shift = np.array([*offset_in(images[other].box, images[number].box) * 2, 0, 0])
+            found[number], found[other] = _shared_out(found[number], found[other] + shift, images[other], shift)
+            found[other] -= shift
+    return [Found(image, trees) for image, trees in zip(images, found, strict=True)]
+
+
+def _neighbours(images: Sequence[Image]) -> list[list[int]]:
+    """Return, for each image, those on the same pixels and bands that touch it without overlapping."""
+    outlines = np.array(
+        [outline_of(part(image.box, -1, -1, image.box.width + 2, image.box.height + 2)) for image in images]
+    )
+    around: list[list[int]] = [[] for _ in images]
+    for one, other in shapely.STRtree(outlines).query(outlines).T.tolist():
+        first, second = images[one], images[other]
+        if (
+            first.box.crs
+            and whole_ratio(first.box, second.box) == 1
+            and (first.bands, first.gain) == (second.bands, second.gain)
+        ):
+            col, row = offset_in(second.box, first.box)
+            if col in (first.box.width, -second.box.width) or row in (first.box.height, -second.box.height):
+                around[one].append(other)
+    return around
+
+
+def _shared_out(
+    first: np.ndarray, second: np.ndarray, image: Image, corner: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Drop the twins of two tiles' trees, and give the second tile those whose centre it holds."""
+    both, own = np.concatenate([first, second]), np.arange(len(first) + len(second)) >= len(first)
+    places, size = centres(both) - corner[:2], np.array([image.box.width, image.box.height])
+    rim = ((places > -128) & (places < size + 128)).all(1) & ((places < 128) | (places > size - 128)).any(1)
+    keep = ~rim
+    keep[rim] = distinct(both[rim], both[rim, 5])
+    own |= ((places >= 0) & (places < size)).all(1)
+    return both[keep & ~own], both[keep & own]
+
+
+def write_trees(found: Sequence[Found], classes: list[str], out: Path) -> None:
+    """Write a GeoPackage in the first image's CRS, DeepForest's CSV, or tasks for Label Studio."""
+    with replacing(out) as draft:
+        if out.suffix.lower() == ".json":
+            draft.write_text(json.dumps([_studio_task(own, classes) for own in found]), encoding="utf-8")
+            return
+        trees = np.concatenate([own.trees for own in found])
+        names = np.repeat(np.array([own.name for own in found], object), [len(own.trees) for own in found])
+        table = pd.DataFrame(
+            {"image": names, "score": trees[:, 5].round(4), "label": np.array(classes, object)[trees[:, 4].astype(int)]}
+        )
+        if out.suffix.lower() == ".csv":
+            table[SIDES] = trees[:, :4].round(1)
+            draft.write_bytes(
+                to_csv(table.rename(columns={"image": "image_path"})[["image_path", *SIDES, "label", "score"]])
+            )
+            return
+        crs = crs_of(found[0].image.box) if found[0].image.box.crs else None
+        crowns = np.concatenate([_crowns(own, crs) for own in found])
+        gpd.GeoDataFrame(table, geometry=crowns, crs=crs).to_file(
+            draft, layer="trees", geometry_type="Polygon", use_arrow=True
+        )
+
+
+def _crowns(own: Found, crs: str | None) -> np.ndarray:
+    box = own.image.box
+    crowns = shapely.box(*on_ground(own.trees, box).T)
+    return to_crs(crowns, crs_of(box), crs) if crs and crs != crs_of(box) else crowns
+
+
+def _studio_task(own: Found, classes: list[str]) -> dict:
+    size = np.array([own.image.box.width, own.image.box.height] * 2)
+    regions = []
+    for (left, top, right, bottom), (label, score) in zip(
+        (100 * own.trees[:, :4] / size).clip(0, 100).tolist(), own.trees[:, 4:].tolist(), strict=True
+    ):
+        value = {"x": left, "y": top, "width": right - left, "height": bottom - top, "rotation": 0}
+        region = {"type": "rectanglelabels", "from_name": "label", "to_name": "image", "score": round(score, 4)}
+        sizes = {"original_width": int(size[0]), "original_height": int(size[1]), "image_rotation": 0}
+        regions.append(region | sizes | {"value": value | {"rectanglelabels": [classes[int(label)]]}})
+    return {"data": {"image": f"/data/local-files/?d={quote(own.name)}"}, "predictions": [{"result": regions}]}
+
+
+def orchards_of(found: Sequence[Found], declared: gpd.GeoDataFrame | None = None) -> gpd.GeoDataFrame:
+    """Return the orchards of some images, in a CRS that measures true metres there."""
+    from eo_stats.structures.orchards import find_orchards
+
+    first = found[0].image.box
+    crs = legal_crs(outline_in(outline_of(first), crs_of(first), LONLAT))
+    trees, rows = list[pd.DataFrame](), list[pd.DataFrame]()
+    for own in found:
+        image, box = own.image, own.image.box
+        pixel = float(np.mean(image.pixel_metres or 1))
+        striped = find_rows(image.read, box, pixel)
+        crowns = (own.trees[:, 2:4] - own.trees[:, :2]).mean(1) * pixel
+        placed = pd.DataFrame(centres(on_ground(own.trees, box)), columns=["x", "y"]).assign(
+            crown=crowns, score=own.trees[:, 5]
+        )
+        for table, tables in ((placed, trees), (striped, rows)):
+            table[["x", "y"]] = shapely.get_coordinates(
+                to_crs(shapely.points(table[["x", "y"]].to_numpy()), crs_of(box), crs)
+            )
+            tables.append(table)
+    every = pd.concat(trees, ignore_index=True)
+    # Images that overlap show the same trees twice.
+    places, radii = every[["x", "y"]].to_numpy(), every[["crown"]].to_numpy() / 2
+    every = every[distinct(np.hstack([places - radii, places + radii]), every["score"].to_numpy())]
+    ground = shapely.union_all([outline_in(outline_of(own.image.box), crs_of(own.image.box), crs) for own in found])
+    parcels = in_crs(declared_parcels(None, "") if declared is None else declared, crs)
+    return find_orchards(every, pd.concat(rows, ignore_index=True), parcels, ground)[0]

@@ -1,0 +1,179 @@
+"""Labelled ground for land cover, and what is set aside from it."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import shapely
+from affine import Affine
+from odc.geo.geobox import GeoBox
+from rasterio.features import shapes
+
+from eo_stats.core.crs import LONLAT, hectares, outline_in, to_crs
+from eo_stats.core.errors import InputError, listing
+from eo_stats.core.grid import blocks, crs_of, offset_in, outline_of, part, paste, polygonal
+from eo_stats.models.card import Card
+from eo_stats.models.grounds import Ground, footprint, learnt_by, scratch
+from eo_stats.models.segmenters import IGNORE
+from eo_stats.preprocessing.labels import UNLABELLED
+
+MAX_CLASSES = 100
+_VALIDATION_SHARE, _VALIDATION_BLOCKS = 0.12, 64
+# One point in this many pixels is kept unseen, with the pixels around it.
+_RESERVE_PIXELS, _RESERVE_FEWEST, _RESERVE_MOST, _RESERVE_RADIUS = 200, 100, 5000, 1
+_FOOTPRINT_CELL = 16
+
+#: Returns the class value of each pixel of a box, or `UNLABELLED`.
+LabelReader = Callable[[GeoBox], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Block:
+    """A square of a ground, with the class number of each pixel."""
+
+    ground: int
+    col: int
+    row: int
+    labels: np.ndarray
+
+
+class LandCoverData:
+    """Labelled grounds, with blocks set aside for validation and points set aside for samples."""
+
+    def __init__(
+        self,
+        grounds: Sequence[Ground],
+        labels: Sequence[LabelReader],
+        seed: int,
+        avoid: np.ndarray | None = None,
+        base: Card | None = None,
+    ) -> None:
+        """Read the labels.
+
+        Args:
+            grounds: The images.
+            labels: For each ground, its labels.
+            seed: Decides what is set aside.
+            avoid: Longitudes and latitudes of a sample's points, whose labels must not be learnt.
+            base: The model to be fine-tuned. Its ground stays training ground, and its unseen points unseen.
+        """
+        self.grounds, self._earlier, rng = grounds, learnt_by(base), np.random.default_rng(seed)
+        raw = [_read(ground, read) for ground, read in zip(grounds, labels, strict=True)]
+        labelled = [_labelled_part(ground, values) for ground, values in zip(grounds, raw, strict=True)]
+        added = polygonal(footprint(labelled).difference(self._earlier))
+        self.footprint = shapely.union_all([added, self._earlier])
+        pixels = sum(int(ground.outline.area / abs(ground.box.affine.determinant)) for ground in labelled)
+        count = min(max(pixels // _RESERVE_PIXELS, min(_RESERVE_FEWEST, pixels // 100)), _RESERVE_MOST)
+        self.avoided = np.zeros((0, 2)) if avoid is None else avoid[shapely.intersects_xy(added, avoid)]
+        if base is None or self._earlier.is_empty:
+            self.reserve = _random_points(added, count, rng)
+        else:
+            self.reserve = _extended(np.reshape(base.reserve, (-1, 2)), self._earlier, added, rng)
+            self.avoided = np.concatenate([np.reshape([*base.avoided, *base.reserve], (-1, 2)), self.avoided])
+        for ground, values in zip(grounds, raw, strict=True):
+            _blank(values, ground.box, np.concatenate([self.reserve, self.avoided]))
+        self.classes = sorted({int(value) for values in raw for value in pd.unique(values.ravel())} - {UNLABELLED})
+        if not 2 <= len(self.classes) <= MAX_CLASSES:
+            raise InputError(
+                f"The labels that fall on the images hold {len(self.classes)} classes ({listing(self.classes)}); "
+                f"training needs 2 to {MAX_CLASSES}. Check that they are classes, and lie over the images."
+            )
+        index = np.full(max(self.classes) + 2, IGNORE, np.uint8)
+        index[self.classes] = np.arange(len(self.classes))
+        self.labels = [index[values] for values in raw]
+        self.validation = self._set_aside(rng)
+        self.totals = np.sum([self.counts(labels) for labels in self.labels], axis=0)
+
+    @property
+    def digest(self) -> list[int]:
+        """Changes when the labels do."""
+        return [zlib.crc32(np.ascontiguousarray(labels).data) for labels in self.labels]
+
+    def counts(self, labels: np.ndarray) -> np.ndarray:
+        """Return the pixels of each class."""
+        return np.bincount(labels.ravel(), minlength=IGNORE + 1)[: len(self.classes)]
+
+    def _was_learnt(self, number: int, col: int, row: int, side: int) -> bool:
+        box = part(self.grounds[number].box, col, row, side, side)
+        if self._earlier.is_empty or box.crs is None:
+            return False
+        return self._earlier.intersects(outline_in(outline_of(box), crs_of(box), LONLAT))
+
+    def _set_aside(self, rng: np.random.Generator) -> list[Block]:
+        """Move whole blocks to validation, since neighbouring pixels are alike. Each class keeps most of its own."""
+        total = np.sum([self.counts(labels) for labels in self.labels], axis=0)
+        side = int(np.clip(np.sqrt(sum(labels.size for labels in self.labels) / 100), 16, 256))
+        corners = [
+            (number, col, row)
+            for number, labels in enumerate(self.labels)
+            for row in range(0, labels.shape[0], side)
+            for col in range(0, labels.shape[1], side)
+        ]
+        chosen: list[Block] = []
+        taken = np.zeros_like(total)
+        for number, col, row in rng.permutation(corners).tolist():
+            labels = self.labels[number][row : row + side, col : col + side]
+            after = taken + self.counts(labels)
+            if (
+                after.sum() > taken.sum()
+                and (after <= 0.4 * total).all()
+                and not self._was_learnt(number, col, row, side)
+            ):
+                chosen.append(Block(number, col, row, labels.copy()))
+                labels[:], taken = IGNORE, after
+            if taken.sum() >= _VALIDATION_SHARE * total.sum() or len(chosen) == _VALIDATION_BLOCKS:
+                break
+        return chosen
+
+
+def _read(ground: Ground, read: LabelReader) -> np.ndarray:
+    values = scratch(ground.box.shape, np.int16)
+    for block in blocks(ground.box, 1024):
+        paste(read(block), values, *offset_in(block, ground.box))
+    values[np.isnan(ground.values[0]) | ~ground.inside()] = UNLABELLED
+    return values
+
+
+def _labelled_part(ground: Ground, labels: np.ndarray) -> Ground:
+    """Cut a ground's outline down to the squares that hold labels, since only those are training ground."""
+    known = labels != UNLABELLED
+    for axis in (0, 1):
+        known = np.maximum.reduceat(known, np.arange(0, known.shape[axis], _FOOTPRINT_CELL), axis)
+    found = shapes(known.astype(np.uint8), known, transform=ground.box.affine @ Affine.scale(_FOOTPRINT_CELL))
+    squares = shapely.MultiPolygon([shapely.geometry.shape(shape) for shape, _ in found])
+    return replace(ground, outline=polygonal(ground.outline.intersection(shapely.make_valid(squares))))
+
+
+def _random_points(area: shapely.Geometry, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Return points spread uniformly over an area given in degrees, in random order."""
+    if area.is_empty or not count:
+        return np.zeros((0, 2))
+    triangles = shapely.get_parts(shapely.constrained_delaunay_triangles(area))
+    corners = shapely.get_coordinates(triangles).reshape(-1, 4, 2)[:, :3]
+    size = shapely.area(triangles) * np.cos(np.radians(corners[:, :, 1].mean(1)))
+    chosen = corners[rng.choice(len(corners), count, p=size / size.sum())]
+    return (chosen * rng.dirichlet(np.ones(3), count)[..., None]).sum(1).round(8)
+
+
+def _extended(
+    points: np.ndarray, area: shapely.Geometry, added: shapely.Geometry, rng: np.random.Generator
+) -> np.ndarray:
+    """Return random points of an area and of ground added to it, as dense on both, for samples to be drawn from."""
+    sizes = [float(hectares(shape, LONLAT)) if not shape.is_empty else 0 for shape in (area, added)]
+    wanted = len(points) * sum(sizes) / sizes[0]
+    share = min(1, _RESERVE_MOST / max(wanted, 1))
+    more = _random_points(added, round(share * (wanted - len(points))), rng)
+    return rng.permutation(np.concatenate([points[: round(share * len(points))], more]))
+
+
+def _blank(labels: np.ndarray, box: GeoBox, points: np.ndarray) -> None:
+    if box.crs is None or not len(points):
+        return
+    placed = shapely.get_coordinates(to_crs(shapely.points(points), LONLAT, crs_of(box)))
+    hole = np.full((2 * _RESERVE_RADIUS + 1,) * 2, UNLABELLED, labels.dtype)
+    pixels = np.floor(np.column_stack(~box.affine @ (placed[:, 0], placed[:, 1])))
+    near = ((pixels >= -_RESERVE_RADIUS) & (pixels < np.array([box.width, box.height]) + _RESERVE_RADIUS)).all(1)
+    for col, row in pixels[near].astype(int).tolist():
+        paste(hole, labels, col - _RESERVE_RADIUS, row - _RESERVE_RADIUS)

@@ -1,0 +1,121 @@
+"""The cadastre product's analysis: the outlines of the buildings that the imagery shows."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+from affine import Affine
+from odc.geo.geobox import GeoBox
+from rasterio.features import rasterize, shapes
+from scipy import ndimage
+
+from eo_stats.core import progress
+from eo_stats.core.errors import ModelError, listing
+from eo_stats.core.frames import read_features
+from eo_stats.core.grid import Tile, outline_of
+from eo_stats.core.rasters import Reader
+from eo_stats.core.settings import Cadastre
+from eo_stats.core.store import Facts
+from eo_stats.preprocessing.labels import UNLABELLED
+from eo_stats.products.champion import Model
+from eo_stats.products.imagery import gather
+from eo_stats.products.maps import CLASSES, CONFIDENCE, Mapper
+from eo_stats.products.plan import Plan
+
+#: The legend of a model that learnt from footprints.
+BUILDINGS, _BUILT, _OPEN = "buildings", 1, 2
+OUTLINES = "buildings.parquet"
+_BUILDING_CLASSES = {BUILDINGS: [_BUILT], "flair19": [1], "teruti13": [11]}
+_REVISION = 1
+# Square metres under which a patch is noise.
+_SPECK = 4
+
+
+def cadastre_settings(plan: Plan) -> Cadastre:
+    """Return the settings of a cadastre run."""
+    assert isinstance(plan.settings, Cadastre)
+    return plan.settings
+
+
+def footprint_labels(layers: Sequence[np.ndarray], margins: Sequence[float]) -> Callable[[GeoBox], np.ndarray]:
+    """Return a reader of training labels in which all the ground without a footprint is open land."""
+    footprints = shapely.STRtree(np.concatenate(layers))
+    widths = np.repeat(margins, [len(layer) for layer in layers])
+
+    def read(box: GeoBox) -> np.ndarray:
+        near = footprints.query(outline_of(box).buffer(max(margins)))
+        rings = shapely.buffer(shapely.boundary(footprints.geometries[near]), widths[near])
+        drawn = [(shape, _BUILT) for shape in footprints.geometries[near]]
+        drawn += [(ring, UNLABELLED) for ring in rings if not ring.is_empty]
+        return rasterize(drawn, box.shape, _OPEN, transform=box.affine, dtype="int16")
+
+    return read
+
+
+def _building_classes(plan: Plan, model: Model) -> list[int]:
+    values = cadastre_settings(plan).building_classes or _BUILDING_CLASSES.get(str(model.card.nomenclature), [])
+    if not values or not {str(value) for value in values} <= set(model.card.classes):
+        raise ModelError(
+            f"{model.facts['label']} has the classes {listing(model.card.classes, 20)}. "
+            "List those that are buildings in cadastre.building_classes, or name another model."
+        )
+    return values
+
+
+def outline_batch(plan: Plan, imagery_key: str, model_key: str, batch: int) -> str:
+    """Map a batch of tiles and outline their buildings, and return the key of their list."""
+    model = Model(plan.store, model_key)
+    mapper, values = Mapper(plan, imagery_key, model), _building_classes(plan, model)
+    made = {
+        tile.name: {"buildings": _outline(plan, tile, mapper.map(tile), values)}
+        for tile in plan.batch(batch, "Finding the buildings of")
+    }
+    return plan.keep({"tiles": made})
+
+
+def _outline(plan: Plan, tile: Tile, map_key: str, values: list[int]) -> str:
+    def build(folder: Path) -> Facts:
+        with Reader(plan.store.access) as reader:
+            classes, percent = (
+                reader.use(plan.store.href(f"{map_key}/{name}"), lambda dataset: dataset.read(1))
+                for name in (CLASSES, CONFIDENCE)
+            )
+        built = np.isin(classes, values)
+        patches, _ = ndimage.label(built)
+        confidence = np.bincount(patches[built], percent[built]) / np.bincount(patches[built]).clip(1) / 100
+        # In whole pixels of the grid, so that the halves of a building on two tiles join exactly.
+        found = list(shapes(patches, built, transform=Affine(1, 0, tile.col, 0, -1, -tile.row)))
+        gpd.GeoDataFrame(
+            {"confidence": confidence[[int(patch) for _, patch in found]]},
+            geometry=[shapely.geometry.shape(shape) for shape, _ in found],
+        ).to_parquet(folder / OUTLINES)
+        return {}
+
+    return plan.store.step(f"{map_key}/buildings", {"revision": _REVISION, "classes": values}, build).file(OUTLINES)
+
+
+def merge_buildings(plan: Plan, imagery_key: str, model_key: str, batch_keys: Sequence[str]) -> str:
+    """Join the buildings that tiles cut, and return the key of them all."""
+    keys, grid = [tile["buildings"] for tile in gather(plan, batch_keys).values()], plan.grid
+
+    def build(folder: Path) -> Facts:
+        parts = pd.concat([read_features(plan.store, key) for key in keys], ignore_index=True)
+        on_seam = (parts.bounds % grid.tile_size == 0).any(axis=1)
+        cut = parts[on_seam]
+        joined = gpd.GeoDataFrame(geometry=shapely.get_parts(cut.union_all()))
+        piece, whole = joined.sindex.query(cut.representative_point(), "intersects")
+        sizes = cut.area.to_numpy()[piece]
+        joined["confidence"] = np.bincount(whole, cut["confidence"].iloc[piece] * sizes) / np.bincount(whole, sizes)
+        every = pd.concat([parts[~on_seam], joined], ignore_index=True)
+        outlines = shapely.transform(every.simplify(0.75).make_valid().to_numpy(), lambda xy: xy * grid.resolution)
+        buildings = gpd.GeoDataFrame(every[["confidence"]], geometry=outlines, crs=grid.crs)
+        buildings = buildings[buildings.area >= _SPECK].reset_index(drop=True)
+        buildings.to_parquet(folder / OUTLINES)
+        return {"buildings": len(buildings), "model": model_key, "imagery": imagery_key}
+
+    merged = plan.store.step("buildings/merged", {"buildings": keys, "imagery": imagery_key}, build)
+    progress.done(f"Detected {merged.facts['buildings']:,} buildings in {plan.period}.")
+    return merged.key

@@ -1,0 +1,29 @@
+"""The imagery before a run's own, for what has changed since."""
+
+from collections.abc import Callable, Sequence
+
+from eo_stats.products.plan import Plan
+from eo_stats.publication.vintages import Vintages
+
+Predict = Callable[[Plan, str, str, int], str]
+Merge = Callable[[Plan, str, str, Sequence[str]], str]
+
+
+def earlier_flight(plan: Plan, merged_key: str, predict: Predict, merge: Merge) -> tuple[Plan, str] | None:
+    """Return the latest earlier publication that had other scenes, and the key of what this run's model finds on them.
+
+    Two models would differ on ground that has not changed. If the model is the same, nothing is computed again.
+    """
+    facts, vintages = plan.store.output(merged_key).facts, Vintages(plan.store, plan.product)
+    scenes = {scene["id"] for scene in plan.store.read(facts["imagery"])["scenes"]}
+    for month in sorted((month for month in vintages.periods() if month < plan.period), reverse=True):
+        lineage = vintages.get(month).lineage
+        if scenes - {scene["id"] for scene in lineage["imagery"]["scenes"]}:
+            earlier, imagery = (
+                Plan.load(plan.workspace, lineage["plan"]),
+                plan.store.output(lineage["map"]).facts["imagery"],
+            )
+            if (earlier.grid.crs, earlier.grid.resolution) == (plan.grid.crs, plan.grid.resolution):
+                batches = [predict(earlier, imagery, facts["model"], batch) for batch in earlier.batches()]
+                return earlier, merge(earlier, imagery, facts["model"], batches)
+    return None

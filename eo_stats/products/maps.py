@@ -1,0 +1,94 @@
+"""Each tile's class map, for the products that segment."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import geopandas as gpd
+import shapely
+from odc.geo.geobox import GeoBox
+
+from eo_stats.core.crs import LONLAT, outline_in
+from eo_stats.core.grid import Tile, outline_of
+from eo_stats.core.nomenclatures import Nomenclature
+from eo_stats.core.settings import Layer
+from eo_stats.core.store import Facts
+from eo_stats.core.vectors import require_polygons
+from eo_stats.products.champion import Model
+from eo_stats.products.imagery import open_imagery, with_neighbours
+from eo_stats.products.plan import Plan
+from eo_stats.sources.layers import Layers
+
+CLASSES, CONFIDENCE, CHANCES = "classes.tif", "confidence.tif", "probabilities.tif"
+_REVISION = 1
+
+
+@dataclass(frozen=True)
+class Mapper:
+    """Runs a model over tiles.
+
+    Attributes:
+        plan: The run.
+        imagery_key: Its imagery.
+        model: The model.
+        nomenclature: Gives the colours.
+        smoothing: Pixels on each side over which probabilities are averaged.
+        parcels: Polygons that each take their commonest class.
+    """
+
+    plan: Plan
+    imagery_key: str
+    model: Model
+    nomenclature: Nomenclature | None = None
+    smoothing: int = 0
+    parcels: Layer | None = None
+
+    @cached_property
+    def _images(self) -> Facts:
+        imagery = self.plan.store.read(self.imagery_key)
+        return imagery.get("series") or imagery["tiles"]
+
+    @cached_property
+    def _layers(self) -> Layers:
+        return Layers(self.plan.workspace, self.plan.period.year)
+
+    @cached_property
+    def _options(self) -> Facts:
+        chosen = {"smoothing": self.smoothing, "parcels": self.parcels and self._layers.identity(self.parcels)}
+        return {name: value for name, value in chosen.items() if value}
+
+    @cached_property
+    def _fields(self) -> gpd.GeoSeries:
+        assert self.parcels is not None
+        crs = self.plan.grid.crs
+        features = self._layers.read(self.parcels, outline_in(self.plan.outline, crs, LONLAT), crs)
+        require_polygons(features, self._layers.name(self.parcels))
+        return features.geometry
+
+    def _widened(self, box: GeoBox) -> tuple[GeoBox, gpd.GeoSeries]:
+        """Return a tile's parcels, and the pixels that hold them whole, as far as the next tiles reach."""
+        grid, square = self.plan.grid, outline_of(box)
+        fields = self._fields.iloc[sorted(self._fields.sindex.query(square, "intersects"))]
+        reach = square.buffer(grid.tile_size * grid.resolution, join_style="mitre")
+        whole = shapely.box(*shapely.total_bounds([square, *fields])).intersection(reach)
+        return grid.box(grid.cover(whole.bounds)), fields
+
+    def map(self, tile: Tile) -> str:
+        """Return the key of a tile's map."""
+        context, model, box = with_neighbours(self._images, tile), self.model, self.plan.grid.box(tile)
+
+        def build(folder: Path) -> Facts:
+            from eo_stats.models.majority import by_parcel
+            from eo_stats.models.segmentation import pieces, write_map
+
+            model.runner.network.finish(self.smoothing)
+            wider, fields = self._widened(box) if self.parcels else (box, None)
+            with open_imagery(self.plan, context) as image:
+                parts = pieces(model.runner, image.suited_to(model.card, model.facts["label"]).read, wider, alone=False)
+                drawn = parts if fields is None else by_parcel(parts, fields.to_numpy(), model.card)
+                files = (folder / name for name in (CLASSES, CONFIDENCE, CHANCES))
+                write_map(drawn, box, model.card, self.nomenclature, *files)
+            return {}
+
+        inputs = {"revision": _REVISION, "images": context, "model": model.key, **self._options}
+        return self.plan.store.step(f"maps/{tile.name}", inputs, build).key

@@ -1,0 +1,98 @@
+"""The period's plots, with what was observed on them and what the imagery shows there."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from eo_stats.core.crs import LONLAT, outline_in
+from eo_stats.core.errors import DesignError, InputError, listing
+from eo_stats.core.settings import Layer, OrchardReference
+from eo_stats.core.store import Facts
+from eo_stats.core.vectors import require_polygons, shared_areas
+from eo_stats.estimation.orchards import SIGNS
+from eo_stats.models.annotations import of_features
+from eo_stats.products.champion import Model
+from eo_stats.products.choosing import choose_sample
+from eo_stats.products.orchard_map import OrchardMap
+from eo_stats.products.plan import Plan
+from eo_stats.products.plots import PERCENT, SLIVER, PlotFrame, counts_in
+from eo_stats.products.results import OBSERVED, no_observations
+from eo_stats.products.samples import Sample
+from eo_stats.sources.layers import Layers
+from eo_stats.structures.places import Places, apart
+
+
+def observe_sample(plan: Plan, trees_key: str) -> str:
+    """Join the period's plots to their labels and to the orchards, and return the key of the result."""
+    sample = choose_sample(plan, lambda: PlotFrame(plan, trees_key).draw("run"))
+    if sample is None:
+        return no_observations(plan)
+    due, labels, found = sample.due(plan.period), _labels(plan, sample), OrchardMap(plan, trees_key)
+
+    def build(folder: Path) -> Facts:
+        shapes = shapely.from_wkb(due["outline"].to_numpy())
+        _require_unseen(plan, trees_key, sample, shapes)
+        signs = found.signs(shapes, Places(found.places).owners(shapes))
+        plots = signs.groupby("shape")[SIGNS].sum().reindex(range(len(due)), fill_value=0)
+        # A plot's errors go to the species and the density class of the orchard that covers most of it.
+        main = signs.sort_values("ares").groupby("shape")["orchard"].last()
+        plots = plots.assign(orchard=main.reindex(plots.index, fill_value=-1)).set_axis(due.index)
+        plots = plots.assign(counted=labels["counted"], planted=labels[PERCENT] * shapely.area(shapes) / 1e4)
+        plots.assign(**due[["stratum", "x", "y"]]).to_parquet(folder / OBSERVED)
+        return {"sample": sample.record}
+
+    inputs = {"sample": sample.number, "design": sample.record["key"], "orchards": found.key}
+    digest = str(pd.util.hash_pandas_object(labels).sum())
+    return plan.store.step("observations", inputs | {"labels": digest}, build).key
+
+
+def _require_unseen(plan: Plan, trees_key: str, sample: Sample, shapes: np.ndarray) -> None:
+    assert sample.strata is not None
+    due, model = sample.due(plan.period), Model(plan.store, plan.store.output(trees_key).facts["model"])
+    sizes = sample.strata.set_index("stratum")["n_units"]
+    in_full = due.groupby("stratum")["stratum"].transform("size") == due["stratum"].map(sizes)
+    learnt = (shapely.area(shapely.intersection(shapes, model.card.ground(plan.grid.crs))) > SLIVER) & ~in_full
+    if learnt.any():
+        raise DesignError(
+            f"{model.facts['label']} was trained on {learnt.sum()} plots of sample {sample.number} "
+            f"({listing(due.index[learnt], 4)}), which would make its errors look small. Train on other ground, "
+            "or draw a new sample with `eo-stats sample draw orchards`."
+        )
+
+
+def _labels(plan: Plan, sample: Sample) -> pd.DataFrame:
+    """Return the period's labels: those imported, and for other plots what its reference layers say."""
+    due, reference = sample.due(plan.period), plan.settings.reference_for(plan.period)
+    labels = sample.labels(plan.period).reindex(index=due.index, columns=["counted", PERCENT]).astype(float)
+    if not isinstance(reference, OrchardReference):
+        return labels
+    layers, shapes = Layers(plan.workspace, plan.period.year), shapely.from_wkb(sample.units["outline"].to_numpy())
+
+    def read(layer: Layer, trees: bool) -> pd.Series:
+        def build(_: Path) -> Facts:
+            features = layers.read(layer, outline_in(plan.outline, plan.grid.crs, LONLAT), sample.crs)
+            if not features.intersects(plan.outline).any():
+                what = "tree" if trees else "orchard"
+                raise InputError(f"{layers.name(layer)} has no {what} in the territory. Check the file and its CRS.")
+            if trees:
+                crowns = of_features(features, layers.name(layer)).features
+                assert crowns is not None
+                # The centre of the crown's box, as for detections.
+                return {"counts": counts_in(shapes, shapely.get_coordinates(crowns.envelope.centroid)).tolist()}
+            require_polygons(features, layers.name(layer))
+            shared = shared_areas(shapes, apart(features.geometry.to_numpy()))
+            return {
+                "counts": (
+                    100 * np.bincount(shared["shape"], shared["area"], len(shapes)) / shapely.area(shapes)
+                ).tolist()
+            }
+
+        inputs = {"sample": sample.record["key"], "layer": layers.identity(layer), "trees": trees}
+        return pd.Series(plan.store.step("references", inputs, build).facts["counts"], sample.units.index, float)
+
+    labels["counted"] = labels["counted"].fillna(read(reference, trees=True))
+    if reference.outlines:
+        labels[PERCENT] = labels[PERCENT].fillna(read(reference.outlines, trees=False))
+    return labels

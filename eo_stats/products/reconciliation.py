@@ -1,0 +1,90 @@
+"""A survey's own orchard figures set against the published ones, for `eo-stats reconcile`."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from eo_stats.core.errors import InputError, suggest
+from eo_stats.core.names import code_key
+from eo_stats.core.periods import Month
+from eo_stats.core.tables import Table, read_table
+from eo_stats.core.workspace import Workspace
+from eo_stats.estimation.orchards import map_counts
+from eo_stats.estimation.table import MAP_COUNT, SUPPRESSED, UNDERCOUNT
+from eo_stats.products.holdings import holdings_of
+from eo_stats.products.orchard_map import OrchardMap
+from eo_stats.products.plan import Plan
+from eo_stats.publication.vintages import Vintage, Vintages
+from eo_stats.structures.places import Places, apart
+
+_COLUMNS = {"trees": "trees", "area": "area_ha"}
+_ALIASES = dict.fromkeys(("territory", "commune", "codgeo", "insee", "holding", "exploitation", "pacage"), "code")
+_ALIASES |= dict.fromkeys(("area", "ha", "surface", "superficie", "surface_ha"), "area_ha") | {"arbres": "trees"}
+HOLDING = "holding"
+_SHOWN = ["code", "name", "indicator", "unit", "survey", "value", "ci_low", "ci_high", "quality", "difference"]
+
+
+def _by_holding(workspace: Workspace, vintage: Vintage) -> pd.DataFrame:
+    found = OrchardMap(Plan.load(workspace, vintage.lineage["plan"]), vintage.lineage["map"])
+    parcels = holdings_of(found.plan)
+    parcels = parcels[(parcels["holding"] != "") & parcels.intersects(found.plan.outline)]
+    shapes, codes = apart(parcels.geometry.to_numpy()), parcels["holding"].to_numpy()
+    signs = found.signs(shapes, Places(found.places).owners(shapes))
+    cells = signs.groupby(codes[signs["shape"]]).sum(numeric_only=True).reindex(pd.unique(codes), fill_value=0)
+    rows = pd.concat([rows.assign(indicator=name) for name, rows in map_counts(cells, MAP_COUNT).items()])
+    return rows.assign(territory_name="")
+
+
+def _declared(table: Table, known: pd.Series) -> pd.DataFrame:
+    """Return the survey's figures, a row each. Several rows of one code, as by species, are added up."""
+    given = {name: table.numbers(column, optional=True) for name, column in _COLUMNS.items() if table.has(column)}
+    if not given:
+        raise InputError(f"{table.name} has no column 'trees' or 'area_ha'. Add or rename one.")
+    spelt, codes = dict(zip(known.map(code_key), known, strict=True)), table.names("code")
+    if not codes.map(code_key).isin(spelt).any():
+        raise table.refuse(codes.index[0], f"no code is known, such as '{codes.iloc[0]}'. Check --by.")
+    codes = codes.map(code_key).map(spelt).fillna(codes).rename("code")
+    sums = pd.DataFrame(given).groupby(codes).sum(skipna=False)
+    return sums.reset_index().melt("code", var_name="indicator", value_name="survey")
+
+
+def disagreements(
+    workspace: Workspace, path: Path, by: str | None, period: Month | None, tolerance: float
+) -> pd.DataFrame:
+    """Return the figures on which a survey and a vintage disagree, or that cannot be compared, the largest first.
+
+    Args:
+        workspace: Where the vintage is.
+        path: The survey: `code`, with `trees`, `area_ha` or both.
+        by: A level of zones, or `holding`; by default, the finest level.
+        period: The vintage's; by default, the latest.
+        tolerance: The share by which the survey may differ from a figure that has no interval.
+    """
+    table, vintage = read_table(path, ["code"], _ALIASES), Vintages(workspace.store, "orchards").get(period)
+    published = vintage.table()
+    levels = published.groupby("level")["territory"].nunique()
+    by = by or str(levels.iloc[::-1].sort_values(kind="stable").index[-1])
+    if by not in (*levels.index, HOLDING):
+        raise InputError(f"There is no level '{by}'. {suggest(by, [*levels.index, HOLDING])}")
+    ours = _by_holding(workspace, vintage) if by == HOLDING else published[published["level"] == by]
+    ours = ours.rename(columns={"territory": "code", "territory_name": "name"})
+    theirs = _declared(table, ours["code"])
+    both = theirs.merge(
+        ours[ours["indicator"].isin(theirs["indicator"])], "outer", ["code", "indicator"], indicator=True
+    )
+    value, survey = both["value"], both["survey"]
+    low, high = both["ci_low"].fillna(value * (1 - tolerance)), both["ci_high"].fillna(value * (1 + tolerance))
+    findings = {
+        "unknown code": both["_merge"] == "left_only",
+        "not in the survey": survey.isna() & (value > 0),
+        "hidden": both["quality"] == SUPPRESSED,
+        "cannot be counted": (value.isna() | (both["quality"] == UNDERCOUNT)) & ~(survey < low) & survey.notna(),
+        "survey lower": survey < low,
+        "survey higher": survey > high,
+    }
+    both = both.assign(difference=survey - value)[_SHOWN].assign(
+        finding=np.select(list(findings.values()), list(findings), ""), data=published["data"].iloc[0]
+    )
+    both = both[both["finding"] != ""].sort_values("difference", key=abs, ascending=False)
+    return both.sort_values("indicator", kind="stable", ignore_index=True)
