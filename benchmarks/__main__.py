@@ -6,7 +6,8 @@ import sys
 
 from eo_stats.core.parallel import cores
 
-BENCHMARKS = ("composite", "workspaces", "intervals", "scale", "commands")
+BENCHMARKS = ("composite", "land_cover", "series", "segmentation", "cadastre", "trees", "detection")
+BENCHMARKS += ("workspaces", "intervals", "scale", "commands")
 
 print(f"{platform.platform()}, {cores()} cores, Python {platform.python_version()}")
 for name in sys.argv[1:] or BENCHMARKS:

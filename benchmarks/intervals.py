@@ -19,12 +19,14 @@ from eo_stats.demo.world import smooth_noise
 from eo_stats.estimation.allocation import design_points, draw_ranks
 from eo_stats.estimation.intervals import Z
 from eo_stats.estimation.land_use import Frame, Survey, estimate_areas
-from eo_stats.estimation.trees import TreeSurvey
+from eo_stats.estimation.orchards import OrchardSurvey
 from eo_stats.preprocessing.labels import RasterLabels
 from eo_stats.products.fieldwork import frame_of
 from eo_stats.products.land_cover import CHANCES
+from eo_stats.products.orchard_map import OrchardMap
 from eo_stats.products.plots import counts_in
 from eo_stats.products.points import DEFAULT_SIZE, SURE
+from eo_stats.structures.places import Places
 
 REDRAWS = int(os.environ.get("REDRAWS", 1000))
 SIZE = int(os.environ.get("POINTS", DEFAULT_SIZE))
@@ -161,17 +163,21 @@ def redraw_trees() -> None:
     )
     (strata, membership), truth, rows = frame.design(), plots["counted"].sum(), []
     plots["stratum"] = strata["stratum"].to_numpy()[membership]
+    shapes, found = frame.shapes(plots), OrchardMap(frame.plan, frame.trees_key)
+    signs = found.signs(shapes, Places(found.places).owners(shapes)).groupby("shape").sum(numeric_only=True)
+    plots = plots[["stratum", "counted"]].join(signs).fillna(0).assign(planted=np.nan)
+    whole = plots[signs.columns].sum().to_frame().T
     for seed in range(REDRAWS):
         ranks = draw_ranks(strata["n_units"].to_numpy(), strata["drawn"].to_numpy(), seed)
         sample = plots.iloc[np.concatenate([np.flatnonzero(membership == h)[rank] for h, rank in enumerate(ranks)])]
-        rows.append(TreeSurvey(sample, strata, guard=True).total_row())
+        rows.append(OrchardSurvey(sample, strata, whole.iloc[0]).rows(whole, None, "")["trees"])
     table, size = pd.concat(rows), strata["drawn"].sum()
     random = len(plots) ** 2 * (1 - size / len(plots)) * plots["counted"].var() / size
     summary = {
         "plots": len(plots),
         "sampled": size,
         "truth": truth,
-        "detected": plots["detected"].sum(),
+        "detected": plots["crowns"].sum(),
         "mean estimate": table["value"].mean(),
         "coverage": ((table["ci_low"] <= truth) & (truth <= table["ci_high"])).mean(),
         "Wald's coverage": ((table["value"] - truth).abs() <= Z * table["se"]).mean(),

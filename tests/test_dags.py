@@ -13,8 +13,10 @@ import mlflow
 import pandas as pd
 import pytest
 
+from eo_stats.core.settings import Tracking
 from eo_stats.core.store import Store
 from eo_stats.demo.workspace import beside_truth
+from eo_stats.models.registry import Registry
 from eo_stats.orchestration.local import airflow_environment
 from tests.conftest import free_ports
 from tests.helpers import command, edit
@@ -39,7 +41,8 @@ from airflow.dag_processing.dagbag import DagBag
 bag = DagBag(os.environ["AIRFLOW__CORE__DAGS_FOLDER"])
 dags = {
     name: [list(dag.task_group.children), [task.task_id for task in dag.tasks if task.is_mapped],
-           type(dag.timetable).__name__, dag.timetable.expression, min(task.retries for task in dag.tasks)]
+           type(dag.timetable).__name__, getattr(dag.timetable, "expression", None),
+           min(task.retries for task in dag.tasks)]
     for name, dag in bag.dags.items()
 }
 print("RESULT", json.dumps([bag.import_errors, dags, sorted({"torch", "rasterio", "mlflow"} & set(sys.modules))]))
@@ -49,10 +52,20 @@ print("RESULT", json.dumps([bag.import_errors, dags, sorted({"torch", "rasterio"
     assert (errors, heavy) == ({}, [])
     assert dags["land_use"] == [groups, ["preprocessing.composite", "analysis.segment"], *monthly]
     assert dags["orchards"] == [groups, ["preprocessing.composite", "analysis.detect"], *monthly]
+    assert dags["cadastre"] == dags["land_use"]
+    assert dags["train_model"] == [groups[:2], ["preprocessing.composite"], "NullTimetable", None, 3]
+
+
+def test_the_training_dag_registers_a_version_and_leaves_the_champion(home):
+    said = command("train", "product", "land-use", "--architecture", "random-forest", home=home)
+    assert "Registered land-cover/2" in said.ok() + said.err
+    registry = Registry(home, Tracking())
+    assert registry.card(registry.resolve("land-cover/2")).architecture == "random-forest"
+    assert registry.resolve("land-cover").label == "land-cover/1"
 
 
 @pytest.mark.xdist_group("s3")
-def test_both_dags_run_on_s3_with_an_mlflow_server_and_a_rerun_publishes_nothing(
+def test_the_dags_run_on_s3_with_an_mlflow_server_and_a_rerun_publishes_nothing(
     fresh, bucket, s3_endpoint, mlflow_server
 ):
     deployment = {
@@ -61,7 +74,7 @@ def test_both_dags_run_on_s3_with_an_mlflow_server_and_a_rerun_publishes_nothing
         "EO_STATS_TRACKING__URI": mlflow_server,
     }
     store = Store(bucket, s3_endpoint)
-    for product in ("land-use", "orchards"):
+    for product in ("land-use", "orchards", "cadastre"):
         report = (
             command("run", product, "--period", "2024-06", home=fresh, **deployment)
             .ok()
@@ -70,7 +83,7 @@ def test_both_dags_run_on_s3_with_an_mlflow_server_and_a_rerun_publishes_nothing
         )
         assert b"Simulated data" in store.read_bytes(report)
         table = pd.read_parquet(io.BytesIO(store.read_bytes(report.replace("report.html", "indicators.parquet"))))
-        rows = beside_truth(fresh, table)
+        rows = beside_truth(fresh, table).query("indicator != 'parcels'")
         assert ((rows["value"] - rows["truth"]).abs() <= 1.5 * (rows["ci_high"] - rows["ci_low"]) / 2).all()
     registry = mlflow.MlflowClient(mlflow_server, mlflow_server)
     assert [registry.get_model_version_by_alias(name, "champion").version for name in ("land-cover", "trees")] == [

@@ -18,7 +18,7 @@ from eo_stats.models.windows import STRIDE
 
 _PLACES_PER_CLASS = 60_000
 # Errors are weighted by a class's share to this power. More would help the rarest classes, and overstate them.
-_BALANCE = -0.33
+_BALANCE = -0.2
 
 
 @dataclass(frozen=True)

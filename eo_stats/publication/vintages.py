@@ -97,7 +97,10 @@ class Vintages:
             if previous is not None and previous.record["substance"] == substance and previous.is_whole():
                 return previous
             number = previous.number + 1 if previous else 1
-            changes = revisions(previous.table(), edition.table) if previous and previous.is_whole() else None
+            protected = edition.lineage.get("disclosure_checked", False)
+            changes = (
+                revisions(previous.table(), edition.table, protected) if previous and previous.is_whole() else None
+            )
             ledger = f"{self._root}/{edition.period}"
             folder = f"{ledger}/v{number}-{uuid.uuid4().hex[:6]}"
             with tempfile.TemporaryDirectory() as local:
@@ -124,14 +127,17 @@ class Vintages:
         return pd.concat([table[(table["level"] == TERRITORY) & (table["territory"] == code)] for table in tables])
 
 
-def revisions(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
+def revisions(before: pd.DataFrame, after: pd.DataFrame, protected: bool = False) -> pd.DataFrame:
     """Return the figures that differ between two tables, with the revision beside the new standard error."""
     kept = [*KEYS, "label_en", "value", "se", "quality"]
     both = after[kept].merge(before[kept], how="outer", on=KEYS, suffixes=("", "_before"), sort=False)
     same = both["quality"] == both["quality_before"]
     for column in ("value", "se"):
         same &= np.isclose(both[column], both[f"{column}_before"], rtol=1e-9, equal_nan=True)
-    both.loc[both["quality"] == SUPPRESSED, ["value_before", "se_before"]] = np.nan
+    # Where holdings are protected, a figure that is left out is as secret as one that is suppressed.
+    both.loc[(both["quality"] == SUPPRESSED) | (both["quality"].isna() & protected), ["value_before", "se_before"]] = (
+        np.nan
+    )
     both["revision"] = both["value"] - both["value_before"]
     both["revision_in_se"] = both["revision"] / both["se"].where(both["se"] > 0)
     both["label_en"] = both["label_en"].fillna(both.pop("label_en_before"))

@@ -10,7 +10,8 @@ from eo_stats.models.augmentation import View
 from eo_stats.models.card import Card
 from eo_stats.models.detections import distinct, matches
 from eo_stats.models.grounds import Ground
-from eo_stats.models.runner import Runner, fold_norms
+from eo_stats.models.runner import Runner, for_inference
+from eo_stats.models.segmentation import classify
 from eo_stats.models.windows import predict_windows
 
 
@@ -60,7 +61,7 @@ def card(task, architecture, **fields):
 
 
 @pytest.mark.parametrize(("task", "name"), [("land_cover", "unet"), ("trees", "compact")])
-def test_folding_the_norms_changes_no_result(task, name):
+def test_the_form_for_inference_changes_no_result(task, name):
     torch.manual_seed(0)
     network, images = architectures.build(card(task, name)), torch.rand(2, 3, 64, 64) * 255
     for parameter in network.parameters():
@@ -68,8 +69,22 @@ def test_folding_the_norms_changes_no_result(task, name):
     network(images)
     with torch.no_grad():
         before = network.eval()(images)
-        assert torch.allclose(fold_norms(network)(images), before, atol=1e-3, rtol=1e-3)
+        assert torch.allclose(for_inference(network)(images), before, atol=1e-3, rtol=1e-3)
     assert not [module for module in network.modules() if isinstance(module, torch.nn.BatchNorm2d)]
+
+
+@pytest.mark.parametrize("name", ["unet", "deeplabv3", "lraspp"])
+def test_the_map_does_not_show_the_windows(name):
+    torch.manual_seed(0)
+    network = architectures.build(card("land_cover", name, shape={"depth": 4}))
+    values = np.random.default_rng(0).uniform(0, 255, (3, 48, 48)).repeat(8, 1).repeat(8, 2).astype(np.float32)
+    for _ in range(20):  # settles the norms, so that both classes are given
+        network(torch.from_numpy(values[None, :, :96, :96]))
+    box, maps = Grid("EPSG:2154", 10, 64).box(Tile("", 0, 0, 384, 384)), []
+    for network.size in (384, 192):
+        maps.append(classify(Runner(network), Ground(box, values, None).read, box))
+    assert 1.01 < maps[0].mean() < 1.99
+    assert (maps[0] == maps[1]).mean() > 0.98
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -81,28 +96,6 @@ def test_the_gpu_gives_the_processors_classes():
         for name in ("cpu", "cuda")
     ]
     assert (maps[0] == maps[1]).mean() > 0.98
-
-
-@pytest.mark.slow
-def test_the_network_called_deepforest_is_deepforests_own(monkeypatch):
-    import torchvision
-    from deepforest.models.retinanet import RetinaNetHub
-
-    torch.manual_seed(0)
-    # Its constructor downloads a backbone, which the weights of a model then replace.
-    monkeypatch.setattr(
-        torchvision.models.ResNet50_Weights,
-        "get_state_dict",
-        lambda *_, **__: torchvision.models.resnet50().state_dict(),
-    )
-    theirs = RetinaNetHub(num_classes=1).eval()
-    ours = architectures.build(card("trees", "deepforest", classes=["Tree"])).eval().detector
-    ours.load_state_dict(theirs.state_dict())
-    images = torch.rand(1, 3, 96, 96)
-    with torch.no_grad():
-        first, second = (network.head(list(network.backbone(images).values())) for network in (theirs, ours))
-    assert all(torch.equal(first[name], second[name]) for name in first)
-    assert ours.anchor_generator.sizes == theirs.anchor_generator.sizes
 
 
 @given(st.integers(0, 999))

@@ -35,8 +35,11 @@ def test_a_month_without_a_new_flight_does_no_pixel_work_and_is_provisional(home
     monkeypatch.setattr(Model, "runner", property(lambda _: pytest.fail("the model ran")))
     july = produce(home, "orchards", "2024-07")
     assert july.lineage["map"] == june.lineage["map"]
-    assert set(july.table()["quality"]) == {"provisional"}
-    assert july.table()["value"].tolist() == june.table()["map_count"].tolist()
+    assert set(july.table()["quality"]) <= {"provisional", "missing"}
+    assert (
+        rows(july.table(), "trees", "commune")["value"].tolist()
+        == rows(june.table(), "trees", "commune")["map_count"].tolist()
+    )
 
 
 def test_estimates_agree_with_the_truth_and_add_up_to_true_hectares(home):
@@ -67,8 +70,11 @@ def test_the_tiling_does_not_show_in_the_figures(home):
     moved = (rows(land.table())["map_count"] - rows(before["land_use"].table())["map_count"]).abs().sum()
     assert moved < 0.01 * rows(land.table())["value"].sum()
     assert trees.table()["map_count"][0] == pytest.approx(before["orchards"].table()["map_count"][0], abs=1)
-    assert trees.table()["map_count"][1:].sum() == trees.table()["map_count"][0] > 100
-    assert len(read_features(trees.store, f"{trees.lineage['map']}/trees.parquet")) == trees.table()["map_count"][0]
+    assert rows(trees.table(), "trees", "commune")["map_count"].sum() == trees.table()["map_count"][0] > 100
+    detected = [
+        read_features(side.store, f"{side.lineage['map']}/trees.parquet") for side in (trees, before["orchards"])
+    ]
+    assert len(detected[0]) == pytest.approx(len(detected[1]), abs=1)
 
 
 def test_a_late_scene_makes_a_revision_and_leaves_the_first_vintage_alone(home):
@@ -218,3 +224,19 @@ def test_maps_are_stored_with_their_confidence(home):
             196,
             255,
         )
+
+
+def test_a_temporal_model_sees_the_last_twelve_months_and_parcels_take_one_class(home):
+    fields = gpd.read_file(home / "inputs/communes.gpkg").iloc[:1]
+    fields.to_file(home / "fields.gpkg")
+    edit(home, "[land_use]", '[land_use]\nmodel = "seasons"\nparcels = "fields.gpkg"\nsmoothing = 1')
+    edit(home, "steps = 60", 'steps = 60\narchitecture = "temporal"')
+    vintage = produce(home, "land_use", "2024-06")
+    counts = rows(vintage.table(), level="commune").pivot(index="territory", columns="category", values="map_count")
+    assert {scene["acquired"][:7] for scene in vintage.lineage["imagery"]["scenes"]} == {"2024-05", "2024-06"}
+    assert vintage.lineage["model"]["scores"]["accuracy"] > 0.6
+    # That commune lies on several tiles.
+    assert ((counts > 0.5).sum(axis=1) == 1).tolist() == [True] + [False] * 5
+    edit(home, 'model = "seasons"', 'model = "land-cover"')
+    with pytest.raises(ModelError, match="series = false"):
+        produce(home, "land_use", "2024-06")

@@ -99,8 +99,12 @@ def test_zones_that_would_reveal_a_holding_are_hidden_in_every_format(home):
     edit(home, "[orchards]", '[orchards]\nholdings = { file = "farms.gpkg", column = "farm" }')
     vintage = produce(home, "orchards", "2024-06")
     table, folder = vintage.table(), home / "store" / vintage.key
-    assert table["quality"].tolist()[1:] == ["suppressed"] * 2
-    assert table["value"].notna().tolist() == table["map_count"].notna().tolist() == [True, False, False]
-    assert pd.read_csv(folder / "revisions.csv")[["value", "value_before", "revision"]].isna().all(axis=None)
-    assert pd.read_csv(folder / "sdmx-data.csv")["CONF_STATUS"].tolist() == ["F", "C", "C"]
-    assert "Detected trees" not in (folder / "report.html").read_text()
+    zones, revisions = table["level"] == "commune", pd.read_csv(folder / "revisions.csv")
+    assert table["quality"][zones].tolist() == ["suppressed"] * 6
+    assert table.loc[zones, ["value", "map_count"]].isna().all(axis=None)
+    assert table["value"][:3].notna().all()
+    assert revisions[["value", "value_before", "revision"]].isna().all(axis=None)
+    assert set(pd.read_csv(folder / "sdmx-data.csv")["CONF_STATUS"][zones]) == {"C"}
+    assert "orchards.gpkg" not in vintage.record["files"]
+    for _, categories in table[table["category"] != "total"].groupby("indicator"):
+        assert (categories["quality"] == "suppressed").sum() != 1

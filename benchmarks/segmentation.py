@@ -1,0 +1,103 @@
+"""Speed of `segment` beside TorchGeo's sliding window and the bare network, with the model of `land_cover`."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+import rasterio
+import torch
+from rasterio.windows import Window
+
+from benchmarks.common import MODELS, emptied, eo_stats, real_data, show, timed
+from benchmarks.land_cover import ZONES
+from eo_stats.core.memory import reuse_freed_memory
+from eo_stats.core.rasters import Reader
+from eo_stats.core.settings import Tracking
+from eo_stats.models.file_prediction import open_runner, segment_image
+from eo_stats.models.images import Image
+from eo_stats.models.registry import Registry
+from eo_stats.models.runner import best_device
+
+MODEL, CHIP, CONTEXT = "flair", 512, 64
+SIDE = CHIP + 7 * (CHIP - 2 * CONTEXT)
+
+
+def mosaic(path: Path, side: int) -> Path:
+    """Pave a raster with FLAIR's zones."""
+    pieces = []
+    for zone in ZONES:
+        with rasterio.open(real_data() / f"data/land-cover/flair-herault/{zone}_image_80cm.tif") as source:
+            values, profile, names = source.read(), source.profile, source.descriptions
+        pieces += np.split(values, max(values.shape[1:]) // 640, 1 + int(values.shape[2] > values.shape[1]))
+    profile |= {"width": side, "height": side, "tiled": True, "blockxsize": 320, "blockysize": 320, "zlevel": 1}
+    with rasterio.open(path, "w", **profile) as target:
+        target.descriptions, count = names, side // 640
+        for place in range(count**2):
+            target.write(
+                pieces[place % len(pieces)], window=Window(place % count * 640, place // count * 640, 640, 640)
+            )
+    return path
+
+
+def ours(source: str, target: str) -> None:
+    reuse_freed_memory()
+    runner, label = open_runner(Registry(MODELS, Tracking()), MODEL, "land_cover")
+    runner.network.finish(0, probabilities=False)
+    shapes, predict = [], runner.network.predict
+    runner.network.predict = lambda images: shapes.append(images.shape) or predict(images)
+    start = time.perf_counter()
+    with Reader() as reader:
+        segment_image(runner, Image.open(source, reader).suited_to(runner.network.card, label), Path(target))
+    middle = time.perf_counter()
+    # The bare network: the same windows, already in memory, and logits that nothing is done with.
+    runner.network.predict = lambda images: [[runner.network(images)[0, 0, 0].float()]] * len(images)
+    blank = {shape: np.full(shape[1:], 99, np.float32) for shape in set(shapes)}
+    list(runner.run([(0, blank[shape]) for shape in shapes for _ in range(shape[0])]))
+    print(middle - start, time.perf_counter() - middle)
+
+
+def torchgeo(source: str, target: str) -> None:
+    from torch.utils.data import DataLoader
+    from torchgeo.datasets import RasterDataset, stack_samples
+    from torchgeo.samplers import GridGeoSampler
+
+    registry = Registry(MODELS, Tracking())
+    network = registry.load(registry.resolve(MODEL)).to(best_device())
+    # As models are usually written: eo-stats's own normalisation would also choose its memory layout.
+    network.normalise = lambda images: (images - network.mean) / network.std
+    values, start = np.array(network.card.classes, np.uint8), time.perf_counter()
+    dataset = RasterDataset([source])
+    sampler = GridGeoSampler(dataset, CHIP, CHIP - 2 * CONTEXT)
+    with rasterio.open(source) as image:
+        profile, classes = image.profile | {"count": 1}, np.zeros(image.shape, np.uint8)
+    with torch.inference_mode():
+        for batch in DataLoader(dataset, 4, sampler=sampler, collate_fn=stack_samples):
+            found = values[network(batch["image"].to(best_device())).argmax(1).cpu().numpy()]
+            for chip, transform in zip(found, batch["transform"].tolist(), strict=True):
+                col, row = (round(value) for value in ~profile["transform"] @ (transform[2], transform[5]))
+                left, top = (CONTEXT * (place > 0) for place in (col, row))
+                right, bottom = (CHIP - CONTEXT * (place + CHIP < SIDE) for place in (col, row))
+                classes[row + top : row + bottom, col + left : col + right] = chip[top:bottom, left:right]
+    with rasterio.open(target, "w", **profile) as written:
+        written.write(classes, 1)
+    print(time.perf_counter() - start)
+
+
+def main() -> None:
+    folder = emptied("segmentation")
+    source, seconds, maps = mosaic(folder / "small.tif", SIDE), [], []
+    for name in ("ours", "torchgeo"):
+        code = f"from benchmarks.segmentation import {name}; {name}(r'{source}', r'{folder / name}.tif')"
+        seconds += map(float, timed("-c", code)[2].split())
+        with rasterio.open(folder / f"{name}.tif") as written:
+            maps.append(written.read(1))
+    speeds = dict(zip(("eo-stats, Mpx/s", "bare network", "TorchGeo"), SIDE**2 / 1e6 / np.array(seconds), strict=True))
+    ratios = {"ours / TorchGeo": seconds[2] / seconds[0], "ours / bare": seconds[1] / seconds[0]}
+    show([speeds | ratios | {"labels equal, %": 100 * (maps[0] == maps[1]).mean()}])
+    rows = []
+    for side in (SIDE, 16 * 640):
+        wall, peak, _ = eo_stats(
+            "segment", mosaic(folder / "image.tif", side), "--model", MODEL, "--out", folder / "maps"
+        )
+        rows.append({"the command, Mpx": side**2 / 1e6, "seconds": wall, "peak, GB": peak})
+    show(rows)
