@@ -48,7 +48,7 @@ def test_models_samples_and_vintages_of_a_release_still_serve(commit, tmp_path):
     assert (later.lineage["model"]["label"], len(rows(later.table(), "flow")) > 0) == ("land-cover/1", True)
     before = type(trees)(trees.store, trees.store.entry("published/orchards/2024-06", 1)).table().iloc[0]
     assert trees.lineage["sample"]["number"] == 1
-    assert before["ci_low"] <= trees.table()["value"][0] <= before["ci_high"]
+    assert trees.table()["ci_low"][0] <= before["value"] <= trees.table()["ci_high"][0]
     (photo,) = home.glob("inputs/bd-ortho/*.jp2")
     said = invoke("detect", photo, "--model", "trees/1", "--out", home / "trees.gpkg", home=home).ok()
     assert int(said.split()[1].replace(",", "")) > before["map_count"]

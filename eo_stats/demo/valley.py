@@ -94,9 +94,9 @@ class Valley:
 
     def _build(self, field: shapely.Polygon, rng: np.random.Generator) -> None:
         west, south, east, north = field.bounds
-        places = np.mgrid[west:east:21, south:north:21].reshape(2, -1).T
-        for x, y in places[shapely.contains_xy(field.buffer(-7), places)] + rng.normal(0, 1, 2):
-            across, down = rng.uniform(3.2, 6), rng.uniform(3, 4.5)
+        places = np.mgrid[west + 9 : east : 17, south + 9 : north : 17].reshape(2, -1).T
+        for x, y in places[shapely.contains_xy(field.buffer(-6.5), places)] + rng.normal(0, 1, 2):
+            across, down = rng.uniform(3.5, 5.5), rng.uniform(3, 4)
             house = affinity.rotate(shapely.box(x - across, y - down, x + across, y + down), rng.uniform(0, 180))
             self._fill(house.union(affinity.translate(house, -1.5, 1.5)).convex_hull, np.array([52, 54, 48]))
             self._fill(house, np.array(_ROOFS[rng.integers(len(_ROOFS))]) * rng.normal(1, 0.05))

@@ -76,6 +76,9 @@ class _State:
         self.network.load_state_dict(groups.pop("network"))
         moments = {int(number): values for number, values in groups.items()}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
+        # The fused step walks through memory, so each moment must be laid out as its parameter is.
+        for parameter, own in self.optimiser.state.items():
+            own.update({key: torch.empty_like(parameter).copy_(own[key]) for key in ("exp_avg", "exp_avg_sq")})
 
     def judge(self, score: float) -> None:
         """Keep the weights unless they are clearly worse than the best so far."""

@@ -45,7 +45,8 @@ def _declared(table: Table, known: pd.Series) -> pd.DataFrame:
     if not codes.map(code_key).isin(spelt).any():
         raise table.refuse(codes.index[0], f"no code is known, such as '{codes.iloc[0]}'. Check --by.")
     codes = codes.map(code_key).map(spelt).fillna(codes).rename("code")
-    sums = pd.DataFrame(given).groupby(codes).sum(skipna=False)
+    figures = pd.DataFrame(given)
+    sums = figures.groupby(codes).sum().mask(figures.isna().groupby(codes).any())
     return sums.reset_index().melt("code", var_name="indicator", value_name="survey")
 
 

@@ -48,7 +48,11 @@ def find_orchards(
     patterns = [pattern_of(places[members]) for members in sorted(groups, key=len, reverse=True)]
     planted = [pattern.outline for pattern in patterns if pattern]
     # Rows first, since a detector may find a few regular trees in part of a hedgerow orchard.
-    striped = [shape for shape in _green_rows(rows) if ground.describe(shape)["canopy"] == HEDGEROW]
+    patches = _green_rows(rows)
+    # One square may reach well beyond the parcel whose rows it shows.
+    undeclared = apart(np.array([*declared, *patches], object))[len(declared) :]
+    patches = [patch for patch, rest in zip(patches, undeclared, strict=True) if rest.area > 0.35 * patch.area]
+    striped = [shape for shape in patches if ground.describe(shape)["canopy"] == HEDGEROW]
     for shape in apart(np.array([*declared, *_cut(striped + planted, outline)], object))[len(declared) :]:
         # What is left along the edge of a declared parcel is that parcel's own margin.
         if shape.area >= _SMALLEST and not shape.buffer(-4).is_empty:
@@ -78,7 +82,7 @@ class _Ground:
         common = {"gross_area_ha": gross.area / 1e4, "detected": len(members)}
         rows = self._rows.iloc[self._squares.within(shape)]
         # A square needs rows all around its centre, so none lies near the edge.
-        striped = len(rows) and (rows["side"] ** 2).sum() >= 0.5 * shape.buffer(-rows["side"].iloc[0] / 2).area
+        striped = len(rows) > 1 and (rows["side"] ** 2).sum() >= 0.5 * shape.buffer(-rows["side"].iloc[0] / 2).area
         if striped and not _stand_apart(pattern, crowns, shape):
             spacing, heading = rows["spacing"].median(), np.exp(2j * np.radians(rows["direction"])).sum()
             return common | {
@@ -129,7 +133,7 @@ def _green_rows(rows: pd.DataFrame) -> list[shapely.Geometry]:
     squares = shapely.buffer(shapely.points(rows[["x", "y"]].to_numpy()), 0.51 * side, cap_style="square")
     patches = shapely.get_parts(shapely.union_all(squares))
     patches = patches[shapely.area(patches) >= _FEWEST_SQUARES * side**2]
-    return list(shapely.buffer(shapely.buffer(patches, side, join_style="mitre"), -0.8 * side, join_style="mitre"))
+    return list(shapely.buffer(shapely.buffer(patches, side, join_style="mitre"), -0.9 * side, join_style="mitre"))
 
 
 def density_classes(orchards: pd.DataFrame, limits: Sequence[int]) -> np.ndarray:

@@ -20,7 +20,9 @@ _VOID, _VOID_WEIGHT = 0.7, 0.1
 # A row is carried on by a tree within this share of a step, for this many steps.
 _IN_LINE, _ROUNDS = 0.2, 8
 # The share of filled places, averaged over neighbours: where a planting is sure, and as far as it then extends.
-_SURE, _LIKELY = 0.61, 0.47
+_SURE, _LIKELY = 0.61, 0.4
+# How far the directions to neighbours agree across some fifty trees, from 0 to 1.
+_ALIGNED = 0.3
 # In metres. Vines stand closer, and trees further apart are a meadow's.
 NARROWEST_ROWS, _WIDEST_ROWS = 3.2, 20
 _FEWEST_SURE, _FEWEST_TREES = 6, 16
@@ -69,8 +71,16 @@ def _grouped(places: np.ndarray) -> np.ndarray:
     near, distance, filled, across = (np.concatenate(part) for part in zip(*parts, strict=True))
     spacing = np.median(across[near], axis=1)
     close = distance <= 1.5 * spacing[:, None]
-    score = (filled + (filled[near] * close).sum(1)) / (1 + close.sum(1))
-    score = (score + (score[near] * close).sum(1)) / (1 + close.sum(1))
+
+    def smoothed(values: np.ndarray, times: int) -> np.ndarray:
+        for _ in range(times):
+            values = (values + (values[near] * close).sum(1)) / (1 + close.sum(1))
+        return values
+
+    # Crowns that are packed tight form small lattices too, but each points its own way.
+    headings = np.angle((places[near[:, :4]] - places[:, None]) @ (1, 1j))
+    order = np.max([np.abs(smoothed(np.exp(1j * fold * headings).mean(1), 3)) for fold in (4, 6)], 0)
+    score = smoothed(filled, 2) * (order >= _ALIGNED)
     score[(spacing < NARROWEST_ROWS) | (spacing > _WIDEST_ROWS)] = 0
     likely = score >= _LIKELY
     # A track, or another spacing, parts two plantings.

@@ -18,6 +18,8 @@ _SAMPLES = 64
 _LONGEST, _SHORTEST = 8.0, 1.5
 # A square is striped if this share of its contrast lies across one direction, and that contrast is not faint.
 _ONE_WAY, _FAINTEST = 0.7, 0.05
+# Its correlation with itself one period on, less that half a period on. Perfect rows give 1.4 to 1.9.
+_REPEATS = 0.7
 
 
 def find_rows(read: Callable[[GeoBox], np.ndarray], box: GeoBox, pixel: float) -> pd.DataFrame:
@@ -66,9 +68,9 @@ def _striped(light: np.ndarray, greenness: np.ndarray) -> tuple[np.ndarray, ...]
     south, east = (axis.ravel() for axis in np.meshgrid(fft.fftfreq(_SAMPLES), fft.rfftfreq(_SAMPLES), indexing="ij"))
     waves = (east + 1j * south) * _SAMPLES
     wanted = (np.abs(waves) >= 2 * STEP / _LONGEST - 0.5) & (np.abs(waves) <= 2 * STEP / _SHORTEST)
-    waves, spectrum = waves[wanted], spectrum[:, wanted]
     # The half spectrum holds the first column's waves twice.
-    power = np.abs(spectrum) ** 2 * np.where(waves.real == 0, 0.5, 1).astype(np.float32)
+    every, whole = waves, np.abs(spectrum) ** 2 * np.where(waves.real == 0, 0.5, 1).astype(np.float32)
+    waves, power = waves[wanted], whole[:, wanted]
     peak, total = power.argmax(1), power.sum(1)
     strong = np.flatnonzero(np.sqrt(2 * total / (taper**2).sum()) / _SAMPLES > _FAINTEST)
     # With a wave and its opposite on the same side, their mean gives the period between two whole numbers of rows.
@@ -76,10 +78,12 @@ def _striped(light: np.ndarray, greenness: np.ndarray) -> tuple[np.ndarray, ...]
     weights = power[strong] * (np.abs(aligned - waves[peak[strong], None]) < 1.9)
     wave = (weights * aligned).sum(1) / weights.sum(1)
     on_line = np.abs((waves * wave.conj()[:, None]).imag) < 1.5 * np.abs(wave)[:, None]
-    # A field's edge also lies on one line, but does not repeat.
-    one_way = ((power[strong] * on_line).sum(1) > _ONE_WAY * total[strong]) & (weights.sum(1) > 0.4 * total[strong])
-    one_way &= np.abs(wave) > 2 * STEP / _LONGEST
+    one_way = ((power[strong] * on_line).sum(1) > _ONE_WAY * total[strong]) & (np.abs(wave) > 2 * STEP / _LONGEST)
     index, wave = strong[one_way], wave[one_way]
+    # A track or a field's edge also lies one way. Only rows look alike one period on, and opposite half a period on.
+    turns = 2 * np.pi * (every / wave[:, None]).real
+    repeats = (whole[index] * (np.cos(turns) - np.cos(turns / 2))).sum(1) > _REPEATS * whole[index].sum(1)
+    index, wave = index[repeats], wave[repeats]
     darker = light[index] < mean[index]
     shade, glade = ((greenness[index] * side).sum((1, 2)) / side.sum((1, 2)) for side in (darker, ~darker))
     return index, 1 / np.abs(wave), np.angle(wave) * 180 / math.pi % 180, (shade > 1.03) & (shade > glade + 0.01)

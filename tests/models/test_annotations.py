@@ -115,6 +115,8 @@ def test_real_exports_are_read_whole_and_fall_on_their_images(shared, annotation
     total = 0
     with Reader() as reader:
         for key, name in (trees.files(paths) or {name: name for name in paths}).items():
+            if name is None:
+                continue
             box = Image.open(str(paths[name]), reader, anywhere=True).box
             found = trees.on(key, box)
             total += len(found)
@@ -124,9 +126,10 @@ def test_real_exports_are_read_whole_and_fall_on_their_images(shared, annotation
 
 
 def test_label_studios_own_exports_are_read(shared):
-    for name in ("data.json", "data_polygons.json"):
+    # The first image was annotated twice, and counts once.
+    for name, count in (("data.json", 4), ("data_polygons.json", 1)):
         boxes = read_annotations(shared / "data/trees/formats/label-studio" / name).boxes.dropna()
-        assert len(boxes) > 1
+        assert len(boxes) == count
         assert (boxes["xmin"] < boxes["xmax"]).all()
 
 

@@ -123,11 +123,12 @@ def test_one_command_scores_a_model_on_other_bands_before_and_after_fine_tuning(
 def test_smoothing_removes_specks_and_a_parcel_takes_its_commonest_class(folder, tmp_path):
     image, truth = fields(6)
     image[:, 8::16, 8::16] = np.where(truth[8::16, 8::16] == 311, np.array([400, 3000])[:, None, None], 250)
+    train(folder, "pixels", "--architecture", "random-forest").ok()
     path = write_raster(tmp_path / "b.tif", image, names=["red", "nir"])
-    plain, smooth = segment(folder, path), segment(folder, path, "cover", "--smoothing", 2)
+    plain, smooth = segment(folder, path, "pixels"), segment(folder, path, "pixels", "--smoothing", 2)
     assert (plain != truth)[8::16, 8::16].mean() > 0.5 > 0.05 > (smooth != truth)[8::16, 8::16].mean()
     parcel = gpd.GeoSeries([shapely.box(600_000, 4_999_000, 601_000, 5_000_000)], crs="EPSG:32631")
     parcel.to_crs("EPSG:4326").to_file(tmp_path / "parcels.geojson")
-    voted = segment(folder, path, "cover", "--parcels", tmp_path / "parcels.geojson")
+    voted = segment(folder, path, "pixels", "--parcels", tmp_path / "parcels.geojson")
     assert np.unique(voted[:100, :100]).tolist() == [np.bincount(plain[:100, :100].ravel()).argmax()]
     assert (voted[100:] == plain[100:]).all()

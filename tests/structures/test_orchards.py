@@ -106,17 +106,20 @@ def test_declared_parcels_give_the_species_and_vines_are_left_out():
 
 def test_the_rpg_gives_its_orchards_nuts_olives_and_vines(shared):
     rpg = (
-        read_vector(shared / "data/land-cover/rpg/rpg.gpkg").iloc[:5].rename(columns=str.upper).set_geometry("GEOMETRY")
+        read_vector(shared / "data/land-cover/rpg/rpg.gpkg", layer="rpgExtract")
+        .iloc[:5]
+        .rename(columns=str.upper)
+        .set_geometry("GEOMETRY")
     )
     rpg = rpg.assign(CODE_GROUP=["20", "22", "23", "21", "1"], CODE_CULTU=["VRG", "nox", "OLI", "VRC", "BTH"])
     assert declared_parcels(rpg, "")["species"].tolist() == ["VRG", "NOX", "OLI", "vines"]
 
 
-def striped(spacing, direction, colour=(60, 95, 45)):
+def striped(spacing, direction, colour=(60, 95, 45), cover=0.4):
     """Return the striped squares of a simulated field of 100 m, and the field."""
     box = Grid(CRS, 0.2, 1).box(Tile("", 0, 0, 800, 800))
     rows, cols = np.indices(box.shape) * 0.2
-    leafy = (cols * np.cos(np.radians(direction)) + rows * np.sin(np.radians(direction))) % spacing < 0.4 * spacing
+    leafy = (cols * np.cos(np.radians(direction)) + rows * np.sin(np.radians(direction))) % spacing < cover * spacing
     leafy &= (np.abs(rows - 80) < 50) & (np.abs(cols - 80) < 50)
     picture = np.where(leafy, np.array(colour)[:, None, None], np.array([160, 145, 120])[:, None, None])
     picture = picture + cv2.blur(np.random.default_rng(0).normal(0, 25, box.shape), (3, 3))
@@ -134,7 +137,9 @@ def test_a_hedgerow_orchard_gives_its_rows_and_never_a_count(spacing, direction)
         assert abs((own.row_direction - direction + 90) % 180 - 90) < 3
 
 
-@pytest.mark.parametrize("stripes", [(2.3, 20), (4, 20, (110, 95, 80))], ids=["vines", "furrows"])
+@pytest.mark.parametrize(
+    "stripes", [(2.3, 20), (4, 20, (110, 95, 80)), (25, 0, (60, 95, 45), 0.88)], ids=["vines", "furrows", "tracks"]
+)
 def test_other_stripes_are_no_orchard(stripes):
     assert orchards_of([], striped(*stripes)[0]).empty
 
