@@ -18,7 +18,7 @@ from eo_stats.models.windows import STRIDE
 
 _PLACES_PER_CLASS = 60_000
 # Errors are weighted by a class's share to this power. More would help the rarest classes, and overstate them.
-_BALANCE = -0.2
+_BALANCE = -0.3
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,10 @@ class LandCoverLesson:
         network, totals = self.network, self.data.totals
         assert self._places  # made now, before the threads that draw batches need them
         # Between each class's own share and equal shares: rare classes are seen, and not overrated.
-        chances = np.sqrt(totals) / np.sqrt(totals).sum()
+        # A chip around a rare pixel holds mostly other classes, so chips may lean further than single pixels.
+        chances = totals ** (0.5 if network.per_pixel else 0.3)
+        chances /= chances.sum()
         if not network.per_pixel:
-            # A chip around a rare pixel holds mostly other classes, so their shares change little.
             seen = totals / totals.sum()
             weights = seen.clip(1e-3) ** _BALANCE
             network.class_weights = torch.from_numpy(weights / (weights @ seen)).float()

@@ -41,18 +41,13 @@ class Segmenter(Network):
         return [self(images)]
 
     def loss(self, images: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-        """Return the cross-entropy over the labelled pixels and, for maps, the classes' mean lack of overlap."""
+        """Return the cross-entropy over the labelled pixels."""
         weights = None if self.class_weights is None else self.class_weights.to(images.device)
-        truth, known = targets.long(), targets != IGNORE
-        total = torch.zeros((), device=images.device)
-        for logits in self.members(images):
-            logs = _planes(logits).log_softmax(1)
-            total += functional.nll_loss(
-                logs, truth, weights, ignore_index=IGNORE, reduction="sum"
-            ) / known.sum().clamp(min=1)
-            if not self.per_pixel:
-                total += _dice(logs.exp() * known[:, None], truth * known, known)
-        return total
+        errors = [
+            functional.cross_entropy(_planes(logits), targets.long(), weights, ignore_index=IGNORE, reduction="sum")
+            for logits in self.members(images)
+        ]
+        return torch.stack(errors).sum() / (targets != IGNORE).sum().clamp(min=1)
 
     def predict(self, images: torch.Tensor) -> list[list[torch.Tensor]]:
         """Return each image's likeliest classes, their percent, and every class's percent."""
@@ -69,16 +64,6 @@ class Segmenter(Network):
         confidence = 100 / odds.sum(1, keepdim=True)
         percent = odds[:, : None if self.probabilities else 0].mul_(confidence).round_().to(torch.uint8)
         return [list(parts) for parts in zip(best, confidence[:, 0].round_().to(torch.uint8), percent, strict=True)]
-
-
-def _dice(chances: torch.Tensor, truth: torch.Tensor, known: torch.Tensor) -> torch.Tensor:
-    """Each class of a batch counts the same here, so that one of a few pixels is learnt in a short training."""
-    own, index = chances.gather(1, truth[:, None]).flatten(), truth.flatten()
-    shared, true = (
-        own.new_zeros(chances.shape[1]).index_add(0, index, part) for part in (own, known.flatten().float())
-    )
-    overlap = 2 * shared / (true + chances.sum((0, 2, 3))).clamp(min=1)
-    return ((1 - overlap) * (true > 0)).sum() / (true > 0).sum().clamp(min=1)
 
 
 def _planes(logits: torch.Tensor) -> torch.Tensor:

@@ -10,15 +10,15 @@ Merge = Callable[[Plan, str, str, Sequence[str]], str]
 
 
 def earlier_flight(plan: Plan, merged_key: str, predict: Predict, merge: Merge) -> tuple[Plan, str] | None:
-    """Return the latest earlier publication that had other scenes, and the key of what this run's model finds on them.
+    """Return the latest earlier publication that lacked some of these days' imagery, and what this run's model finds on it.
 
     Two models would differ on ground that has not changed. If the model is the same, nothing is computed again.
     """
     facts, vintages = plan.store.output(merged_key).facts, Vintages(plan.store, plan.product)
-    scenes = {scene["id"] for scene in plan.store.read(facts["imagery"])["scenes"]}
+    days = {scene["acquired"] for scene in plan.store.read(facts["imagery"])["scenes"]}
     for month in sorted((month for month in vintages.periods() if month < plan.period), reverse=True):
         lineage = vintages.get(month).lineage
-        if scenes - {scene["id"] for scene in lineage["imagery"]["scenes"]}:
+        if days - {scene["acquired"] for scene in lineage["imagery"]["scenes"]}:
             earlier, imagery = (
                 Plan.load(plan.workspace, lineage["plan"]),
                 plan.store.output(lineage["map"]).facts["imagery"],

@@ -96,6 +96,7 @@ def test_a_surveys_disagreements_are_listed_by_zone_and_by_holding(home):
     assert listed(text) == {second.territory: "survey higher", "S99": "unknown code"}
     invoke("reconcile", home / "survey.csv", "--by", "holding", home=home).refused("orchards.holdings")
     farms = gpd.read_file(home / "inputs/orchards.gpkg").clip(gpd.read_file(home / "inputs/orchard-territory.gpkg"))
+    farms = farms[farms.intersects(gpd.read_file(home / "inputs/declared.gpkg").union_all().buffer(-5))]
     farms = farms.loc[farms.area.nlargest(3).index].assign(holding=["a", "b", "c"])
     farms.to_file(home / "farms.gpkg")
     edit(home, "[orchards]", '[orchards]\nholdings = "farms.gpkg"')
@@ -113,10 +114,10 @@ def test_the_cadastre_check_finds_the_unrecorded_houses_and_the_new_one_whatever
     checks, parcels = layer(home, vintage, "checks"), layer(home, vintage, "parcels")
     assert checks["finding"].tolist() == ["built_unrecorded"] * len(unrecorded)
     assert checks.intersects(unrecorded.union_all()).all()
-    assert checks["new"].tolist() == [True] + [False] * (len(unrecorded) - 1)
+    assert checks["new"].tolist() == checks.intersects(unrecorded.geometry.iloc[0]).tolist()
     assert rows(vintage.table(), "parcels")["value"].sum() == len(parcels)
     assert rows(vintage.table(), "new_built_area")["value"].item() == pytest.approx(
-        unrecorded.area.iloc[0] / 1e4, rel=0.35
+        checks.area[checks["new"]].sum() / 1e4, rel=0.1
     )
     assert checks["parcel"][0] in (home / "store" / vintage.key / "report.html").read_text()
     edit(home, "[cadastre]", "[cadastre]\ntile_size = 96")

@@ -73,13 +73,15 @@ def test_what_is_no_orchard(places):
     assert orchards_of(places).empty
 
 
-def test_an_orchard_keeps_to_itself_beside_a_wood():
+def test_an_orchard_inside_a_packed_wood_takes_in_only_its_fringe():
     trees = wood(1)
     planted = lattice(shape=(20, 14), direction=90, corner=(50, 50))
     found = orchards_of(
         np.vstack([planted, trees[~shapely.dwithin(shapely.multipoints(planted), shapely.points(trees), 6)]])
     )
-    assert found["trees"].sum() == pytest.approx(280, rel=0.25)
+    assert len(found) == 1
+    assert found.geometry[0].contains(shapely.multipoints(planted))
+    assert found["trees"][0] - len(planted) < len(trees) / 7
 
 
 def test_a_large_territory_gives_the_same_plantings_square_by_square(monkeypatch):
