@@ -6,7 +6,7 @@ from eo_stats.workbench.app import PREFIX, LazyApp
 
 
 class EoStatsPlugin(AirflowPlugin):
-    """The published reports, in Airflow's navigation and behind its login."""
+    """The workbench, in Airflow's navigation and behind its login."""
 
     name = "eo_stats"
     fastapi_apps = [{"app": LazyApp(), "url_prefix": PREFIX, "name": "eo-stats"}]  # noqa: RUF012

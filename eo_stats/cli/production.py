@@ -1,6 +1,10 @@
 """The commands that set up a workspace and run its DAGs."""
 
 import math
+import signal
+import sys
+import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -132,3 +136,38 @@ def reconcile(
 
     month = Month.parse(period) if period else None
     typer.echo(to_csv(disagreements(Workspace.open(), survey, by, month, tolerance / 100)), nl=False)
+
+
+@app.command()
+def up(
+    port: Annotated[int, typer.Option(min=1, max=65535, help="For Airflow and the workbench.")] = 8080,
+    mlflow_port: Annotated[int, typer.Option(min=1, max=65535, help="Unless tracking.uri names a server.")] = 5000,
+    user: Annotated[list[str] | None, typer.Option(help="Another user, as NAME:viewer, NAME:user or NAME:op.")] = None,
+    schedule: Annotated[bool, typer.Option("--schedule", help="Also produce each month when it ends.")] = False,
+) -> None:
+    """Start Airflow, MLflow and the workbench on this machine's loopback, until Ctrl-C."""
+    from eo_stats.core.workspace import Workspace
+    from eo_stats.orchestration.serving import serving
+
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, _interrupt)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        with showing_progress():
+            servers = stack.enter_context(serving(Workspace.open(), port, mlflow_port, user or [], schedule))
+        typer.echo(f"Workbench: {servers.airflow}/eo-stats/\nAirflow:   {servers.airflow}")
+        if servers.mlflow:
+            typer.echo(f"MLflow:    {servers.mlflow}")
+        # A redirected output may be a log.
+        for name, password in servers.passwords.items() if sys.stdout.isatty() else ():
+            typer.echo(f"Sign in as {name}, with the password {password}")
+        typer.echo("The passwords are in airflow/passwords.json. Ctrl-C stops everything.")
+        while True:
+            servers.check()
+            time.sleep(1)
+
+
+def _interrupt(*_: object) -> None:
+    """Stop once: a second signal must not cut the stopping short."""
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.SIG_IGN)
+    raise KeyboardInterrupt

@@ -275,6 +275,7 @@ class Product(Section):
     flight_years: int = Field(default=5, ge=1, le=30)
     min_coverage: Share = 0.8
     min_month_coverage: Share = 0.2
+    label_twice: Share = 0.1
     training: Training | None = None
     sample: Sample = Sample()
     reference: Sequence[Reference] = []
@@ -309,6 +310,7 @@ class LandUse(Product):
     series: bool | None = None
     smoothing: int = Field(default=0, ge=0, le=32)
     parcels: Layer | None = None
+    maps: dict[str, TrainingLabels] = {}
 
     @property
     def takes_series(self) -> bool:
@@ -384,18 +386,22 @@ class Settings(Section):
                 raise ValueError(
                     f"zones.{level}: this name cannot be used. Choose a lower-case word, such as 'commune'."
                 )
-        for key in PRODUCTS:
-            product: Product | None = getattr(self, key)
-            for name in product.sources if product else ():
+        for key, product in self.products.items():
+            for name in product.sources:
                 if name not in self.sources:
                     raise ValueError(f"{key}.sources: there is no source '{name}'. {suggest(name, self.sources)}")
-            if product and len({self.is_aerial(name) for name in product.sources}) > 1:
+            if len({self.is_aerial(name) for name in product.sources}) > 1:
                 raise ValueError(f"{key}.sources mixes orthophotos and satellite images. Keep one kind.")
-            if product and product.takes_series and self.is_aerial(product.sources[0]):
+            if product.takes_series and self.is_aerial(product.sources[0]):
                 raise ValueError(f"{key} asks for monthly series, which orthophotos lack. Set series = false.")
-            if product and (by := product.sample.stratify_by) and by not in self.zones:
+            if (by := product.sample.stratify_by) and by not in self.zones:
                 raise ValueError(f"{key}.sample.stratify_by: there are no zones '{by}'. {suggest(by, self.zones)}")
         return self
+
+    @property
+    def products(self) -> dict[str, Product]:
+        """Those that are set up."""
+        return {key: getattr(self, key) for key in PRODUCTS if getattr(self, key)}
 
     def is_aerial(self, source: str) -> bool:
         """Tell whether a source gives 8-bit pictures now and then, rather than monthly reflectance."""

@@ -19,6 +19,7 @@ from eo_stats import __version__
 from eo_stats.core.access import Access, own_bucket
 from eo_stats.core.errors import EoStatsError, InputError, StoreError, first_cause
 from eo_stats.core.files import replacing
+from eo_stats.core.parallel import ahead
 
 #: The version of the manifests, and of every record in the store.
 FORMAT = 1
@@ -52,6 +53,7 @@ class Store:
         self.remote = url.startswith("s3://")
         self.access = Access(own_bucket(endpoint))
         self._fs = self.access.bucket.filesystem() if self.remote else fsspec.filesystem("file")
+        self._entries: dict[str, dict[int, Facts]] = {}
 
     def href(self, key: str) -> str:
         """Return the address of a key, for GDAL and for users."""
@@ -120,6 +122,15 @@ class Store:
     def entry(self, ledger: str, number: int) -> Facts:
         """Return a record of a ledger."""
         return self.read(f"{ledger}/v{number}.json")
+
+    def entries(self, ledger: str) -> list[Facts]:
+        """Return all the records of a ledger, in order. They never change, so each is read once."""
+        numbers, known = self.numbers(ledger), self._entries.setdefault(ledger, {})
+        new = [number for number in numbers if number not in known]
+        known.update(
+            zip(new, ahead(lambda number: self.entry(ledger, number), new, 16 if self.remote else 1), strict=True)
+        )
+        return [known[number] for number in numbers]
 
     def enter(self, ledger: str, number: int, record: Facts) -> bool:
         """Write a record of a ledger, and return False if another writer has taken the number."""

@@ -151,7 +151,7 @@ class Image:
             several = f"Name the bands like {card.bands[0]}_2024-06, or in a workspace set land_use.series = true."
             raise ModelError(
                 f"{self.name} has {self.dates} date{'s' * (self.dates > 1)}, but {owner} learnt from {card.dates}. "
-                + (several if card.dates > 1 else "Give a single date, or in a workspace set land_use.series = false.")
+                + (several if card.dates > 1 else "Give a single date.")
             )
         image = self.with_bands(card.bands, owner)
         values = image.glance()

@@ -1,14 +1,15 @@
 """The MLflow tracking store and model registry."""
 
+import io
 import logging
 import os
 import re
 import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, redirect_stderr
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from eo_stats import __version__
 from eo_stats.core.errors import ModelError, StoreError, first_cause, suggest
@@ -51,6 +52,11 @@ def check_name(name: str) -> None:
     """Refuse a name that could not be told from an alias or a version."""
     if not re.fullmatch(_NAME, name):
         raise ModelError(f"'{name}' cannot name a model. Use letters, digits, '-', '_' and '.'.")
+
+
+def name_in(reference: str) -> str:
+    """Return the name in `NAME`, `NAME@alias`, `NAME/3` or their URIs."""
+    return re.split("[@/]", reference.removeprefix("models:/"))[0]
 
 
 class Registry:
@@ -144,11 +150,40 @@ class Registry:
         with self.files(version) as folder:
             return architectures.load(folder)
 
-    def set_alias(self, version: Version, alias: str) -> None:
-        """Point an alias at a registered version."""
+    def set_alias(self, version: Version, alias: str, tags: dict[str, str] | None = None) -> None:
+        """Point an alias at a registered version, and note on it why."""
         name, _, number = version.label.partition("/")
         with self._explained():
             self._client.set_registered_model_alias(name, alias, number)
+            for key, value in (tags or {}).items():
+                self._client.set_model_version_tag(name, number, key, value)
+
+    def copy(self, version: Version, name: str) -> Version:
+        """Register a version again, under another name."""
+        with self._explained(), redirect_stderr(io.StringIO()):
+            self._select()
+            return self.resolve(f"{name}/{self._client.copy_model_version(version.uri, name).version}")
+
+    def labels(self) -> list[str]:
+        """Return every version, as users name it."""
+        with self._explained():
+            found = sorted((version.name, int(version.version)) for version in self._client.search_model_versions())
+        return [f"{name}/{number}" for name, number in found]
+
+    def log_comparison(
+        self, described: dict[str, Any], verdict: str, models: dict[str, dict[str, float]], files: Path
+    ) -> str:
+        """Record a comparison as a run with a child for each model and its metrics, and return the run's id."""
+        with self.run("comparison") as run:
+            run.describe(described)
+            mlflow.set_tag("mlflow.note.content", verdict)
+            mlflow.log_artifacts(str(files))
+            parent = mlflow.active_run().info  # type: ignore[union-attr]
+            for label, metrics in models.items():
+                with mlflow.start_run(experiment_id=parent.experiment_id, run_name=label, nested=True):
+                    mlflow.log_params({"model": label, **described})
+                    mlflow.log_metrics(metrics)
+        return parent.run_id
 
     @contextmanager
     def run(self, name: str, recipe: str = "") -> Iterator[Run]:

@@ -9,7 +9,7 @@ import threading
 from pathlib import Path
 
 from eo_stats.core import progress
-from eo_stats.orchestration.local import shipped
+from eo_stats.orchestration.local import PAUSED_VARIABLE, shipped
 
 
 def _migrate(home: Path) -> None:
@@ -23,6 +23,30 @@ def _migrate(home: Path) -> None:
         progress.doing("Preparing Airflow's database")
         upgradedb()
         marker.write_text(airflow.__version__)
+
+
+def _pause(name: str, paused: bool) -> bool:
+    """Pause a DAG or let it run, and return whether it was paused."""
+    from airflow.models import DagModel
+    from airflow.utils.session import create_session
+
+    with create_session() as session:
+        known = session.get(DagModel, name)
+        if known is None:
+            return True
+        before, known.is_paused = known.is_paused, paused
+        return before
+
+
+def _register(paused: list[str]) -> None:
+    from airflow.dag_processing.bundles.manager import DagBundlesManager
+    from airflow.dag_processing.dagbag import BundleDagBag, sync_bag_to_db
+
+    DagBundlesManager().sync_bundles_to_db()
+    bag = BundleDagBag(shipped("dags"), bundle_path=shipped("dags"), bundle_name="dags-folder")
+    sync_bag_to_db(bag, "dags-folder", None)
+    for name in bag.dags:
+        _pause(name, name in paused)
 
 
 def main(pipe: str, *runs: str) -> int:
@@ -42,10 +66,17 @@ def main(pipe: str, *runs: str) -> int:
             progress.done("Waiting for another run in this workspace to end.")
             fcntl.flock(turn, fcntl.LOCK_EX)
         _migrate(home)
+        if PAUSED_VARIABLE in os.environ:
+            _register(json.loads(os.environ[PAUSED_VARIABLE]))
         for name, parameters in map(json.loads, runs):
             dag = runpy.run_path(str(shipped("dags") / f"{name}.py"))["dag"]
-            if dag.test(logical_date=None, run_conf=parameters).state != "success":
-                return 1
+            # The scheduler of `eo-stats up` would run these tasks a second time.
+            was_paused = _pause(name, True)
+            try:
+                if dag.test(logical_date=None, run_conf=parameters).state != "success":
+                    return 1
+            finally:
+                _pause(name, was_paused)
     return 0
 
 

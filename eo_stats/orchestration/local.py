@@ -13,6 +13,8 @@ from eo_stats.core import progress
 from eo_stats.core.errors import EoStatsError
 
 RETRIES_VARIABLE = "EO_STATS_TASK_RETRIES"
+#: Makes the driver register every DAG, and pause only those that it lists as JSON.
+PAUSED_VARIABLE = "EO_STATS_PAUSED_DAGS"
 
 
 def shipped(name: str) -> Path:
@@ -36,7 +38,7 @@ def airflow_environment(home: Path) -> dict[str, str]:
     }
 
 
-def run_dags(home: Path, runs: Sequence[tuple[str, dict[str, Any]]]) -> None:
+def run_dags(home: Path, runs: Sequence[tuple[str, dict[str, Any]]], variables: dict[str, str] | None = None) -> None:
     """Run DAGs, each with its parameters, and raise the first failure. Airflow's own output goes to a log."""
     log = home / "airflow" / "run.log"
     log.parent.mkdir(exist_ok=True)
@@ -51,7 +53,7 @@ def run_dags(home: Path, runs: Sequence[tuple[str, dict[str, Any]]]) -> None:
         *map(json.dumps, runs),
     ]
     # Someone is waiting: the readers' own retries are enough.
-    environment = airflow_environment(home) | {RETRIES_VARIABLE: "0"}
+    environment = airflow_environment(home) | {RETRIES_VARIABLE: "0"} | (variables or {})
     failures = []
     with (
         log.open("a") as output,

@@ -5,6 +5,7 @@ Imports are inside the functions, since Airflow parses this module every half mi
 
 import functools
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
@@ -34,14 +35,32 @@ def _step(work: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
             return work(*args, **kwargs)
         except EoStatsError as error:
             progress.tell("error", str(error))
+            _hold(str(error))
             if error.transient:
                 raise
             raise AirflowFailException(str(error)) from None
         except Exception as error:
             progress.tell("crash", f"{work.__name__} stopped on {type(error).__name__}: {error}")
+            _hold(f"{work.__name__} stopped on {type(error).__name__}. The task's log has the details.")
             raise
 
     return guarded
+
+
+def _hold(reason: str) -> None:
+    """Keep the reason for the calendar, unless the month or the store is the very fault."""
+    from eo_stats.core.workspace import Workspace
+    from eo_stats.products.holds import Holds
+
+    with suppress(EoStatsError):
+        workspace, run = Workspace.open(), _run()
+        if run.dag_id in workspace.settings.products:
+            period = period_of(get_current_context()["params"]["period"], run.logical_date)
+            Holds(workspace.store, run.dag_id).record(period, reason, run.run_id)
+
+
+def _run() -> Any:
+    return get_current_context()["dag_run"]
 
 
 def period_of(asked: str | None, logical_date: datetime | None) -> Month:
@@ -170,4 +189,42 @@ def publish(plan: str, results: str) -> str:
     """Publish a new vintage, unless nothing has changed."""
     from eo_stats.products.results import publish as publish_results
 
-    return publish_results(_open(plan), results)
+    return publish_results(_open(plan), results, _run().run_id)
+
+
+@_step
+def find_labelled_imagery() -> str:
+    """Plan a comparison: the month of its sample, its tiles, and their scenes."""
+    from eo_stats.core.workspace import Workspace
+    from eo_stats.products.candidates import labelled_period
+    from eo_stats.products.plan import make_plan
+
+    workspace, asked = Workspace.open(), get_current_context()["params"]
+    period = period_of(asked["period"], None) if asked["period"] else labelled_period(workspace, asked["product"])
+    return make_plan(workspace, asked["product"], period).key
+
+
+@_step
+def resolve_candidates(plan: str) -> list[str]:
+    """Fix the versions and the maps to compare."""
+    from eo_stats.products.candidates import keep_candidates
+
+    asked = get_current_context()["params"]
+    return keep_candidates(_open(plan), asked["models"] or [], asked["crosswalk"])
+
+
+@_step
+def predict_each(plan: str, imagery: str, models: Sequence[str], batch: int) -> list[str]:
+    """Run each model over a batch of tiles."""
+    opened = _open(plan)
+    return [_steps(opened).predict(opened, imagery, model, batch) for model in models]
+
+
+@_step
+def compare(plan: str, imagery: str, models: Sequence[str], batches: Sequence[Sequence[str]]) -> int:
+    """Score the models on the sample, and return the comparison's number."""
+    from eo_stats.products import comparison
+
+    opened, by_model = _open(plan), zip(*batches, strict=True)
+    merged = [_steps(opened).merge(opened, imagery, model, keys) for model, keys in zip(models, by_model, strict=True)]
+    return comparison.compare(opened, merged, _run().run_id)["number"]

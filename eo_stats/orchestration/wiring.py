@@ -22,6 +22,11 @@ def _defaults() -> dict[str, Any]:
     }
 
 
+def _imagery(plan: Any) -> tuple[Any, Any]:
+    batches = task(tasks.list_batches)(plan)
+    return batches, task(tasks.check_coverage)(plan, task(tasks.composite).partial(plan=plan).expand(batch=batches))
+
+
 def product_dag(product: str, description: str, prediction: str, observation: str = "sample") -> DAG:
     """Return a product's monthly DAG.
 
@@ -45,8 +50,7 @@ def product_dag(product: str, description: str, prediction: str, observation: st
     ) as dag:
         with TaskGroup("preprocessing"):
             plan = task(tasks.find_imagery)(product)
-            batches = task(tasks.list_batches)(plan)
-            imagery = task(tasks.check_coverage)(plan, task(tasks.composite).partial(plan=plan).expand(batch=batches))
+            batches, imagery = _imagery(plan)
         with TaskGroup("analysis"):
             model = task(tasks.resolve_model)(plan)
             imagery >> model
@@ -79,4 +83,30 @@ def training_dag() -> DAG:
             tiles = task(tasks.composite).partial(plan=plan).expand(batch=task(tasks.list_batches)(plan))
         with TaskGroup("analysis"):
             task(tasks.train)(plan, tiles)
+    return dag
+
+
+def comparison_dag() -> DAG:
+    """Return the DAG that compares models on demand."""
+    params = {
+        "product": Param("land_use", enum=["land_use", "orchards"]),
+        "models": Param([], type="array", description="Versions, or maps of land_use.maps. The first is the baseline."),
+        "period": Param(None, type=["null", "string"], description="By default, the latest month that has labels."),
+        "crosswalk": Param(None, type=["null", "string"], description="For a map that is given as a file."),
+    }
+    description = "Compare models on the same probability sample"
+    with DAG(
+        "compare_models", description=description, default_args=_defaults(), params=params, tags=["eo-stats"]
+    ) as dag:
+        with TaskGroup("preprocessing"):
+            plan = task(tasks.find_labelled_imagery)()
+            batches, imagery = _imagery(plan)
+        with TaskGroup("analysis"):
+            models = task(tasks.resolve_candidates)(plan)
+            models >> batches  # a misspelt name fails before any pixel is read
+            predicted = (
+                task(tasks.predict_each).partial(plan=plan, imagery=imagery, models=models).expand(batch=batches)
+            )
+        with TaskGroup("evaluation"):
+            task(tasks.compare)(plan, imagery, models, predicted)
     return dag

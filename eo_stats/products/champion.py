@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING
 from eo_stats.core import progress
 from eo_stats.core.errors import ModelError
 from eo_stats.core.store import Facts, Store
+from eo_stats.core.workspace import Workspace
 from eo_stats.models import architectures
-from eo_stats.models.card import CARD_FILE, WEIGHTS_FILE, Card, Task
+from eo_stats.models.card import CARD_FILE, WEIGHTS_FILE, Card, Task, Version
 from eo_stats.models.pretrained import DEFAULT
 from eo_stats.products.plan import Plan
 
 if TYPE_CHECKING:
+    from eo_stats.models.registry import Registry
     from eo_stats.models.runner import Runner
 
 TASKS: dict[str, Task] = {"land_use": "land_cover", "orchards": "trees", "cadastre": "land_cover"}
@@ -66,6 +68,13 @@ def resolve_model(plan: Plan) -> str:
 
         version = train_first(plan, registry)
         registry.set_alias(version, CHAMPION)
+    model = keep_model(plan, registry, version)
+    progress.done(f"Model: {version.label} ({model.card.architecture}).")
+    return model.key
+
+
+def keep_model(plan: Plan, registry: "Registry", version: Version) -> Model:
+    """Copy a version into the store, if it suits the product."""
     facts = {"label": version.label, "run_id": version.run_id}
 
     def build(folder: Path) -> Facts:
@@ -75,16 +84,17 @@ def resolve_model(plan: Plan) -> str:
         return facts
 
     model = Model(plan.store, plan.store.step("models", facts, build).key)
-    card, resolution = model.card, plan.settings.resolution
-    if card.task != TASKS[plan.product]:
-        raise ModelError(
-            f"{version.label} is a model of {card.task.replace('_', ' ')}. Name another in {plan.product}.model."
-        )
+    require_suitable(plan.workspace, plan.product, model.card, version.label)
+    return model
+
+
+def require_suitable(workspace: Workspace, product: str, card: Card, label: str) -> None:
+    """Refuse a model of another task, or of another resolution than the product's maps."""
+    resolution = workspace.product(product).resolution
+    if card.task != TASKS[product]:
+        raise ModelError(f"{label} is a model of {card.task.replace('_', ' ')}. Name another for {product}.")
     if card.task != "trees" and card.resolution and not 0.9 < card.resolution / resolution < 1.1:
         raise ModelError(
-            f"{version.label} learnt from pixels of {card.resolution} m, but {plan.product}.resolution is "
-            f"{resolution}. "
+            f"{label} learnt from pixels of {card.resolution} m, but {product}.resolution is {resolution}. "
             f"Set it to {card.resolution}, or train another model."
         )
-    progress.done(f"Model: {version.label} ({card.architecture}).")
-    return model.key

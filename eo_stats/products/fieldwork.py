@@ -29,6 +29,7 @@ from eo_stats.products.samples import Sample, Samples
 from eo_stats.publication.vintages import Vintages
 
 _ID = {"land_use": "point_id", "orchards": "plot_id"}
+SAMPLED = tuple(_ID)
 _LABEL = {"land_use": "ref_class", "orchards": "counted"}
 _ALIASES = ALIASES | {
     "id": "point_id",
@@ -44,7 +45,7 @@ _EDGE_METRES = 100
 
 def sampled_product(name: str) -> str:
     """Return the key of a product that has a sample."""
-    if product_key(name) not in _ID:
+    if product_key(name) not in SAMPLED:
         raise InputError(f"The {name} product has no sample. Give land-use or orchards.")
     return product_key(name)
 

@@ -16,6 +16,7 @@ from eo_stats.core.errors import CoverageError
 from eo_stats.core.grid import Tile, outline_of
 from eo_stats.core.rasters import Reader
 from eo_stats.core.store import Facts, Output
+from eo_stats.models.card import Card
 from eo_stats.models.images import Image
 from eo_stats.models.series import MONTHS, Series
 from eo_stats.preprocessing.compositor import Compositor
@@ -227,3 +228,17 @@ def with_neighbours(tiles: Facts, tile: Tile) -> Facts:
     east, north = (int(number) for number in tile.name[1:].split("N"))
     names = [f"E{east + across}N{north + up}" for across in (0, -1, 1) for up in (0, -1, 1)]
     return {name: tiles[name] for name in names if name in tiles}
+
+
+def seen_by(imagery: Facts, card: Card) -> Facts:
+    """Return the key of each tile's image or, for a model of several dates, the keys of its months."""
+    return imagery["series"] if card.dates > 1 and "series" in imagery else imagery["tiles"]
+
+
+def colours_of(bands: dict[str, np.ndarray], *, eight_bit: bool) -> np.ndarray:
+    """Return RGBA bands from named ones that have NaN for no data. Without red, green and blue, the first is grey."""
+    names = ["red", "green", "blue"] if {"red", "green", "blue"} <= bands.keys() else [next(iter(bands))] * 3
+    values = np.nan_to_num([bands[name] for name in names])
+    # One stretch for every month, so that they can be compared by eye.
+    shown = values if eight_bit else 255 * (values / 0.3).clip(0, 1) ** 0.65
+    return np.concatenate([shown.clip(0, 255), [255 * ~np.isnan(bands[names[0]])]]).astype(np.uint8)

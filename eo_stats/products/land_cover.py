@@ -1,8 +1,8 @@
 """The land-use product's analysis: each tile's map, and its hectares by zone and class."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ import shapely
 from odc.geo.geobox import GeoBox
 
 from eo_stats.core.crosswalks import load_crosswalk
-from eo_stats.core.crs import hectares
+from eo_stats.core.crs import LONLAT, hectares, outline_in
 from eo_stats.core.errors import ModelError, listing
 from eo_stats.core.frames import read_frame
 from eo_stats.core.grid import Tile, outline_of
@@ -22,10 +22,10 @@ from eo_stats.core.settings import LandUse, TrainingLabels
 from eo_stats.core.store import Facts
 from eo_stats.estimation.land_use import CHANCE
 from eo_stats.estimation.table import UNMAPPED
-from eo_stats.preprocessing.labels import Labels, RasterLabels, VectorLabels
+from eo_stats.preprocessing.labels import UNLABELLED, Labels, RasterLabels, VectorLabels
 from eo_stats.products.champion import Model
 from eo_stats.products.imagery import gather
-from eo_stats.products.maps import CHANCES, CLASSES, Mapper
+from eo_stats.products.maps import CHANCES, CLASSES, CONFIDENCE, Mapper
 from eo_stats.products.plan import Plan
 from eo_stats.sources.layers import Layers
 
@@ -131,10 +131,38 @@ def segment_batch(plan: Plan, imagery_key: str, model_key: str, batch: int) -> s
     settings, model, nomenclature = land_settings(plan), Model(plan.store, model_key), nomenclature_of(plan)
     codes, made = model_codes(model, nomenclature), {}
     mapper = Mapper(plan, imagery_key, model, nomenclature, settings.smoothing, settings.parcels)
-    for tile in plan.batch(batch, "Mapping"):
-        tile_map = TileMap(plan, tile, mapper.map(tile), model)
-        made[tile.name] = {"map": tile_map.key, "cells": _cells(tile_map, codes)}
+    with Reader(plan.store.access) as reader:
+        draw = _outside_map(plan, model, reader) if "layer" in model.facts else mapper.map
+        for tile in plan.batch(batch, "Mapping"):
+            tile_map = TileMap(plan, tile, draw(tile), model)
+            made[tile.name] = {"map": tile_map.key, "cells": _cells(tile_map, codes)}
     return plan.keep({"tiles": made})
+
+
+def _outside_map(plan: Plan, model: Model, reader: Reader) -> Callable[[Tile], str]:
+    """Return what stores a tile of someone else's map as if a model that is always sure had made it."""
+    from eo_stats.models.segmentation import NO_PERCENT, Piece, class_layout, write_map
+
+    nomenclature, layer = nomenclature_of(plan), TrainingLabels.model_validate(model.facts["layer"])
+    near, layers = outline_in(plan.outline, plan.grid.crs, LONLAT), Layers(plan.workspace, plan.period.year)
+    labels, layout = cache(lambda: open_labels(layers, layer, near, reader, nomenclature)), class_layout(model.card)
+
+    def draw(tile: Tile) -> str:
+        def build(folder: Path) -> Facts:
+            box = plan.grid.box(tile)
+            values = labels().on(box)
+            absent, own = values == UNLABELLED, values == np.array(model.card.classes, int)[:, None, None]
+            sure, each = (np.where(absent, NO_PERCENT, 100 * part).astype(np.uint8) for part in (1, own))
+            piece = Piece(box, np.where(absent, layout.nodata, values).astype(layout.dtype), sure, each)
+            write_map(
+                iter([piece]), box, model.card, nomenclature, folder / CLASSES, folder / CONFIDENCE, folder / CHANCES
+            )
+            return {}
+
+        inputs = {"revision": _REVISION, "model": model.key, "pixels": [asdict(plan.grid), asdict(tile)]}
+        return plan.store.step(f"maps/{tile.name}", inputs, build).key
+
+    return draw
 
 
 def _cells(tile_map: TileMap, codes: list[str]) -> str:

@@ -29,8 +29,11 @@ from eo_stats.sources.layers import Layers
 _MOST_UNLABELLED = 0.05
 
 
-def observe_sample(plan: Plan, map_key: str) -> str:
-    """Join the period's sample to its labels and to the map, and return the key of the result."""
+def observe_sample(plan: Plan, map_key: str, *, strict: bool = True) -> str:
+    """Join the period's sample to its labels and to the map, and return the key of the result.
+
+    Unless `strict`, a model that learnt from sampled points is noted as such, and not refused.
+    """
     sample = choose_sample(plan, lambda: PointFrame(plan, map_key, land_settings(plan).sample).draw("run"))
     if sample is None:
         return no_observations(plan)
@@ -43,7 +46,7 @@ def observe_sample(plan: Plan, map_key: str) -> str:
         places, facts = due[["x", "y"]].to_numpy(), plan.store.output(map_key).facts
         model = Model(plan.store, facts["model"])
         beside, learnt = on_training_ground(model, places, plan.grid.crs, plan.grid.resolution)
-        if learnt.any():
+        if strict and learnt.any():
             raise DesignError(
                 f"{model.facts['label']} was trained on the ground of {learnt.sum()} points of sample {sample.number} "
                 f"({listing(due.index[learnt], 4)}), which would make its errors look small. Train on other ground, "
@@ -57,9 +60,11 @@ def observe_sample(plan: Plan, map_key: str) -> str:
             "sample": sample.record | {"map": None},
             "by_map": sample.record.get("map") == facts["tiles"],
             "since": since and str(since),
+            "learnt": bool(learnt.any()),
         }
 
     inputs = {"sample": sample.number, "design": sample.record["key"], "map": map_key, "since": str(since)}
+    inputs |= {} if strict else {"strict": False}
     return plan.store.step(
         "observations", inputs | {"labels": str(pd.util.hash_pandas_object(labels).sum())}, build
     ).key

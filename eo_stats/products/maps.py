@@ -15,7 +15,7 @@ from eo_stats.core.settings import Layer
 from eo_stats.core.store import Facts
 from eo_stats.core.vectors import require_polygons
 from eo_stats.products.champion import Model
-from eo_stats.products.imagery import open_imagery, with_neighbours
+from eo_stats.products.imagery import open_imagery, seen_by, with_neighbours
 from eo_stats.products.plan import Plan
 from eo_stats.sources.layers import Layers
 
@@ -45,8 +45,7 @@ class Mapper:
 
     @cached_property
     def _images(self) -> Facts:
-        imagery = self.plan.store.read(self.imagery_key)
-        return imagery.get("series") or imagery["tiles"]
+        return seen_by(self.plan.store.read(self.imagery_key), self.model.card)
 
     @cached_property
     def _layers(self) -> Layers:

@@ -24,8 +24,8 @@ from eo_stats.sources.layers import Layers
 from eo_stats.structures.places import Places, apart
 
 
-def observe_sample(plan: Plan, trees_key: str) -> str:
-    """Join the period's plots to their labels and to the orchards, and return the key of the result."""
+def observe_sample(plan: Plan, trees_key: str, *, strict: bool = True) -> str:
+    """Join the period's plots to their labels and to the orchards. See that of `land_use`."""
     sample = choose_sample(plan, lambda: PlotFrame(plan, trees_key).draw("run"))
     if sample is None:
         return no_observations(plan)
@@ -33,7 +33,7 @@ def observe_sample(plan: Plan, trees_key: str) -> str:
 
     def build(folder: Path) -> Facts:
         shapes = shapely.from_wkb(due["outline"].to_numpy())
-        _require_unseen(plan, trees_key, sample, shapes)
+        learnt = _was_learnt(plan, trees_key, sample, shapes, strict)
         signs = found.signs(shapes, Places(found.places).owners(shapes))
         plots = signs.groupby("shape")[SIGNS].sum().reindex(range(len(due)), fill_value=0)
         # A plot's errors go to the species and the density class of the orchard that covers most of it.
@@ -41,25 +41,26 @@ def observe_sample(plan: Plan, trees_key: str) -> str:
         plots = plots.assign(orchard=main.reindex(plots.index, fill_value=-1)).set_axis(due.index)
         plots = plots.assign(counted=labels["counted"], planted=labels[PERCENT] * shapely.area(shapes) / 1e4)
         plots.assign(**due[["stratum", "x", "y"]]).to_parquet(folder / OBSERVED)
-        return {"sample": sample.record}
+        return {"sample": sample.record, "learnt": learnt}
 
-    inputs = {"sample": sample.number, "design": sample.record["key"], "orchards": found.key}
+    inputs = {"sample": sample.number, "design": sample.record["key"], "orchards": found.key, "strict": strict}
     digest = str(pd.util.hash_pandas_object(labels).sum())
     return plan.store.step("observations", inputs | {"labels": digest}, build).key
 
 
-def _require_unseen(plan: Plan, trees_key: str, sample: Sample, shapes: np.ndarray) -> None:
+def _was_learnt(plan: Plan, trees_key: str, sample: Sample, shapes: np.ndarray, strict: bool) -> bool:
     assert sample.strata is not None
     due, model = sample.due(plan.period), Model(plan.store, plan.store.output(trees_key).facts["model"])
     sizes = sample.strata.set_index("stratum")["n_units"]
     in_full = due.groupby("stratum")["stratum"].transform("size") == due["stratum"].map(sizes)
     learnt = (shapely.area(shapely.intersection(shapes, model.card.ground(plan.grid.crs))) > SLIVER) & ~in_full
-    if learnt.any():
+    if strict and learnt.any():
         raise DesignError(
             f"{model.facts['label']} was trained on {learnt.sum()} plots of sample {sample.number} "
             f"({listing(due.index[learnt], 4)}), which would make its errors look small. Train on other ground, "
             "or draw a new sample with `eo-stats sample draw orchards`."
         )
+    return bool(learnt.any())
 
 
 def _labels(plan: Plan, sample: Sample) -> pd.DataFrame:

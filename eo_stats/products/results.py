@@ -14,6 +14,8 @@ from eo_stats.core.nomenclatures import Nomenclature
 from eo_stats.core.store import Facts, fingerprint
 from eo_stats.estimation.table import finish
 from eo_stats.products.champion import Model
+from eo_stats.products.holds import Holds
+from eo_stats.products.outlines import packed_outlines
 from eo_stats.products.plan import Plan
 from eo_stats.products.samples import Samples
 from eo_stats.publication.edition import Edition
@@ -21,7 +23,7 @@ from eo_stats.publication.labels import with_labels
 from eo_stats.publication.vintages import Vintages
 
 OBSERVED = "observed.parquet"
-_TABLE = "indicators.parquet"
+TABLE = "indicators.parquet"
 
 
 def no_observations(plan: Plan) -> str:
@@ -99,7 +101,7 @@ def store_results(
     ]
 
     def build(folder: Path) -> Facts:
-        table.to_parquet(folder / _TABLE)
+        table.to_parquet(folder / TABLE)
         return {"lineage": lineage, "substance": fingerprint(substance), "layers": layers or {}}
 
     return plan.store.step(
@@ -111,20 +113,30 @@ def _digest(features: gpd.GeoDataFrame) -> str:
     return str(pd.util.hash_pandas_object(features.to_wkb()).sum())
 
 
-def publish(plan: Plan, results_key: str) -> str:
+def publish(plan: Plan, results_key: str, run_id: str = "") -> str:
     """Publish the results unless the current vintage already has them, and return the vintage's key."""
     facts, vintages = plan.store.output(results_key).facts, Vintages(plan.store, plan.product)
-    vintage = vintages.current(plan.period)
+    vintage, holds = vintages.current(plan.period), Holds(plan.store, plan.product)
     if vintage is not None and vintage.record["substance"] == facts["substance"] and vintage.is_whole():
         progress.done(f"Nothing has changed: vintage {vintage.number} of {plan.period} stands.")
+        holds.record(plan.period, None, run_id)
         return vintage.key
     from eo_stats.products.pictures import picture_of  # brings matplotlib
 
     progress.doing(f"Publishing {plan.period}")
-    table = read_frame(plan.store, f"{results_key}/{_TABLE}")
+    table = read_frame(plan.store, f"{results_key}/{TABLE}")
     layers = {name: read_features(plan.store, key) for name, key in facts.get("layers", {}).items()}
     picture = picture_of(plan, facts["lineage"], layers)
     edition = Edition(plan.product, plan.period, table, plan.territory.zones, facts["lineage"], picture, layers)
-    vintage = vintages.publish(edition, facts["substance"])
+    for level in plan.territory.levels:  # made now, so that the map opens at once
+        packed_outlines(plan.store, plan.territory.key, level)
+    more = {
+        "dag_run": run_id,
+        "layers": facts.get("layers", {}),
+        "territory": plan.territory.key,
+        "levels": list(plan.territory.levels),
+    }
+    vintage = vintages.publish(edition, facts["substance"], more)
+    holds.record(plan.period, None, run_id)
     progress.done(f"Published vintage {vintage.number} of {plan.period}.")
     return vintage.key

@@ -58,18 +58,39 @@ class Sample:
         return self.units[self.units["wave"].isin([0, period.year % WAVES + 1])]
 
     def periods(self) -> list[Month]:
-        """Return the months that have imported labels."""
-        folder = f"{self.ledger}/v{self.number}"
-        return [Month.parse(name) for name in self.store.sizes(folder) if self.store.numbers(f"{folder}/{name}")]
+        """Return the months that have labels."""
+        months = map(Month.parse, self.store.sizes(f"{self.ledger}/v{self.number}"))
+        return [month for month in months if any(any(entry["labels"].values()) for entry in self.standing(month))]
+
+    def standing(self, period: Month) -> list[Facts]:
+        """Return a month's imports and single labels in order, without those that were undone."""
+        entries = self.store.entries(f"{self.ledger}/v{self.number}/{period}")
+        undone = {entry.get("undoes") for entry in entries}
+        return [entry for entry in entries if entry["labels"] and entry["number"] not in undone]
+
+    def opinions(self, period: Month) -> dict[str, dict[str, Facts]]:
+        """Return, for each unit, what each author said; nothing if they could not tell. An import has no author.
+
+        A later label corrects the same author's earlier one, and an import everyone's.
+        """
+        merged: dict[str, dict[str, Facts]] = {}
+        for entry in self.standing(period):
+            for name, values in entry["labels"].items():
+                given = merged.setdefault(name, {})
+                if "author" in entry:
+                    given[entry["author"]] = values
+                else:
+                    merged[name] = {"": next(iter(given.values()), {}) | values}
+        return merged
 
     def labels(self, period: Month) -> pd.DataFrame:
-        """Return a month's imported labels by unit. A later import corrects an earlier one."""
-        ledger = f"{self.ledger}/v{self.number}/{period}"
-        merged: dict[str, Facts] = {}
-        for number in self.store.numbers(ledger):
-            for name, values in self.store.entry(ledger, number)["labels"].items():
-                merged.setdefault(name, {}).update(values)
-        return pd.DataFrame.from_dict(merged, orient="index")
+        """Return a month's labels by unit. The first person who could tell decides; others measure the agreement."""
+        first = {name: next(filter(None, given.values()), None) for name, given in self.opinions(period).items()}
+        return pd.DataFrame.from_dict({name: values for name, values in first.items() if values}, orient="index")
+
+    def add_opinion(self, period: Month, author: str, record: Facts) -> None:
+        """Record one person's `labels`, or that they undo some."""
+        self.store.append(f"{self.ledger}/v{self.number}/{period}", {"author": author, "imported": _now(), **record})
 
     def add_labels(self, period: Month, labels: pd.DataFrame, origin: str) -> None:
         """Record an import. Empty cells say nothing, and erase nothing."""

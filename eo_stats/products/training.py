@@ -1,6 +1,5 @@
 """Training a product's model from its `training` settings."""
 
-import re
 from collections.abc import Sequence
 from functools import partial
 
@@ -23,7 +22,7 @@ from eo_stats.models.detections import centres
 from eo_stats.models.grounds import Ground
 from eo_stats.models.images import Image
 from eo_stats.models.land_cover_data import LandCoverData
-from eo_stats.models.registry import CHAMPION, Registry
+from eo_stats.models.registry import CHAMPION, Registry, name_in
 from eo_stats.models.training import Choices, train_land_cover, train_trees
 from eo_stats.models.tree_training import Parcel, tree_data
 from eo_stats.preprocessing.labels import Labels, layered
@@ -77,7 +76,7 @@ def train_product(plan: Plan, registry: Registry, batch_keys: Sequence[str], ask
     """Train on a plan's imagery. `asked` may give a `name`, a `base`, and other choices than the settings'."""
     training, asked = plan.settings.training, {key: value for key, value in asked.items() if value is not None}
     assert training is not None
-    name = asked.pop("name", None) or re.split("[@/]", plan.settings.model.removeprefix("models:/"))[0]
+    name = asked.pop("name", None) or name_in(plan.settings.model)
     # A fine-tuning has its base's network, and its own length.
     usual = {"seed"} if "base" in asked else {"seed", "encoder", "architecture", "steps"}
     choices = Choices.checked(registry, name, TASKS[plan.product], **(training.model_dump(include=usual) | asked))

@@ -98,6 +98,8 @@ def draw_series(rows: pd.DataFrame) -> bytes:
         axes.vlines(x, series["ci_low"], series["ci_high"], color=_ACCENT, linewidth=4, alpha=0.3)
         axes.plot(x[measured], series["value"][measured], "o", color=_ACCENT, markersize=5)
         axes.plot(x[~measured], series["value"][~measured], "o", color="#777777", markerfacecolor="white", markersize=5)
+        for month in x[series["break"]]:
+            axes.axvline(month - 0.5, color="#b3541e", linestyle="--", linewidth=1)
         axes.set_title(f"{label} ({series['unit'].iloc[0]})", size=10, loc="left", parse_math=False)
         axes.set_xticks([months[period] for period in ticks], ticks)
         axes.tick_params(labelsize=8)

@@ -65,8 +65,8 @@ def number(value: float, unit: str = "ha", scale: float | None = None) -> str:
     return f"{round(value, decimals) + 0.0:,.{decimals}f}".replace(",", "\u202f").replace("-", "\u2212")
 
 
-def render_report(edition: Edition) -> str:
-    """Return the page."""
+def templates() -> jinja2.Environment:
+    """Return the reports' templates."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -79,6 +79,11 @@ def render_report(edition: Edition) -> str:
         "png": lambda data: "data:image/png;base64," + base64.b64encode(data).decode(),
     }
     environment.tests["known"] = pd.notna
+    return environment
+
+
+def render_report(edition: Edition) -> str:
+    """Return the page."""
     main, groups = _present(edition.rows(edition.main)), edition.rows("area_group")
     if edition.product != "land_use":
         headline = groups = edition.rows(*_HEADLINES[edition.product]).query("category != 'no_imagery' or value > 0")
@@ -89,35 +94,39 @@ def render_report(edition: Edition) -> str:
     series = edition.series.merge(headline[["indicator", "category"]]) if len(edition.series) else edition.series
     flows = edition.rows("flow")
     flows = flows[(flows["value"] > 0) & flows["category"].map(lambda pair: len(set(pair.split(">"))) > 1)]
-    return environment.get_template("report.html").render(
-        edition=edition,
-        lineage=edition.lineage,
-        month=f"{calendar.month_name[edition.period.month]} {edition.period.year}",
-        simulated=SIMULATED if edition.lineage["simulated"] else None,
-        area=edition.zones["area_ha"].iloc[0],
-        headline=_records(headline),
-        main=_records(main),
-        whole=main["value"].sum(),
-        widest=np.nanmax([main[["value", "ci_high", "map_count"]].max(axis=None), 1e-9]),
-        colours={category["code"]: category["colour"] for category in edition.lineage["classes"]},
-        others=_records(edition.rows("forest_share", "water_extent")) if edition.lineage["sample"] else [],
-        levels=[
-            _level(edition, level, main, groups) for level in edition.zones["level"].unique() if level != TERRITORY
-        ],
-        series=draw_series(series) if len(series) and series["period"].nunique() > 1 else None,
-        listed={title: _records(rows) for title, names in _LISTED.items() if len(rows := edition.rows(*names))},
-        marks=[
-            mark
-            for (name, column, value), mark in MARKS.items()
-            if name in edition.layers and (edition.layers[name][column] == value).any()
-        ],
-        checks=_checks(edition),
-        rates=_records(edition.rows(*_RATES)),
-        flows=_records(flows.nlargest(MOST_ROWS, "value")),
-        accuracy=_accuracy(edition),
-        revisions=None if edition.revisions is None else _revisions(edition, edition.revisions),
-        methods={name: METHODS[name] for name in edition.table["method"].unique()},
-        qualities={flag: QUALITIES[flag][0] for flag in QUALITIES if flag in set(edition.table["quality"])},
+    return (
+        templates()
+        .get_template("report.html")
+        .render(
+            edition=edition,
+            lineage=edition.lineage,
+            month=f"{calendar.month_name[edition.period.month]} {edition.period.year}",
+            simulated=SIMULATED if edition.lineage["simulated"] else None,
+            area=edition.zones["area_ha"].iloc[0],
+            headline=_records(headline),
+            main=_records(main),
+            whole=main["value"].sum(),
+            widest=np.nanmax([main[["value", "ci_high", "map_count"]].max(axis=None), 1e-9]),
+            colours={category["code"]: category["colour"] for category in edition.lineage["classes"]},
+            others=_records(edition.rows("forest_share", "water_extent")) if edition.lineage["sample"] else [],
+            levels=[
+                _level(edition, level, main, groups) for level in edition.zones["level"].unique() if level != TERRITORY
+            ],
+            series=draw_series(series) if len(series) and series["period"].nunique() > 1 else None,
+            listed={title: _records(rows) for title, names in _LISTED.items() if len(rows := edition.rows(*names))},
+            marks=[
+                mark
+                for (name, column, value), mark in MARKS.items()
+                if name in edition.layers and (edition.layers[name][column] == value).any()
+            ],
+            checks=_checks(edition),
+            rates=_records(edition.rows(*_RATES)),
+            flows=_records(flows.nlargest(MOST_ROWS, "value")),
+            accuracy=_accuracy(edition),
+            revisions=None if edition.revisions is None else _revisions(edition, edition.revisions),
+            methods={name: METHODS[name] for name in edition.table["method"].unique()},
+            qualities={flag: QUALITIES[flag][0] for flag in QUALITIES if flag in set(edition.table["quality"])},
+        )
     )
 
 

@@ -1,5 +1,6 @@
 """Vintages: numbered publications of a period, which never change once made."""
 
+import io
 import tempfile
 import uuid
 from dataclasses import dataclass, replace
@@ -10,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from eo_stats.core.errors import InputError, listing
-from eo_stats.core.frames import read_frame
 from eo_stats.core.periods import Month
 from eo_stats.core.store import Facts, Store
 from eo_stats.estimation.table import KEYS, SUPPRESSED, TERRITORY
@@ -42,9 +42,10 @@ class Vintage:
         """What its figures were made from."""
         return self.record["lineage"]
 
-    def table(self) -> pd.DataFrame:
-        """Return its indicators."""
-        return read_frame(self.store, f"{self.key}/{TABLE}")
+    def table(self, **equal: str) -> pd.DataFrame:
+        """Return its indicators, or those that have these values in these columns."""
+        filters = [(column, "==", value) for column, value in equal.items()] or None
+        return pd.read_parquet(io.BytesIO(self.store.read_bytes(f"{self.key}/{TABLE}")), filters=filters)
 
     def is_whole(self) -> bool:
         """Tell whether all its files are still as they were written."""
@@ -84,11 +85,11 @@ class Vintages:
             raise InputError(f"{period} has no vintage {number}. Choose among: {listing(numbers)}.")
         return Vintage(self._store, self._store.entry(f"{self._root}/{period}", number or numbers[-1]))
 
-    def publish(self, edition: Edition, substance: str) -> Vintage:
+    def publish(self, edition: Edition, substance: str, more: Facts | None = None) -> Vintage:
         """Make an edition the period's current vintage, unless that one already has this substance.
 
         The files go to a new folder first. The vintage exists from the moment that its numbered
-        record is created, which one writer alone can do.
+        record is created, which one writer alone can do. `more` goes into that record.
         """
         from eo_stats.publication.formats import write_files  # brings every format's library
 
@@ -105,7 +106,8 @@ class Vintages:
             folder = f"{ledger}/v{number}-{uuid.uuid4().hex[:6]}"
             with tempfile.TemporaryDirectory() as local:
                 write_files(
-                    replace(edition, number=number, revisions=changes, series=self._series(edition)), Path(local)
+                    replace(edition, number=number, revisions=changes, series=self._series(edition, number)),
+                    Path(local),
                 )
                 record = {
                     "product": self._product,
@@ -115,16 +117,35 @@ class Vintages:
                     "substance": substance,
                     "published": datetime.now(UTC).isoformat(timespec="seconds"),
                     "lineage": edition.lineage,
+                    **(more or {}),
                 }
             if self._store.enter(ledger, number, record):
                 return Vintage(self._store, {**record, "number": number})
             self._store.discard(folder)
 
-    def _series(self, edition: Edition) -> pd.DataFrame:
-        earlier = [self.get(month) for month in self.periods() if 0 < edition.period.since(month) <= _SERIES_MONTHS]
-        tables = [*(vintage.table() for vintage in earlier if vintage.is_whole()), edition.table]
+    def series(self, level: str = TERRITORY, **equal: str) -> pd.DataFrame:
+        """Return some rows of each month, with its current `vintage`, its `model`, and `break` where that changes."""
+        vintages = [self.get(month) for month in self.periods() or [None]]
+        return _joined([(past.table(level=level, **equal), past.number, past.lineage) for past in vintages])
+
+    def _series(self, edition: Edition, number: int) -> pd.DataFrame:
         code = edition.zones["code"].iloc[0]
-        return pd.concat([table[(table["level"] == TERRITORY) & (table["territory"] == code)] for table in tables])
+        earlier = [self.get(month) for month in self.periods() if 0 < edition.period.since(month) <= _SERIES_MONTHS]
+        parts = [
+            (past.table(level=TERRITORY, territory=code), past.number, past.lineage)
+            for past in earlier
+            if past.is_whole()
+        ]
+        return _joined([*parts, (edition.table[edition.table["level"] == TERRITORY], number, edition.lineage)])
+
+
+def _joined(parts: list[tuple[pd.DataFrame, int, Facts]]) -> pd.DataFrame:
+    models = [lineage["model"]["label"] for _, _, lineage in parts]
+    tables = [
+        rows.assign(vintage=number, model=model, **{"break": model != before})
+        for (rows, number, _), model, before in zip(parts, models, [models[0], *models], strict=False)
+    ]
+    return pd.concat(tables, ignore_index=True)
 
 
 def revisions(before: pd.DataFrame, after: pd.DataFrame, protected: bool = False) -> pd.DataFrame:

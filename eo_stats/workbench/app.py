@@ -10,6 +10,6 @@ class LazyApp:
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         """Serve one request."""
-        from eo_stats.workbench.pages import app
+        from eo_stats.workbench.server import app
 
         await app(scope, receive, send)

@@ -237,6 +237,6 @@ def test_a_temporal_model_sees_the_last_twelve_months_and_parcels_take_one_class
     assert vintage.lineage["model"]["scores"]["accuracy"] > 0.6
     # That commune lies on several tiles.
     assert ((counts > 0.5).sum(axis=1) == 1).tolist() == [True] + [False] * 5
-    edit(home, 'model = "seasons"', 'model = "land-cover"')
-    with pytest.raises(ModelError, match="series = false"):
+    edit(home, 'model = "seasons"', 'model = "seasons"\nseries = false')
+    with pytest.raises(ModelError, match="series = true"):
         produce(home, "land_use", "2024-06")

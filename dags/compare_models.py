@@ -1,0 +1,5 @@
+"""The Airflow DAG that compares models on a month's sample, on demand."""
+
+from eo_stats.orchestration.wiring import comparison_dag
+
+dag = comparison_dag()

@@ -1,0 +1,113 @@
+"""What an observer sees of one place: the orthophoto and the monthly composites, and never the map."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import shapely
+from odc.geo.geobox import GeoBox
+
+from eo_stats.core.crs import LONLAT, outline_in
+from eo_stats.core.grid import Grid, Tile, offset_in, outline_of, paste
+from eo_stats.core.periods import Month
+from eo_stats.core.rasters import Reader
+from eo_stats.core.workspace import Workspace
+from eo_stats.models.images import Image
+from eo_stats.models.series import MONTHS
+from eo_stats.preprocessing.indices import CLEAR
+from eo_stats.preprocessing.mosaic import mosaic
+from eo_stats.products import territory
+from eo_stats.products.imagery import colours_of
+from eo_stats.products.plan import Plan
+from eo_stats.publication.vintages import Vintages
+from eo_stats.sources.opening import open_source
+from eo_stats.sources.scenes import Scene
+
+_PHOTO_PIXELS, _CHIP_PIXELS = 480, 33
+_RGB = ["red", "green", "blue"]
+
+
+@dataclass(frozen=True)
+class Chip:
+    """A month's colours around a place, as RGBA bands, and the NDVI of its middle pixel if that was clear."""
+
+    month: Month
+    colours: np.ndarray
+    ndvi: float | None
+
+
+class Evidence:
+    """The imagery of one product and month. It keeps its files open, so that each next place is quick."""
+
+    def __init__(self, workspace: Workspace, product: str, period: Month) -> None:
+        self._workspace, self._product, self._period = workspace, product, period
+        self._vintages, self._open = Vintages(workspace.store, product), ExitStack()
+        self._reader = self._open.enter_context(Reader(workspace.store.access))
+
+    def __del__(self) -> None:
+        self._open.close()
+
+    @cached_property
+    def _flights(self) -> tuple[list[Scene], dict[str, Reader]]:
+        """The scenes of the aerial sources up to the month, and their readers."""
+        settings, period = self._workspace.settings, self._period
+        own = self._workspace.product(self._product)
+        names = [name for name in own.sources if settings.is_aerial(name)] or list(
+            filter(settings.is_aerial, settings.sources)
+        )
+        sources = {name: open_source(self._workspace, name, period.year) for name in names}
+        ground = territory.prepare(self._workspace, self._product, period.year)
+        area, start = (
+            outline_in(ground.outline, ground.crs, LONLAT),
+            period.shifted(1 - 12 * own.flight_years).first_day,
+        )
+        scenes = [scene for source in sources.values() for scene in source.search(area, start, period.last_day, _RGB)]
+        return scenes, {name: self._open.enter_context(source.reader()) for name, source in sources.items()}
+
+    def photo(self, bounds: tuple[float, float, float, float], crs: str) -> tuple[GeoBox, np.ndarray | None, str]:
+        """Return the pixels of a square, their RGBA bands if some flight shows them, and its date."""
+        west, south, east, north = bounds
+        grid = Grid(crs, max(0.2, round(max(east - west, north - south) / 2 / _PHOTO_PIXELS, 1)), 1)
+        box, (scenes, readers) = grid.box(grid.cover(bounds)), self._flights
+        near = outline_in(outline_of(box), crs, LONLAT)
+        over = [scene for scene in scenes if scene.footprint.intersects(near)]
+        values = np.zeros((4, *box.shape), np.uint8)
+        for block, part in mosaic(over, readers, box) if over else ():
+            paste(np.concatenate([part, 255 * (part[:1] > 0).astype(np.uint8)]), values, *offset_in(block, box))
+        return box, values if values.any() else None, max((str(scene.acquired) for scene in over), default="")
+
+    @cached_property
+    def _months(self) -> dict[Month, tuple[Grid, Image]]:
+        """The composites that runs have stored for the last twelve months."""
+        store, found = self._workspace.store, {}
+        for month in self._vintages.periods():
+            if not 0 <= self._period.since(month) < MONTHS:
+                continue
+            lineage = self._vintages.get(month).lineage
+            plan, imagery = (
+                Plan.load(self._workspace, lineage["plan"]),
+                store.read(store.output(lineage["map"]).facts["imagery"]),
+            )
+            keys = {month: imagery["tiles"]}
+            for earlier in (month.shifted(-back) for back in range(1, MONTHS) if "series" in imagery):
+                keys[earlier] = {name: series[earlier.month - 1] for name, series in imagery["series"].items()}
+            for shown, tiles in keys.items():
+                if not plan.aerial and self._period.since(shown) < MONTHS:
+                    files = {store.href(key): plan.grid.box(plan.tiles[name]) for name, key in tiles.items()}
+                    image = Image.of_tiles(str(shown), files, self._reader)
+                    found[shown] = plan.grid, replace(image, bands={**image.bands, CLEAR: len(image.bands) + 1})
+        return dict(sorted(found.items()))
+
+    def chips(self, place: shapely.Point) -> list[Chip]:
+        """Return each month's own pixels around a place. Those filled from an earlier month are left blank."""
+        chips = []
+        for month, (grid, image) in self._months.items():
+            col, row = np.floor(np.array([place.x, -place.y]) / grid.resolution + 1e-6).astype(int) - _CHIP_PIXELS // 2
+            values = image.read(grid.box(Tile("", col, row, _CHIP_PIXELS, _CHIP_PIXELS)))
+            bands = dict(zip(image.bands, np.where(values[-1] > 0, values, np.nan), strict=True))
+            middle = {name: float(band[_CHIP_PIXELS // 2, _CHIP_PIXELS // 2]) for name, band in bands.items()}
+            nir, red = middle.get("nir", middle.get("nir08", np.nan)), middle.get("red", np.nan)
+            ndvi = middle.get("ndvi", (nir - red) / max(nir + red, 1e-4))
+            chips.append(Chip(month, colours_of(bands, eight_bit=False), None if np.isnan(ndvi) else round(ndvi, 3)))
+        return chips

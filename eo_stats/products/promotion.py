@@ -1,0 +1,87 @@
+"""Moving a product's champion, with a record of who did so, when, and on what evidence."""
+
+from datetime import UTC, datetime
+
+from eo_stats.core.errors import ModelError
+from eo_stats.core.store import Facts, Store
+from eo_stats.core.workspace import Workspace
+from eo_stats.models.card import Version
+from eo_stats.products.champion import require_suitable
+from eo_stats.publication.comparisons import Comparisons, difference
+
+
+def promotions(store: Store, product: str) -> list[Facts]:
+    """Return a product's promotions and their undoings, the oldest first."""
+    return store.entries(f"promotions/{product}")
+
+
+def _evidence(workspace: Workspace, product: str, version: Version, champion: Version) -> Facts | None:
+    """Return the latest comparison of two versions. They are known by their training, which a copy keeps."""
+    for record in reversed(Comparisons(workspace.store, product).all()):
+        by_run = {model["run_id"]: model for model in record["models"]}
+        if version.run_id in by_run and champion.run_id in by_run:
+            labels = (by_run[side.run_id]["label"] for side in (version, champion))
+            found = {"comparison": record["number"], "run_id": record["run_id"], **difference(record, *labels)}
+            return found | {"learnt_the_sample": by_run[version.run_id]["revised"] is None}
+    return None
+
+
+def _model_name(workspace: Workspace, product: str) -> str:
+    from eo_stats.models.registry import CHAMPION, name_in
+
+    reference = workspace.product(product).model
+    if reference.removeprefix("models:/") not in (name_in(reference), f"{name_in(reference)}@{CHAMPION}"):
+        raise ModelError(f"{product}.model is {reference}, which no promotion changes. Give a name alone.")
+    return name_in(reference)
+
+
+def promote(workspace: Workspace, product: str, reference: str, author: str, *, force: bool = False) -> Facts:
+    """Make a version the product's champion, and return the record. One of another name is copied under the product's."""
+    from eo_stats.models.registry import CHAMPION, Registry, name_in
+
+    registry, name = Registry.of(workspace), _model_name(workspace, product)
+    version, champion = registry.resolve(reference), registry.find(name)
+    require_suitable(workspace, product, registry.card(version), version.label)
+    if champion and version.run_id == champion.run_id:
+        raise ModelError(f"{version.label} is already the champion of {product}. Name another version, as in {name}/2.")
+    evidence = _evidence(workspace, product, version, champion) if champion else None
+    if champion and evidence and not force:
+        if evidence["ci_high"] < 0:
+            raise ModelError(
+                f"{version.label} is significantly worse than {champion.label}: comparison {evidence['comparison']} "
+                f"puts its accuracy {-100 * evidence['value']:.1f} points lower. To promote it anyway, use --force."
+            )
+        if evidence["learnt_the_sample"]:
+            raise ModelError(
+                f"{version.label} was trained on units of the sample, so it could publish no estimate from it. "
+                "Draw a new sample first, or use --force."
+            )
+    if name_in(version.label) != name:
+        version = registry.copy(version, name)
+    record = {"model": version.label, "previous": champion and champion.label, "evidence": evidence, "forced": force}
+    record = _recorded(workspace, product, record, author)
+    registry.set_alias(version, CHAMPION, {f"promotion_{record['number']}": f"{author}, {record['when']}, {evidence}"})
+    return record
+
+
+def undo_promotion(workspace: Workspace, product: str, author: str) -> Facts:
+    """Give the champion's place back to the version that had it before the last promotion that stands."""
+    from eo_stats.models.registry import CHAMPION, Registry
+
+    history, registry = promotions(workspace.store, product), Registry.of(workspace)
+    undone = {record.get("undoes") for record in history}
+    last = next((past for past in reversed(history) if "undoes" not in past and past["number"] not in undone), None)
+    if last is None or last["previous"] is None:
+        raise ModelError(f"{product} had no champion before this one. Promote the version that you want.")
+    version = registry.resolve(last["previous"])
+    record = _recorded(
+        workspace, product, {"model": version.label, "previous": last["model"], "undoes": last["number"]}, author
+    )
+    registry.set_alias(version, CHAMPION)
+    return record
+
+
+def _recorded(workspace: Workspace, product: str, record: Facts, author: str) -> Facts:
+    """The record comes first, so that no champion moves without one."""
+    record = record | {"author": author, "when": datetime.now(UTC).isoformat(timespec="seconds")}
+    return record | {"number": workspace.store.append(f"promotions/{product}", record)}

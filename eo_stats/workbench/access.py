@@ -1,0 +1,96 @@
+"""Who is asking, and what Airflow lets them do."""
+
+import os
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Any
+
+from airflow.api_fastapi.app import get_auth_manager
+from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity, DagDetails
+from airflow.api_fastapi.core_api.security import get_user
+from fastapi import Depends, HTTPException, Request
+
+from eo_stats.core.periods import Month
+from eo_stats.core.workspace import FILE_NAME, Workspace, home
+from eo_stats.publication.vintages import Vintage, Vintages
+
+
+@lru_cache(maxsize=1)
+def _workspace(folder: Path, _changed: float) -> Workspace:
+    return Workspace.open(folder)
+
+
+@dataclass(frozen=True)
+class Visitor:
+    """A user of Airflow, with one request."""
+
+    user: Any
+    request: Request
+
+    @property
+    def workspace(self) -> Workspace:
+        """The workspace, read again when its settings change."""
+        path = home() / FILE_NAME
+        return _workspace(home(), path.stat().st_mtime if path.exists() else 0)
+
+    @property
+    def name(self) -> str:
+        """What labels and promotions are signed with."""
+        return self.user.get_name()
+
+    @property
+    def products(self) -> list[str]:
+        """Those whose DAG they may read."""
+        manager, names = get_auth_manager(), self.workspace.settings.products
+        return [
+            name
+            for name in names
+            if manager.is_authorized_dag(method="GET", details=DagDetails(id=name), user=self.user)
+        ]
+
+    def may_run(self, dag: str) -> bool:
+        """Tell whether they may trigger a DAG, which also lets them see and label its confidential sample."""
+        manager, details = get_auth_manager(), DagDetails(id=dag)
+        return manager.is_authorized_dag(
+            method="POST", access_entity=DagAccessEntity.RUN, details=details, user=self.user
+        )
+
+    @property
+    def may_promote(self) -> bool:
+        """A champion is a setting of the deployment, like one of Airflow's variables."""
+        return get_auth_manager().is_authorized_variable(method="PUT", user=self.user)
+
+    def require(self, product: str, *, writing: bool = False) -> None:
+        """Refuse a product that they may not read, or write to."""
+        if product not in self.products:
+            raise HTTPException(404)
+        if writing and not self.may_run(product):
+            raise HTTPException(403)
+
+    def vintage(self, product: str, period: str | None, number: int | None) -> Vintage:
+        """Return a vintage that they may read."""
+        self.require(product)
+        return Vintages(self.workspace.store, product).get(Month.parse(period) if period else None, number)
+
+    @property
+    def mlflow_url(self) -> str | None:
+        """Where a browser finds MLflow's pages."""
+        uri = (
+            os.environ.get("EO_STATS_MLFLOW_URL")
+            or self.workspace.settings.tracking.uri
+            or os.environ.get("MLFLOW_TRACKING_URI", "")
+        )
+        return uri.rstrip("/") if uri.startswith("http") and "@" not in uri else None
+
+
+def _visitor(request: Request, user: Annotated[Any, Depends(get_user)]) -> Visitor:
+    # Another site can make a browser post a form with its cookie, but cannot add a header.
+    if request.method != "GET" and "x-eo-stats" not in request.headers:
+        raise HTTPException(403)
+    return Visitor(user, request)
+
+
+Signed = Annotated[Visitor, Depends(_visitor)]
+#: Airflow leaves a plugin's routes open unless they depend on its user.
+LOGIN = Depends(_visitor)

@@ -1,0 +1,27 @@
+"""The calendar of months: what is published, and what is held and why."""
+
+from fastapi import APIRouter, Response
+
+from eo_stats.products.holds import Holds
+from eo_stats.publication.vintages import Vintages
+from eo_stats.workbench.access import Signed
+from eo_stats.workbench.rendering import page
+
+router = APIRouter()
+
+
+@router.get("/production")
+def production(visitor: Signed) -> Response:
+    """Show each product's months. The page itself asks Airflow which are running."""
+    store, products = visitor.workspace.store, {}
+    for name in visitor.products:
+        vintages = Vintages(store, name)
+        published = {str(month): vintages.get(month) for month in vintages.periods()}
+        holds = {str(month): hold for month, hold in Holds(store, name).all().items()}
+        years = [int(month[:4]) for month in (*published, *holds)]
+        products[name] = {
+            "published": published,
+            "holds": holds,
+            "years": range(max(years), min(years) - 1, -1) if years else [],
+        }
+    return page(visitor, "production", products=products)

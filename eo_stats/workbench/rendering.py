@@ -1,0 +1,66 @@
+"""Pages in French or English, and pictures for them."""
+
+import base64
+import math
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import cv2
+import jinja2
+import numpy as np
+import pandas as pd
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+
+from eo_stats.workbench.access import Visitor
+from eo_stats.workbench.app import PREFIX
+
+LANGUAGES = ("en", "fr")
+_WORDS = tomllib.loads(Path(__file__).with_name("words.toml").read_text(encoding="utf-8"))
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True
+)
+_templates.tests["known"] = pd.notna
+
+
+def language_of(request: Request) -> str:
+    """Return the language that was chosen, else the browser's."""
+    asked = request.cookies.get("eo_stats_language") or request.headers.get("accept-language", "")
+    return "fr" if asked.startswith("fr") else "en"
+
+
+def words(request: Request) -> dict[str, str]:
+    """Return the pages' words."""
+    return {key: both[LANGUAGES.index(language_of(request))] for key, both in _WORDS.items()}
+
+
+def airflow_root(request: Request) -> str:
+    """Return the path under which Airflow is served."""
+    return request.scope["root_path"].removesuffix(PREFIX)
+
+
+def page(visitor: Visitor, name: str, **values: Any) -> HTMLResponse:
+    """Render a template."""
+    language = language_of(visitor.request)
+
+    def number(value: float | None, unit: str = "ha") -> str:
+        if value is None or math.isnan(value):
+            return "\u2013"
+        share, whole = unit in ("ratio", "1/year"), unit in ("trees", "trees/ha", "parcels") or abs(value) >= 1000
+        text = f"{100 * value:.1f}\u202f%" if share else f"{value:,.{0 if whole else 1}f}".replace(",", "\u202f")
+        return text.replace(".", ",") if language == "fr" else text
+
+    common = {"visitor": visitor, "settings": visitor.workspace.settings, "t": words(visitor.request), "number": number}
+    common |= {"language": language, "side": LANGUAGES.index(language), "airflow": airflow_root(visitor.request)}
+    return HTMLResponse(_templates.get_template(f"{name}.html").render(common | values, prefix=PREFIX, section=name))
+
+
+def encoded(colours: np.ndarray) -> bytes:
+    """Return RGBA bands as a PNG."""
+    return cv2.imencode(".png", colours[[2, 1, 0, 3]].transpose(1, 2, 0), [cv2.IMWRITE_PNG_COMPRESSION, 1])[1].tobytes()
+
+
+def inline(colours: np.ndarray) -> str:
+    """Return RGBA bands as an image's address."""
+    return "data:image/png;base64," + base64.b64encode(encoded(colours)).decode()

@@ -1,0 +1,144 @@
+"""The pages of published figures, and of where each comes from."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from fastapi import APIRouter, Response
+
+from eo_stats.core.periods import Month
+from eo_stats.core.store import Store
+from eo_stats.estimation.table import TERRITORY
+from eo_stats.publication.explanation import select
+from eo_stats.publication.labels import INDICATORS
+from eo_stats.publication.vintages import Vintage, Vintages, revisions
+from eo_stats.workbench.access import Signed
+from eo_stats.workbench.rendering import page
+
+router = APIRouter()
+_MOST_ROWS = 12
+
+
+@lru_cache(maxsize=32)
+def _table(store: Store, key: str, level: str) -> pd.DataFrame:
+    return Vintage(store, {"folder": key}).table(level=level)
+
+
+def table_of(vintage: Vintage, level: str) -> pd.DataFrame:
+    """Return one level of a vintage's table, which never changes and so is read once."""
+    return _table(vintage.store, vintage.key, level)
+
+
+def _records(rows: pd.DataFrame) -> list[dict[str, Any]]:
+    return rows.astype(object).where(rows.notna(), None).to_dict("records")
+
+
+def _choice(asked: str | None, among: Any, default: str | None = None) -> str:
+    return asked if asked in list(among) else default or next(iter(among))  # type: ignore[return-value]
+
+
+@router.get("/")
+def results(
+    visitor: Signed,
+    product: str | None = None,
+    period: str | None = None,
+    vintage: str | None = None,
+    level: str | None = None,
+    indicator: str | None = None,
+    category: str | None = None,
+) -> Response:
+    """Show a vintage. A choice that no longer fits the others falls back to its default."""
+    store = visitor.workspace.store
+    published = {name: months for name in visitor.products if (months := Vintages(store, name).periods())}
+    if not published:
+        return page(visitor, "results", shown=None)
+    product = _choice(product, published)
+    periods, vintages = [str(month) for month in reversed(published[product])], Vintages(store, product)
+    period = _choice(period, periods)
+    history = [vintages.get(Month.parse(period), number) for number in reversed(vintages.numbers(period))]
+    shown = next((own for own in history if str(own.number) == vintage), history[0])
+    levels = shown.record.get("levels") or list(shown.table()["level"].unique())
+    level = _choice(level, levels, levels[min(1, len(levels) - 1)])
+    whole, own = table_of(shown, TERRITORY), table_of(shown, level)
+    indicators = own["indicator"].unique()
+    indicator = _choice(indicator, indicators)
+    largest = whole[whole["indicator"] == indicator].set_index("category")["value"]
+    categories = own[own["indicator"] == indicator].drop_duplicates("category").set_index("category")
+    category = _choice(category, categories.index, largest.reindex(categories.index).fillna(-1).idxmax())
+    before = history[history.index(shown) + 1 :][:1]
+    moved = (
+        revisions(table_of(before[0], TERRITORY), whole, shown.lineage.get("disclosure_checked", False))
+        if before
+        else whole[:0]
+    )
+    chosen = {
+        "product": product,
+        "period": period,
+        "vintage": shown.number,
+        "level": level,
+        "indicator": indicator,
+        "category": category,
+    }
+    return page(
+        visitor,
+        "results",
+        shown=shown,
+        chosen=chosen,
+        published=published,
+        periods=periods,
+        history=history,
+        levels=levels,
+        indicators={name: INDICATORS[name] for name in indicators},
+        categories=categories[["label_en", "label_fr"]],
+        unit=categories["unit"].iloc[0],
+        moved=_records(moved[moved["indicator"] == indicator].head(2 * _MOST_ROWS)),
+    )
+
+
+def _curve(rows: pd.DataFrame) -> dict[str, Any] | None:
+    """Return a series with its places in a drawing of 100 by 100."""
+    rows = rows.dropna(subset="value")
+    if rows.empty:
+        return None
+    months = np.array([Month.parse(period).since(Month.parse(rows["period"].iloc[0])) for period in rows["period"]])
+    ends = rows[["value", "ci_low", "ci_high"]]
+    low, high = ends.min(axis=None), ends.max(axis=None)
+    heights = (100 - 100 * (ends - low) / (high - low) if high > low else ends * 0 + 50).add_prefix("y_")
+    placed = rows.assign(x=100 * (months + 0.5) / (months.max() + 1), **heights)
+    return {"points": _records(placed), "low": low, "high": high, "step": 100 / (months.max() + 1)}
+
+
+@router.get("/zone")
+def zone(
+    visitor: Signed, product: str, period: str, vintage: int, level: str, indicator: str, category: str, code: str = ""
+) -> Response:
+    """Return the panel of one zone: its figures, their series, and its largest flows."""
+    shown, level = visitor.vintage(product, period, vintage), level if code else TERRITORY
+    table = table_of(shown, level)
+
+    own = table[table["territory"] == code] if code else table
+    rows = own[(own["indicator"] == indicator) & ((own["value"] != 0) | (own["category"] == category))]
+    flows = own[(own["indicator"] == "flow") & (own["value"] > 0)]
+    flows = flows[np.array([len(set(pair.split(">"))) > 1 for pair in flows["category"]], bool)]
+    keys = {"indicator": indicator, "category": category, **({"territory": code} if code else {})}
+    return page(
+        visitor,
+        "zone",
+        shown=shown,
+        zone=next(iter(_records(own[:1])), {}),
+        rows=_records(rows),
+        category=category,
+        curve=_curve(Vintages(shown.store, product).series(level, **keys)),
+        flows=_records(flows.nlargest(_MOST_ROWS // 2, "value")) if indicator != "flow" else [],
+    )
+
+
+@router.get("/lineage")
+def lineage(
+    visitor: Signed, product: str, period: str, vintage: int, level: str, code: str, indicator: str, category: str
+) -> Response:
+    """Trace one figure."""
+    shown = visitor.vintage(product, period, vintage)
+    (row,) = _records(select(table_of(shown, level), code, indicator, category)[:1])
+    return page(visitor, "lineage", shown=shown, row=row, names=INDICATORS[row["indicator"]])

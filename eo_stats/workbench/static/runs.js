@@ -1,0 +1,49 @@
+// Starting DAGs through Airflow's own API, following them, and promoting a model.
+
+import { $, ask, element, say, t } from "./common.js";
+
+const airflow = document.body.dataset.airflow;
+const runsOf = (dag) => `${airflow}/api/v2/dags/${dag}/dagRuns`;
+const link = (dag, run, text) => element("a", { href: `${airflow}/dags/${dag}/runs/${encodeURIComponent(run.dag_run_id)}`, target: "_top" }, text);
+const POLL_MS = 2500;
+
+// Shows a DAG's active runs, and reloads the page once they have ended.
+async function watch(dag, started = []) {
+  const line = $(`[data-watch="${dag}"]`);
+  const { dag_runs: active } = await (await ask(runsOf(dag), [["state", "queued"], ["state", "running"]])).json();
+  const months = active.map((run) => run.conf?.period ?? run.logical_date?.slice(0, 7) ?? "");
+  line.hidden = !active.length;
+  line.replaceChildren(...active.flatMap((run, n) => [link(dag, run, `${t.running} ${months[n]}`), " "]));
+  for (const cell of line.parentElement.querySelectorAll("[data-month]")) cell.classList.toggle("running", months.includes(cell.dataset.month));
+  if (active.length) return setTimeout(() => watch(dag, active), POLL_MS);
+  if (!started.length) return;
+  const ended = await (await ask(`${runsOf(dag)}/${encodeURIComponent(started[0].dag_run_id)}`)).json();
+  // A product's calendar gives the reason itself.
+  if (ended.state === "failed" && dag === "compare_models") say(link(dag, ended, t.failed));
+  else location.reload();
+}
+
+async function promote(product, model, force) {
+  try {
+    await ask("comparisons/promote", { product }, { model, force });
+    location.reload();
+  } catch (error) {
+    const forcing = element("button", { id: "force", onclick: () => promote(product, model, true) }, t.force);
+    say(error.message, ...(error.message.includes("--force") ? [forcing] : []));
+  }
+}
+
+for (const line of document.querySelectorAll("[data-watch]")) watch(line.dataset.watch);
+for (const form of document.querySelectorAll("form[data-run]")) {
+  form.onsubmit = async (event) => {
+    event.preventDefault();
+    const fields = new FormData(form);
+    const conf = { ...Object.fromEntries(fields), ...(form.elements.models && { models: fields.getAll("models") }) };
+    if (conf.models?.length < 2) return say(t.choose_two);
+    say();
+    watch(form.dataset.run, [await (await ask(runsOf(form.dataset.run), {}, { logical_date: null, conf })).json()]);
+  };
+}
+for (const button of document.querySelectorAll("[data-promote]")) {
+  button.onclick = () => promote(button.closest("[data-product]").dataset.product, button.dataset.promote || null, false);
+}
