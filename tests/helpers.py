@@ -120,3 +120,26 @@ def physical(path):
     with rasterio.open(path) as dataset:
         values = dataset.read(masked=True).astype(float).filled(np.nan)
         return values * np.array(dataset.scales)[:, None, None] + np.array(dataset.offsets)[:, None, None]
+
+
+def train(home, product, **asked):
+    """Run the steps of the train_model DAG."""
+    from eo_stats.models.registry import Registry
+    from eo_stats.products.imagery import composite_batch
+    from eo_stats.products.training import plan_training, train_product
+
+    plan = plan_training(Workspace.open(home), product, None)
+    return train_product(plan, Registry.of(plan.workspace), [composite_batch(plan, n) for n in plan.batches()], asked)
+
+
+def compare(home, product, period, *models):
+    """Run the steps of the compare_models DAG."""
+    from eo_stats.products import candidates, comparison
+    from eo_stats.products.steps import STEPS
+
+    (plan, imagery), steps = preprocess(home, product, period), STEPS[product]
+    merged = [
+        steps.merge(plan, imagery, key, [steps.predict(plan, imagery, key, batch) for batch in plan.batches()])
+        for key in candidates.keep_candidates(plan, models, None)
+    ]
+    return comparison.compare(plan, merged)

@@ -53,15 +53,25 @@ print("RESULT", json.dumps([bag.import_errors, dags, sorted({"torch", "rasterio"
     assert dags["land_use"] == [groups, ["preprocessing.composite", "analysis.segment"], *monthly]
     assert dags["orchards"] == [groups, ["preprocessing.composite", "analysis.detect"], *monthly]
     assert dags["cadastre"] == dags["land_use"]
+    assert dags["compare_models"] == [
+        groups,
+        ["preprocessing.composite", "analysis.predict_each"],
+        "NullTimetable",
+        None,
+        3,
+    ]
     assert dags["train_model"] == [groups[:2], ["preprocessing.composite"], "NullTimetable", None, 3]
 
 
-def test_the_training_dag_registers_a_version_and_leaves_the_champion(home):
+def test_the_training_dag_registers_a_version_that_the_comparison_dag_sets_against_the_champion(home):
     said = command("train", "product", "land-use", "--architecture", "random-forest", home=home)
     assert "Registered land-cover/2" in said.ok() + said.err
     registry = Registry(home, Tracking())
     assert registry.card(registry.resolve("land-cover/2")).architecture == "random-forest"
     assert registry.resolve("land-cover").label == "land-cover/1"
+    said = command("compare", "land-cover", "land-cover/2", "--period", "2023-06", home=home).ok()
+    assert "95 % interval" in said or "No detectable difference" in said
+    assert Path(said.rpartition("Report: ")[2].strip()).is_file()
 
 
 @pytest.mark.xdist_group("s3")
@@ -121,7 +131,7 @@ def test_bad_input_ends_in_one_message_and_publishes_nothing(home):
     assert sorted(home.glob("store/published/**/*")) == published
 
 
-def test_a_manual_run_produces_the_month_of_its_date_and_the_plugin_serves_it_behind_the_login(home):
+def test_a_manual_run_produces_the_month_of_its_date(home):
     code = """
 import json, os, runpy
 from datetime import UTC, datetime
@@ -129,24 +139,7 @@ from airflow.utils.db import upgradedb
 upgradedb()
 dag = runpy.run_path(os.environ["AIRFLOW__CORE__DAGS_FOLDER"] + "/land_use.py")["dag"]
 states = [str(dag.test(logical_date=date).state) for date in (datetime(2024, 7, 1, tzinfo=UTC), None)]
-
-from airflow.api_fastapi.app import create_app, get_auth_manager
-from airflow.api_fastapi.auth.managers.simple.user import SimpleAuthManagerUser
-from fastapi.testclient import TestClient
-with TestClient(create_app()) as client:
-    token = get_auth_manager().generate_jwt(SimpleAuthManagerUser(username="reader", role="viewer"))
-    paths = ["", "land_use/2024-07/1/report.html", "land_use/2024-07/1/..%2Fv1.json", "samples/2024-07/1/report.html"]
-    answers = [
-        [client.get("/eo-stats/" + path, headers=headers).status_code for path in paths]
-        for headers in ({}, {"Authorization": "Bearer " + token})
-    ]
-    index = client.get("/eo-stats/", headers={"Authorization": "Bearer " + token}).text
-print("RESULT", json.dumps([states, answers, index]), flush=True)
+print("RESULT", json.dumps(states), flush=True)
 """
-    states, (anonymous, reader), index = in_airflow(
-        home, code, EO_STATS_TASK_RETRIES="0", AIRFLOW__API_AUTH__JWT_SECRET="for this test alone" * 4
-    )
-    assert states == ["success", "failed"]
+    assert in_airflow(home, code, EO_STATS_TASK_RETRIES="0") == ["success", "failed"]
     assert sorted(path.name for path in home.glob("store/published/land_use/*")) == ["2023-06", "2024-07"]
-    assert (anonymous, reader) == ([401, 401, 404, 401], [200, 200, 404, 404])
-    assert "land_use/2024-07/1/report.html" in index

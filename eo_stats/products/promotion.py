@@ -36,7 +36,7 @@ def _model_name(workspace: Workspace, product: str) -> str:
 
 
 def promote(workspace: Workspace, product: str, reference: str, author: str, *, force: bool = False) -> Facts:
-    """Make a version the product's champion, and return the record. One of another name is copied under the product's."""
+    """Make a version the champion, and return the record. One of another name is copied under the product's."""
     from eo_stats.models.registry import CHAMPION, Registry, name_in
 
     registry, name = Registry.of(workspace), _model_name(workspace, product)
