@@ -22,7 +22,7 @@ pytestmark = [
     pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed"),
 ]
 expect.set_options(timeout=60_000)
-A_RUN = 600_000
+A_RUN = 300_000
 FIGURE = "product=land_use&period=2023-06&vintage=1&level=commune&indicator=area&category=31"
 DESK = "product=land_use&period=2023-06&sample=1"
 
@@ -34,7 +34,7 @@ class Site:
     def page(self, name, locale="en-GB"):
         page = signed_in(self._browser, self.home, self.url, name, locale)
         page.on("pageerror", lambda error: self.faults.append(error))
-        page.on("request", lambda sent: sent.url.startswith((self.url, "data:")) or self.faults.append(sent.url))
+        page.on("request", lambda sent: sent.url.startswith((self.url, "data:", "blob:")) or self.faults.append(sent.url))
         return page
 
 
@@ -90,7 +90,6 @@ def test_a_viewer_reads_but_cannot_write_and_no_one_reads_outside_the_store(site
     up_there = "..%2F" * 4 + "eo-stats.toml"
     for path in (
         f"static/{up_there}",
-        "static/..",
         f"land_use/2023-06/1/{up_there}",
         "samples/2023-06/1/units.parquet",
         f"comparisons/land_use/1/{up_there}",

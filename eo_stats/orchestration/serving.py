@@ -136,6 +136,9 @@ def serving(
         environment = airflow_environment(workspace.home) | {
             "AIRFLOW__API__BASE_URL": url,
             "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{url}/execution/",
+            # Left to themselves, the scheduler and the web server would each make their own.
+            "AIRFLOW__API_AUTH__JWT_SECRET": secrets.token_urlsafe(64),
+            "AIRFLOW__API__SECRET_KEY": secrets.token_urlsafe(64),
             "AIRFLOW__CORE__EXECUTOR": "LocalExecutor",
             # Each task already uses several cores, or the whole GPU.
             "AIRFLOW__CORE__PARALLELISM": str(max(cores() // 4, 1)),

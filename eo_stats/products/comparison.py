@@ -190,7 +190,7 @@ def compare(plan: Plan, merged_keys: Sequence[str], run_id: str = "") -> Facts:
         for label, side in zip(labels, candidates, strict=True)
     ]
     settings = plan.workspace.settings
-    record = {
+    record: Facts = {
         "product": plan.product,
         "period": str(plan.period),
         "name": settings.name,

@@ -10,7 +10,7 @@ Merge = Callable[[Plan, str, str, Sequence[str]], str]
 
 
 def earlier_flight(plan: Plan, merged_key: str, predict: Predict, merge: Merge) -> tuple[Plan, str] | None:
-    """Return the latest earlier publication that lacked some of these days' imagery, and what this run's model finds on it.
+    """Return the last publication that lacked a date of this imagery, and what this run's model finds on its own.
 
     Two models would differ on ground that has not changed. If the model is the same, nothing is computed again.
     """

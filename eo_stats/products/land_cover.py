@@ -153,7 +153,7 @@ def _outside_map(plan: Plan, model: Model, reader: Reader) -> Callable[[Tile], s
             values = labels().on(box)
             absent, own = values == UNLABELLED, values == np.array(model.card.classes, int)[:, None, None]
             sure, each = (np.where(absent, NO_PERCENT, 100 * part).astype(np.uint8) for part in (1, own))
-            piece = Piece(box, np.where(absent, layout.nodata, values).astype(layout.dtype), sure, each)
+            piece = Piece(box, np.where(absent, layout.nodata or 0, values).astype(layout.dtype), sure, each)
             write_map(
                 iter([piece]), box, model.card, nomenclature, folder / CLASSES, folder / CONFIDENCE, folder / CHANCES
             )

@@ -125,7 +125,7 @@ class Vintages:
 
     def series(self, level: str = TERRITORY, **equal: str) -> pd.DataFrame:
         """Return some rows of each month, with its current `vintage`, its `model`, and `break` where that changes."""
-        vintages = [self.get(month) for month in self.periods() or [None]]
+        vintages = [self.get(month) for month in self.periods()] or [self.get()]
         return _joined([(past.table(level=level, **equal), past.number, past.lineage) for past in vintages])
 
     def _series(self, edition: Edition, number: int) -> pd.DataFrame:

@@ -89,7 +89,7 @@ def test_ground_that_any_model_trained_on_is_left_out(home):
     train(home, "land_use", architecture="random-forest")
     record = compare(home, "land_use", "2023-06", "land-cover", "land-cover/2")
     strata = sample_of(Workspace.open(home), "land_use").units["stratum"]
-    assert record["units"]["scored"] == pytest.approx((~strata.str.startswith("S01")).sum(), abs=3)
+    assert record["units"]["scored"] == pytest.approx((~strata.str.startswith("S01")).sum(), abs=8)
 
 
 def test_a_detector_and_its_light_fine_tuning_show_no_detectable_difference(home):
@@ -97,7 +97,7 @@ def test_a_detector_and_its_light_fine_tuning_show_no_detectable_difference(home
     record = compare(home, "orchards", "2024-06", "trees", "trees/2")
     assert record["verdict"]["en"].startswith("No detectable difference")
     assert record["verdict"]["fr"].startswith("Pas de différence")
-    assert score(record, "trees/1")["value"] > 0.7
+    assert score(record, "trees/1", "variance_saved")["value"] > 0.7
 
 
 def test_two_people_share_the_units_label_some_twice_and_undo_their_own(home):

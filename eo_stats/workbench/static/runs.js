@@ -18,10 +18,12 @@ async function watch(dag, started = []) {
   if (active.length) return setTimeout(() => watch(dag, active), POLL_MS);
   if (!started.length) return;
   const ended = await (await ask(`${runsOf(dag)}/${encodeURIComponent(started[0].dag_run_id)}`)).json();
-  // A product's calendar gives the reason itself.
-  if (ended.state === "failed" && dag === "compare_models") say(link(dag, ended, t.failed));
-  else location.reload();
+  if (ended.state === "failed") sessionStorage.failedRun = JSON.stringify([dag, { dag_run_id: ended.dag_run_id }]);
+  location.reload();
 }
+
+if (sessionStorage.failedRun) say(link(...JSON.parse(sessionStorage.failedRun), t.failed));
+sessionStorage.removeItem("failedRun");
 
 async function promote(product, model, force) {
   try {
