@@ -86,8 +86,9 @@ def main() -> None:
     published = next(folder.glob("store/published/cadastre/*/*/cadastre.gpkg"))
     rows = [tally(gpd.read_file(published, layer="checks"), withheld, ground)]
     # Four more registers against the same detections.
+    sure = gpd.read_parquet(next(folder.glob("store/buildings/merged/*/sure.parquet"))).geometry.to_numpy()
     survey, listed = (
-        Survey(gpd.read_file(published, layer="buildings"), ground),
+        Survey(gpd.read_file(published, layer="buildings"), ground, sure),
         gpd.read_file(published, layer="parcels"),
     )
     for recorded, withheld in (register(true, seed) for seed in range(1, 5)):

@@ -34,7 +34,9 @@ class Site:
     def page(self, name, locale="en-GB"):
         page = signed_in(self._browser, self.home, self.url, name, locale)
         page.on("pageerror", lambda error: self.faults.append(error))
-        page.on("request", lambda sent: sent.url.startswith((self.url, "data:", "blob:")) or self.faults.append(sent.url))
+        page.on(
+            "request", lambda sent: sent.url.startswith((self.url, "data:", "blob:")) or self.faults.append(sent.url)
+        )
         return page
 
 

@@ -24,10 +24,11 @@ from eo_stats.products.champion import Model
 from eo_stats.products.imagery import gather
 from eo_stats.products.maps import CLASSES, CONFIDENCE, Mapper
 from eo_stats.products.plan import Plan
+from eo_stats.structures.buildings import SURE
 
 #: The legend of a model that learnt from footprints.
 BUILDINGS, _BUILT, _OPEN = "buildings", 1, 2
-OUTLINES = "buildings.parquet"
+OUTLINES, ROOFS = "buildings.parquet", "sure.parquet"
 _BUILDING_CLASSES = {BUILDINGS: [_BUILT], "flair19": [1], "teruti13": [11]}
 _REVISION = 1
 # Square metres under which a patch is noise.
@@ -87,14 +88,16 @@ def _outline(plan: Plan, tile: Tile, map_key: str, values: list[int]) -> str:
         patches, _ = ndimage.label(built)
         confidence = np.bincount(patches[built], percent[built]) / np.bincount(patches[built]).clip(1) / 100
         # In whole pixels of the grid, so that the halves of a building on two tiles join exactly.
-        found = list(shapes(patches, built, transform=Affine(1, 0, tile.col, 0, -1, -tile.row)))
+        pixels, sure = Affine(1, 0, tile.col, 0, -1, -tile.row), built & (percent >= SURE)
+        found, roofs = list(shapes(patches, built, transform=pixels)), shapes(patches, sure, transform=pixels)
+        gpd.GeoDataFrame(geometry=[shapely.geometry.shape(shape) for shape, _ in roofs]).to_parquet(folder / ROOFS)
         gpd.GeoDataFrame(
             {"confidence": confidence[[int(patch) for _, patch in found]]},
             geometry=[shapely.geometry.shape(shape) for shape, _ in found],
         ).to_parquet(folder / OUTLINES)
         return {}
 
-    return plan.store.step(f"{map_key}/buildings", {"revision": _REVISION, "classes": values}, build).file(OUTLINES)
+    return plan.store.step(f"{map_key}/buildings", {"revision": _REVISION, "classes": values}, build).key
 
 
 def merge_buildings(plan: Plan, imagery_key: str, model_key: str, batch_keys: Sequence[str]) -> str:
@@ -102,7 +105,9 @@ def merge_buildings(plan: Plan, imagery_key: str, model_key: str, batch_keys: Se
     keys, grid = [tile["buildings"] for tile in gather(plan, batch_keys).values()], plan.grid
 
     def build(folder: Path) -> Facts:
-        parts = pd.concat([read_features(plan.store, key) for key in keys], ignore_index=True)
+        parts = pd.concat([read_features(plan.store, f"{key}/{OUTLINES}") for key in keys], ignore_index=True)
+        roofs = pd.concat([read_features(plan.store, f"{key}/{ROOFS}") for key in keys], ignore_index=True)
+        roofs.assign(geometry=roofs.make_valid().transform(lambda xy: xy * grid.resolution)).to_parquet(folder / ROOFS)
         on_seam = (parts.bounds % grid.tile_size == 0).any(axis=1)
         cut = parts[on_seam]
         joined = gpd.GeoDataFrame(geometry=shapely.get_parts(cut.union_all()))

@@ -13,7 +13,7 @@ from eo_stats.core.frames import read_features
 from eo_stats.core.settings import Layer
 from eo_stats.core.store import Facts
 from eo_stats.estimation.table import MAP_COUNT, TOTAL, counted, figures
-from eo_stats.products.buildings import OUTLINES, cadastre_settings, merge_buildings, outline_batch
+from eo_stats.products.buildings import OUTLINES, ROOFS, cadastre_settings, merge_buildings, outline_batch
 from eo_stats.products.champion import Model
 from eo_stats.products.coverage import seen_ground, zone_coverage
 from eo_stats.products.flights import earlier_flight
@@ -47,7 +47,8 @@ def _inside(plan: Plan, features: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
 
 def _survey(plan: Plan, key: str) -> Survey:
     seen = seen_ground(plan, plan.store.output(key).facts["imagery"])
-    return Survey(read_features(plan.store, f"{key}/{OUTLINES}"), seen)
+    buildings, roofs = (read_features(plan.store, f"{key}/{name}") for name in (OUTLINES, ROOFS))
+    return Survey(buildings, seen, roofs.geometry.to_numpy())
 
 
 def compare(plan: Plan, buildings_key: str) -> str:

@@ -24,7 +24,9 @@ _SQUARE, _PIXEL = 400, 0.5
 # A recorded building counts as seen if this share of it lies near a detection.
 _SEEN = 0.25
 # What remains beside a recorded building is a building only if it is this many metres wide.
-_NARROWEST = 2.5
+_NARROWEST = 3
+#: A roof is sure from this percent, and a finding must be this much sure roof.
+SURE, _SURE_SHARE = 85, 0.25
 
 
 @dataclass(frozen=True)
@@ -34,15 +36,16 @@ class Rules:
     max_shift: float = 5
     min_area: float = 20
     #: What is left once a shift is removed: eaves, leaning walls, and the pixel.
-    slack: float = 1.5
+    slack: float = 2.5
 
 
 @dataclass(frozen=True)
 class Survey:
-    """What one flight shows: buildings with the model's `confidence`, and the ground that it covers."""
+    """What one flight shows: buildings with their `confidence`, the ground that it covers, and the `sure` roofs."""
 
     buildings: gpd.GeoDataFrame
     seen: shapely.Geometry
+    sure: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -143,7 +146,15 @@ def check_cadastre(
     as_seen = now.buildings.geometry.to_numpy()
     moves = shifts(as_seen, recorded, rules.max_shift)
     detected = _moved(as_seen, moves)
-    extra, source = _beyond(detected, recorded, rules)
+
+    def unexplained(reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A doubtful detection is enough to show a recorded building, and not to report another."""
+        parts, source = _beyond(detected, reference, rules)
+        roofs = shared_areas(_moved(parts, -moves[source]), now.sure)
+        kept = np.bincount(roofs["shape"], roofs["area"], len(parts)) >= _SURE_SHARE * shapely.area(parts)
+        return parts[kept], source[kept]
+
+    extra, source = unexplained(recorded)
     shown = (shapely.area(recorded) >= rules.min_area) & (_share_within(recorded, now.seen) > 0.9)
     matched = shapely.area(shapely.intersection(recorded, _around(recorded, detected, rules.slack)))
     absent = recorded[shown & (matched < _SEEN * shapely.area(recorded))]
@@ -176,7 +187,7 @@ def check_cadastre(
     if before is not None:
         earlier = before.buildings.geometry.to_numpy()
         earlier = _moved(earlier, shifts(earlier, detected, rules.max_shift))
-        fresh = _beyond(detected, earlier, rules)[0]
+        fresh = unexplained(earlier)[0]
         fresh = fresh[_share_within(fresh, before.seen) > 0.9]
         known = _share_within(parcels.geometry.to_numpy(), before.seen) > 0.9
         table["new_m2"] = np.where(known, by_parcel(_owners(fresh, parcels), shapely.area(fresh)), np.nan)

@@ -11,7 +11,8 @@ import rasterio
 from rasterio.features import geometry_mask
 
 from eo_stats.demo.workspace import beside_truth
-from tests.helpers import edit, invoke, produce, rows
+from eo_stats.products.champion import Model, resolve_model
+from tests.helpers import edit, invoke, preprocess, produce, rows, train
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("produced")]
 
@@ -124,3 +125,17 @@ def test_the_cadastre_check_finds_the_unrecorded_houses_and_the_new_one_whatever
     tiled, whole = layer(home, produce(home, "cadastre", "2024-06"), "buildings"), layer(home, vintage, "buildings")
     assert len(tiled) == len(whole)
     assert tiled.area.sum() == pytest.approx(whole.area.sum(), rel=0.03)
+
+
+def test_a_detector_of_another_resolution_sees_the_imagery_at_its_own(home):
+    before = produce(home, "orchards", "2024-06").table()["map_count"][0]
+    edit(home, "[orchards]", "[orchards]\nresolution = 0.3")
+    assert produce(home, "orchards", "2024-07").table()["map_count"][0] == pytest.approx(before, rel=0.15)
+
+
+def test_without_a_model_or_annotations_a_run_keeps_to_the_deepforest_that_was_first_fetched(fresh):
+    train(fresh, "orchards", name="deepforest-tree", steps=1)
+    text = (fresh / "eo-stats.toml").read_text()
+    edit(fresh, text[text.index("[orchards.training]") : text.index("[orchards.sample]")], "")
+    plan, _ = preprocess(fresh, "orchards", "2024-06")
+    assert Model(plan.store, resolve_model(plan)).facts["label"] == "deepforest-tree/1"

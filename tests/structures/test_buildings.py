@@ -25,9 +25,8 @@ GROUND = shapely.box(-100, -100, 500, 500)
 
 
 def survey(shapes, east=0, north=0, seen=GROUND):
-    return Survey(
-        gpd.GeoDataFrame(geometry=gpd.GeoSeries(shapes, crs=CRS).translate(east, north)).assign(confidence=0.9), seen
-    )
+    moved = gpd.GeoSeries(shapes, crs=CRS).translate(east, north)
+    return Survey(gpd.GeoDataFrame(geometry=moved).assign(confidence=0.9), seen, moved.to_numpy())
 
 
 @given(st.floats(-4.5, 4.5), st.floats(-4.5, 4.5))
@@ -97,3 +96,9 @@ def test_etalabs_geojson_is_read_gzipped_as_it_is_published(shared, simulated, t
     shutil.copy(source, tmp_path / "sheet.tar.bz2")
     with pytest.raises(InputError, match=r"sheet\.tar\.bz2 could not be read"):
         layers.cadastre(Layer(file=str(tmp_path / "sheet.tar.bz2")), "PARCELLE", None, CRS)
+
+
+def test_a_doubtful_detection_shows_a_recorded_building_and_reports_no_other():
+    shown = survey(HOUSES)
+    doubtful = Survey(shown.buildings, GROUND, shown.sure[2:])
+    assert check_cadastre(doubtful, PARCELS, np.delete(HOUSES, [1, 2]), Rules()).checks["parcel"].tolist() == ["2"]
