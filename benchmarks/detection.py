@@ -140,9 +140,7 @@ def whole_tile(folder: Path, picture: np.ndarray, source: Path) -> None:
 def main() -> None:
     folder, (training, test) = emptied("detection"), trees.split(PUGLIA)
     # The published weights are trained on woods at 10 cm. These are the same network's, trained on the groves.
-    print(
-        f"Training them: {trees.train('retina', PUGLIA, training, '--architecture', 'deepforest', '--steps', 250):.0f} s"
-    )
+    trees.train("retina", PUGLIA, training, "--architecture", "deepforest", "--steps", 250)
     registry = Registry(MODELS, Tracking())
     save_as_deepforest(registry.load(registry.resolve("retina")), folder / "deepforest-olive")
     picture, truth = mosaic(test)

@@ -65,6 +65,9 @@ def promote(
         record = promotion.undo_promotion(workspace, key, author)
     else:
         record = promotion.promote(workspace, key, str(model), author, force=force)
+    if record["model"] == record["previous"]:
+        typer.echo(f"{record['model']} stays the champion of {key}.")
+        return
     evidence = record.get("evidence")
     grounds = f", on comparison {evidence['comparison']}" if evidence else "" if undo else ", without a comparison"
     typer.echo(f"{record['model']} is the champion of {key}, in place of {record['previous'] or 'none'}{grounds}.")

@@ -43,7 +43,9 @@ def promote(workspace: Workspace, product: str, reference: str, author: str, *, 
     version, champion = registry.resolve(reference), registry.find(name)
     require_suitable(workspace, product, registry.card(version), version.label)
     if champion and version.run_id == champion.run_id:
-        raise ModelError(f"{version.label} is already the champion of {product}. Name another version, as in {name}/2.")
+        # It may have served only as the newest version, which the next training would end.
+        registry.set_alias(champion, CHAMPION)
+        return {"model": champion.label, "previous": champion.label}
     evidence = _evidence(workspace, product, version, champion) if champion else None
     if champion and evidence and not force:
         if evidence["ci_high"] < 0:

@@ -12,8 +12,9 @@ async function watch(dag, started = []) {
   const line = $(`[data-watch="${dag}"]`);
   const { dag_runs: active } = await (await ask(runsOf(dag), [["state", "queued"], ["state", "running"]])).json();
   const months = active.map((run) => run.conf?.period ?? run.logical_date?.slice(0, 7) ?? "");
+  const paused = active.length > 0 && (await (await ask(`${airflow}/api/v2/dags/${dag}`)).json()).is_paused;
   line.hidden = !active.length;
-  line.replaceChildren(...active.flatMap((run, n) => [link(dag, run, `${t.running} ${months[n]}`), " "]));
+  line.replaceChildren(...active.flatMap((run, n) => [link(dag, run, `${t.running} ${months[n]}`), " "]), paused ? t.paused : "");
   for (const cell of line.parentElement.querySelectorAll("[data-month]")) cell.classList.toggle("running", months.includes(cell.dataset.month));
   if (active.length) return setTimeout(() => watch(dag, active), POLL_MS);
   if (!started.length) return;
