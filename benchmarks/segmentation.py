@@ -73,8 +73,8 @@ def torchgeo(source: str, target: str) -> None:
     with torch.inference_mode():
         for batch in DataLoader(dataset, 4, sampler=sampler, collate_fn=stack_samples):
             found = values[network(batch["image"].to(best_device())).argmax(1).cpu().numpy()]
-            for chip, transform in zip(found, batch["transform"].tolist(), strict=True):
-                col, row = (round(value) for value in ~profile["transform"] @ (transform[2], transform[5]))
+            for chip, (across, up, _) in zip(found, batch["bounds"], strict=True):
+                col, row = (round(value) for value in ~profile["transform"] @ (across.start, up.stop))
                 left, top = (CONTEXT * (place > 0) for place in (col, row))
                 right, bottom = (CHIP - CONTEXT * (place + CHIP < SIDE) for place in (col, row))
                 classes[row + top : row + bottom, col + left : col + right] = chip[top:bottom, left:right]

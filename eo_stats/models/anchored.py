@@ -100,6 +100,7 @@ class DeepForest(Anchored):
 
     zoom, first_label = 2, 0
     size, halo, chip, batch, learning_rate = 1024, 48, 128, 2, 1e-4
+    validations = 1  # each takes as long as fifty steps
 
     def __init__(self, card: Card, pretrained: bool) -> None:
         detector = detection.RetinaNet(

@@ -38,7 +38,7 @@ ARCHITECTURES: dict[Task, dict[str, Architecture]] = {
     },
     "trees": {
         "compact": Architecture("compact", "Compact", _RESNET_18, 2200, {"blocks": 1, "blank": 4}),
-        "deepforest": Architecture("anchored", "DeepForest", _RESNET_50, 400),
+        "deepforest": Architecture("anchored", "DeepForest", _RESNET_50, 380),
         "faster-rcnn": Architecture("anchored", "FasterRCNN", _RESNET_18, 1000),
         "ssd": Architecture("anchored", "SSD", _RESNET_18, 1200),
     },

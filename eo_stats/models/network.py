@@ -21,10 +21,11 @@ class Network(nn.Module):
         batch: Chips in a training step.
         learning_rate: At its peak.
         per_pixel: Whether it looks at each pixel alone. A batch is then that many pixels.
+        validations: How many times a training is scored on its way.
     """
 
     size, halo, chip, batch, learning_rate = 1024, 64, 128, 16, 2e-3
-    per_pixel = False
+    per_pixel, validations = False, 6
     mean: torch.Tensor
     std: torch.Tensor
 

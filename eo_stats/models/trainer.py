@@ -15,7 +15,6 @@ from eo_stats.core.parallel import ahead
 from eo_stats.models.network import Network
 from eo_stats.models.runner import best_device, mixed_precision
 
-_VALIDATIONS = 6
 _PATIENCE = 3
 # A later model has been trained more finely, so an earlier one must beat it by more than chance.
 _CLEARLY_BETTER = 0.01
@@ -104,7 +103,8 @@ def train(network: Network, lesson: Lesson, steps: int, seed: int, journal: Jour
     if saved := journal.checkpoint():
         state.restore(saved)
         progress.done(f"Resuming an interrupted training from step {state.step} of {steps}.")
-    checks = {math.ceil(steps * part / _VALIDATIONS) for part in range(1, _VALIDATIONS + 1)} if steps >= 80 else {steps}
+    count = network.validations if steps >= 80 else 1
+    checks = {math.ceil(steps * part / count) for part in range(1, count + 1)}
     losses, last_saved = [], time.monotonic()
     # Each step has its own seeds, so a model depends neither on the threads' timing nor on an interruption.
     batches = ahead(lambda step: lesson.batch(np.random.default_rng([seed, step])), range(state.step, steps), 2)

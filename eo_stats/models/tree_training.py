@@ -109,7 +109,8 @@ class TreeData:
                 targets.append(np.column_stack([boxes, parcel.trees[:, 4]])[shown].astype(np.float32))
             return relit(np.stack(images), network.card, 0.12, rng), targets
 
-        return Lesson(batch, lambda: self.scores(self.detections(network)), "f1")
+        # With a single validation there is nothing to choose, and the final scores come anyway.
+        return Lesson(batch, lambda: self.scores(self.detections(network)) if network.validations > 1 else {}, "f1")
 
     def detections(self, network: Network) -> list[np.ndarray]:
         """Return the trees of each validation parcel, however doubtful."""
