@@ -54,6 +54,11 @@ def write(path: Path, picture: np.ndarray, col: int = 0, row: int = 0, **options
     return write_raster(path, picture, WEST + col * PIXEL, NORTH - row * PIXEL, PIXEL, "EPSG:32633", **options)
 
 
+def export(folder: str) -> None:
+    registry = Registry(MODELS, Tracking())
+    save_as_deepforest(registry.load(registry.resolve("retina")), Path(folder) / "deepforest-olive")
+
+
 def ours(model: str, source: str, target: str) -> None:
     reuse_freed_memory()
     runner, label = open_runner(Registry(MODELS, Tracking()), model, "trees")
@@ -141,8 +146,8 @@ def main() -> None:
     folder, (training, test) = emptied("detection"), trees.split(PUGLIA)
     # The published weights are trained on woods at 10 cm. These are the same network's, trained on the groves.
     trees.train("retina", PUGLIA, training, "--architecture", "deepforest", "--steps", 250)
-    registry = Registry(MODELS, Tracking())
-    save_as_deepforest(registry.load(registry.resolve("retina")), folder / "deepforest-olive")
+    # In another process, since a child's peak memory starts at its parent's.
+    timed("-c", f"from benchmarks.detection import export; export(r'{folder}')")
     picture, truth = mosaic(test)
     source = write(folder / "mosaic.tif", picture, tiled=True, compress="deflate")
     print(f"{SIDE**2 / 1e6:.0f} Mpx, {len(truth)} annotated trees")

@@ -19,7 +19,7 @@ _WIDTH = 48
 class Compact(Network):
     """The first `blocks` of each of the first three stages of a ResNet, merged into a map of cells of 4 x 4 pixels."""
 
-    size, halo, chip, batch, learning_rate = 2048, 96, 128, 16, 2e-3
+    size, halo, chip, batch, learning_rate = 1408, 96, 128, 16, 2e-3
 
     def __init__(self, card: Card, pretrained: bool) -> None:
         super().__init__(card)

@@ -33,7 +33,8 @@ def find_trees(
     from eo_stats.models.windows import predict_windows  # brings torch, which merging does not need
 
     found = [np.zeros((0, 6))]
-    for window, (trees,) in predict_windows(runner, read, box, alone=alone, doing=doing):
+    # Padded, so that a tree cut by the image's edge looks the same in one file as in several.
+    for window, (trees,) in predict_windows(runner, read, box, alone=alone, padded=True, doing=doing):
         x, y = centres(trees).T
         rows, cols = window.inner
         near = (x >= cols.start - SEAM_PIXELS) & (x < cols.stop + SEAM_PIXELS)

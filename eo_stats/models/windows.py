@@ -53,7 +53,13 @@ def _spans(length: int, phase: int, size: int, halo: int, alone: bool) -> Iterat
 
 
 def predict_windows(
-    runner: Runner, read: Callable[[GeoBox], np.ndarray], box: GeoBox, *, alone: bool = True, doing: str = ""
+    runner: Runner,
+    read: Callable[[GeoBox], np.ndarray],
+    box: GeoBox,
+    *,
+    alone: bool = True,
+    padded: bool = False,
+    doing: str = "",
 ) -> Iterator[tuple[Window, list[np.ndarray]]]:
     """Run a network over a box, reading the next windows meanwhile. Windows without data are skipped.
 
@@ -62,12 +68,13 @@ def predict_windows(
         read: Returns the bands of any box, with NaN where there is no data.
         box: The pixels to answer for.
         alone: Whether the image ends with the box. If not, it is a tile of the grid.
+        padded: Whether an image that is alone gets blank context beyond its edge, as a tile does.
         doing: What to call this work, if its progress is to be shown.
     """
     size, halo = runner.network.size, runner.network.halo
     origin = (0, 0) if alone else ~box.affine @ (0, 0)
     cols, rows = (
-        list(_spans(length, -round(start) % STRIDE, size, halo, alone))
+        list(_spans(length, -round(start) % STRIDE, size, halo, alone and not padded))
         for length, start in zip((box.width, box.height), origin, strict=True)
     )
 
