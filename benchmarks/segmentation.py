@@ -31,11 +31,11 @@ def mosaic(path: Path, side: int) -> Path:
         pieces += np.split(values, max(values.shape[1:]) // 640, 1 + int(values.shape[2] > values.shape[1]))
     profile |= {"width": side, "height": side, "tiled": True, "blockxsize": 320, "blockysize": 320, "zlevel": 1}
     with rasterio.open(path, "w", **profile) as target:
-        target.descriptions, count = names, side // 640
+        target.descriptions, count = names, -(-side // 640)
         for place in range(count**2):
-            target.write(
-                pieces[place % len(pieces)], window=Window(place % count * 640, place // count * 640, 640, 640)
-            )
+            row, col = (640 * step for step in divmod(place, count))
+            piece = pieces[place % len(pieces)][:, : side - row, : side - col]
+            target.write(piece, window=Window(col, row, piece.shape[2], piece.shape[1]))
     return path
 
 
@@ -95,7 +95,8 @@ def main() -> None:
     ratios = {"ours / TorchGeo": seconds[2] / seconds[0], "ours / bare": seconds[1] / seconds[0]}
     show([speeds | ratios | {"labels equal, %": 100 * (maps[0] == maps[1]).mean()}])
     rows = []
-    for side in (SIDE, 16 * 640):
+    # Both are cut into whole windows, whose size decides the memory.
+    for side in (3 * 1024, 10 * 1024):
         wall, peak, _ = eo_stats(
             "segment", mosaic(folder / "image.tif", side), "--model", MODEL, "--out", folder / "maps"
         )

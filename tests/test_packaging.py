@@ -23,8 +23,7 @@ def test_the_wheel_holds_the_dags_the_plugin_and_the_data_files(tmp_path):
         [sys.executable, "-c", code], cwd=tmp_path / "site", capture_output=True, text=True, check=True
     ).stdout.split()
     assert [str(Path(path).relative_to(tmp_path / "site/eo_stats")) for path in found] == [
-        "dags/land_use.py",
-        "dags/orchards.py",
+        *(f"dags/{name}.py" for name in ("cadastre", "compare_models", "land_use", "orchards", "train_model")),
         "plugins/eo_stats_plugin.py",
     ]
     data = [path for path in (ROOT / "eo_stats").rglob("*.*") if path.suffix != ".pyc"]
