@@ -74,5 +74,5 @@ export function dateView(unit, date, title, counted) {
   draw();
   const chips = date.chips.map((chip) => element("figure", {}, element("img", { src: chip.image, alt: "" }), chip.month));
   const heading = element("h2", {}, `${title} `, element("small", {}, date.image ? `${t.flown} ${date.flown}` : ""));
-  return element("div", { className: "date" }, heading, canvas, element("div", { className: "chips" }, ...chips), chips.length ? curve(date) : "");
+  return element("div", { className: date.image ? "date" : "date no-photo" }, heading, canvas, element("div", { className: "chips" }, ...chips), chips.length ? curve(date) : "");
 }
