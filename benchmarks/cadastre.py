@@ -1,5 +1,6 @@
 """The cadastre check on FLAIR's town, against a made-up register from which some real buildings are withheld."""
 
+import shutil
 from pathlib import Path
 
 import geopandas as gpd
@@ -8,7 +9,7 @@ import rasterio
 import shapely
 from rasterio.features import shapes
 
-from benchmarks.common import emptied, real_data, show, timed
+from benchmarks.common import MODELS, emptied, real_data, show, timed
 from eo_stats.structures.buildings import NOT_SEEN, Rules, Survey, check_cadastre
 
 CRS = "EPSG:2154"
@@ -80,11 +81,20 @@ def main() -> None:
     parcels = shapely.intersection(cells[shapely.intersects(cells, ground)], ground)
     write(folder, territory=ground, training=shapely.box(west, border, east, north), true=true)
     write(folder, recorded=recorded, parcels=parcels[shapely.area(parcels) > 0])
-    (folder / "eo-stats.toml").write_text(SETTINGS)
+    score(folder, SETTINGS, true, ground)
+    # The model of `land_cover`, which also sees infrared and height, and trained on none of this ground.
+    other = 'model = "flair"\nbuilding_classes = [1]\nbands = ["red", "green", "blue", "nir", "elevation"]\n'
+    tracking = f'[tracking]\nuri = "sqlite:///{MODELS}/mlflow/mlflow.db"\n'
+    score(folder, SETTINGS.partition("[cadastre.training]")[0] + other + tracking, true, ground)
+
+
+def score(folder: Path, settings: str, true: np.ndarray, ground: shapely.Geometry) -> None:
+    shutil.rmtree(folder / "store", ignore_errors=True)
+    (folder / "eo-stats.toml").write_text(settings)
     seconds = timed("-m", "eo_stats", "run", "cadastre", "--period", "2021-07", cwd=folder)[0]
-    print(f"The run, with its training: {seconds:.0f} s")
+    print(f"The run, with any training: {seconds:.0f} s")
     published = next(folder.glob("store/published/cadastre/*/*/cadastre.gpkg"))
-    rows = [tally(gpd.read_file(published, layer="checks"), withheld, ground)]
+    rows = [tally(gpd.read_file(published, layer="checks"), register(true, 0)[1], ground)]
     # Four more registers against the same detections.
     sure = gpd.read_parquet(next(folder.glob("store/buildings/merged/*/sure.parquet"))).geometry.to_numpy()
     survey, listed = (

@@ -62,6 +62,7 @@ def number(value: float, unit: str = "ha", scale: float | None = None) -> str:
     if unit in ("ratio", "1/year"):
         return f"{100 * value:.1f}\u202f%"
     decimals = 0 if unit in ("trees", "trees/ha", "parcels") or abs(value if scale is None else scale) >= 1000 else 1
+    decimals += 2 * (decimals and 5e-4 < abs(value) < 0.05)  # a small error must not read as none
     return f"{round(value, decimals) + 0.0:,.{decimals}f}".replace(",", "\u202f").replace("-", "\u2212")
 
 
