@@ -60,7 +60,7 @@ class _Winograd(nn.Module):
 class _ByPixel(nn.Module):
     """Two 1 x 1 convolutions, on few enough pixels at a time for the layer between them to stay in the cache."""
 
-    def __init__(self, first: nn.Conv2d, last: nn.Conv2d) -> None:
+    def __init__(self, first: Any, last: Any) -> None:
         super().__init__()
         self._first, self._last = ((conv.weight.detach().flatten(1), conv.bias) for conv in (first, last))
 
