@@ -1,5 +1,5 @@
 """The Airflow DAG that trains a model on demand."""
 
-from eo_stats.orchestration.wiring import training_dag
+from eo_stats.orchestration.wiring import training_dags
 
-dag = training_dag()
+dags = list(training_dags())

@@ -17,12 +17,13 @@ from eo_stats.core.periods import Month
 from eo_stats.core.store import Facts
 from eo_stats.core.workspace import Workspace, product_key
 from eo_stats.estimation.files import areas_from_files, trees_from_files
-from eo_stats.orchestration.local import run_dags
+from eo_stats.orchestration.running import run_dags
 from eo_stats.products.candidates import MAP_SUFFIXES, product_of
 from eo_stats.products.detection import TREES
 from eo_stats.products.imagery import open_imagery
 from eo_stats.products.maps import CLASSES
 from eo_stats.products.plan import Plan
+from eo_stats.products.series import series
 from eo_stats.publication.comparisons import Comparisons
 from eo_stats.publication.vintages import Vintage, Vintages
 
@@ -76,9 +77,9 @@ class Project:
         """Return a vintage's indicator table."""
         return self._vintage(product, period, vintage).table()
 
-    def series(self, product: str, level: str = "territory") -> pd.DataFrame:
-        """Return one level's rows of every month, with its `vintage`, its `model`, and `break` where that changes."""
-        return Vintages(self.workspace.store, product_key(product)).series(level)
+    def series(self, product: str, level: str = "territory", zones_of: int | None = None) -> pd.DataFrame:
+        """Return one level's rows of every month, as `eo-stats series` does."""
+        return series(self.workspace, product_key(product), level, zones_of)
 
     def zones(self, product: str, period: str | None = None) -> gpd.GeoDataFrame:
         """Return the `level`, `code`, `name` and outline of the zones, to join to the indicators."""

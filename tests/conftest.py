@@ -47,10 +47,10 @@ def quick_retries(monkeypatch):
     monkeypatch.setattr("eo_stats.core.rasters.BACKOFF_SECONDS", 0.001)
 
 
-def free_ports(count):
+def free_ports(count, skip=0):
     """Return unused ports. SeaweedFS also takes each plus 10000, which must stay below the ephemeral ones."""
     ports = []
-    for port in range(20_000 + os.getpid() % 100 * 20, 22_700):
+    for port in range(20_000 + os.getpid() % 100 * 20 + skip, 22_700):
         with socket.socket() as probe:
             if probe.connect_ex(("127.0.0.1", port)) and probe.connect_ex(("127.0.0.1", port + 10_000)):
                 ports.append(port)

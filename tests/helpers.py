@@ -39,13 +39,11 @@ def produce(home, product, period):
     from eo_stats.products.champion import resolve_model
     from eo_stats.products.results import publish
     from eo_stats.products.steps import STEPS
-    from eo_stats.publication.vintages import Vintages
 
     (plan, imagery), steps = preprocess(home, product, period), STEPS[product]
     model = resolve_model(plan)
     merged = steps.merge(plan, imagery, model, [steps.predict(plan, imagery, model, batch) for batch in plan.batches()])
-    publish(plan, steps.estimate(plan, merged, steps.observe(plan, merged)))
-    return Vintages(plan.store, product).get(plan.period)
+    return publish(plan, steps.estimate(plan, merged, steps.observe(plan, merged)))
 
 
 def rows(table, indicator="area", level="territory"):

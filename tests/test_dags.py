@@ -50,8 +50,8 @@ print("RESULT", json.dumps([bag.import_errors, dags, sorted({"torch", "rasterio"
     errors, dags, heavy = in_airflow(tmp_path, code)
     groups, monthly = ["preprocessing", "analysis", "evaluation"], ["CronDataIntervalTimetable", "0 0 1 * *", 3]
     assert (errors, heavy) == ({}, [])
-    assert dags["land_use"] == [groups, ["preprocessing.composite", "analysis.segment"], *monthly]
-    assert dags["orchards"] == [groups, ["preprocessing.composite", "analysis.detect"], *monthly]
+    assert dags["land_use"] == [groups, ["preprocessing.composite", "analysis.segment", "evaluation.revise"], *monthly]
+    assert dags["orchards"] == [groups, ["preprocessing.composite", "analysis.detect", "evaluation.revise"], *monthly]
     assert dags["cadastre"] == dags["land_use"]
     assert dags["compare_models"] == [
         groups,
@@ -137,7 +137,7 @@ import json, os, runpy
 from datetime import UTC, datetime
 from airflow.utils.db import upgradedb
 upgradedb()
-dag = runpy.run_path(os.environ["AIRFLOW__CORE__DAGS_FOLDER"] + "/land_use.py")["dag"]
+(dag,) = runpy.run_path(os.environ["AIRFLOW__CORE__DAGS_FOLDER"] + "/land_use.py")["dags"]
 states = [str(dag.test(logical_date=date).state) for date in (datetime(2024, 7, 1, tzinfo=UTC), None)]
 print("RESULT", json.dumps(states), flush=True)
 """

@@ -19,7 +19,8 @@ app.add_typer(estimate, name="estimate")
 Out = Annotated[str, typer.Option(help="A .csv or .parquet file, or - for CSV on standard output.")]
 
 
-def _write(table: "pd.DataFrame", out: str, inputs: list[Path | None]) -> None:
+def write_table(table: "pd.DataFrame", out: str, inputs: list[Path | None]) -> None:
+    """Write a result as CSV or Parquet, but never over one of its inputs."""
     from eo_stats.core.csv_output import to_csv
     from eo_stats.core.files import replacing
 
@@ -50,7 +51,7 @@ def areas(
 
     with showing_progress():
         table = areas_from_files(sample, strata, method, by)
-    _write(table, out, [sample, strata])
+    write_table(table, out, [sample, strata])
 
 
 @estimate.command()
@@ -67,4 +68,4 @@ def trees(
 
     with showing_progress():
         table = trees_from_files(sample, strata, method)
-    _write(table, out, [sample, strata])
+    write_table(table, out, [sample, strata])

@@ -123,7 +123,7 @@ def product(
 ) -> None:
     """Run the train_model DAG: train on a product's `training` settings. The champion stays as it is."""
     from eo_stats.core.workspace import Workspace, product_key
-    from eo_stats.orchestration.local import run_dags
+    from eo_stats.orchestration.running import run_dags
 
     chosen = {"period": period, "name": name, "architecture": architecture, "base": base, "steps": steps, "seed": seed}
     with showing_progress():

@@ -42,13 +42,13 @@ def demo(
     with showing_progress():
         from eo_stats.core.workspace import Workspace
         from eo_stats.demo.workspace import PERIOD, RUNS, beside_truth, create
-        from eo_stats.orchestration.local import run_dags
+        from eo_stats.orchestration.local import run_here
         from eo_stats.publication.vintages import REPORT, Vintages
 
         create(folder, offline=offline)
         workspace = Workspace.open(folder)
         runs = [(name, {"period": str(month)}) for name, month in RUNS if getattr(workspace.settings, name)]
-        run_dags(workspace.home, runs)
+        run_here(workspace.home, runs)
     vintages = [Vintages(workspace.store, product).get(PERIOD) for product in dict(runs)]
     rows = [row for vintage in vintages for row in beside_truth(folder, vintage.table()).to_dict("records")]
     lines = [
@@ -80,9 +80,9 @@ def init(
 
 @app.command()
 def run(product: Product, period: Annotated[str, typer.Option(help="The month, as in 2024-06.")]) -> None:
-    """Run a product's DAG for one month, in the workspace's own Airflow."""
+    """Run a product's DAG for one month."""
     from eo_stats.core.workspace import Workspace, product_key
-    from eo_stats.orchestration.local import run_dags
+    from eo_stats.orchestration.running import run_dags
 
     key, month, workspace = product_key(product), Month.parse(period), Workspace.open()
     workspace.product(key)

@@ -1,11 +1,15 @@
-"""Writing a local file so that it appears whole or not at all."""
+"""Writing local files so that they appear whole or not at all."""
 
+import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from eo_stats.core.errors import InputError
+from eo_stats.core.errors import InputError, StoreError, first_cause
+
+_FULL_BYTES = 2**20
 
 
 @contextmanager
@@ -25,3 +29,17 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """Yield a temporary folder. If its disk fills up, fail: GDAL and SQLite may leave a short file without a word."""
+    with tempfile.TemporaryDirectory(prefix="eo-stats-") as folder:
+        full = StoreError(f"The disk of {tempfile.gettempdir()} is full. Free some space, or name another in TMPDIR.")
+        try:
+            yield Path(folder)
+        except Exception as error:
+            # A draft that filled the disk may be gone already.
+            if shutil.disk_usage(folder).free < _FULL_BYTES or "No space left" in first_cause(error):
+                raise full from None
+            raise

@@ -1,6 +1,8 @@
 """Tables and features in the store, as Parquet."""
 
 import io
+from collections.abc import Callable
+from typing import Any
 
 import geopandas as gpd
 import pandas as pd
@@ -8,11 +10,18 @@ import pandas as pd
 from eo_stats.core.store import Store
 
 
-def read_frame(store: Store, key: str, columns: list[str] | None = None) -> pd.DataFrame:
-    """Return a stored table, or some of its columns."""
-    return pd.read_parquet(io.BytesIO(store.read_bytes(key)), columns=columns)
+def _read(read: Callable[..., Any], store: Store, key: str, **options: Any) -> Any:
+    try:
+        return read(io.BytesIO(store.read_bytes(key)), **options)
+    except (ValueError, OSError):
+        raise store.damaged(key) from None
+
+
+def read_frame(store: Store, key: str, columns: list[str] | None = None, filters: list | None = None) -> pd.DataFrame:
+    """Return a stored table, or some of its columns and rows."""
+    return _read(pd.read_parquet, store, key, columns=columns, filters=filters)
 
 
 def read_features(store: Store, key: str) -> gpd.GeoDataFrame:
     """Return stored features."""
-    return gpd.read_parquet(io.BytesIO(store.read_bytes(key)))
+    return _read(gpd.read_parquet, store, key)

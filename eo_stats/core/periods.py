@@ -3,7 +3,7 @@
 import calendar
 import re
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, date, datetime
 
 from eo_stats.core.errors import InputError
 
@@ -49,6 +49,16 @@ class Month:
     def since(self, earlier: "Month") -> int:
         """Return the number of months from an earlier month to this one."""
         return (self.year - earlier.year) * 12 + self.month - earlier.month
+
+    def through(self, last: "Month") -> list["Month"]:
+        """Return the months from this one to another, both included."""
+        return [self.shifted(count) for count in range(last.since(self) + 1)]
+
+    def require_ended(self) -> "Month":
+        """Return the month, unless some of its imagery is still to be taken."""
+        if self >= Month.of(datetime.now(UTC)):
+            raise InputError(f"{self} has not ended yet. Give an earlier period.")
+        return self
 
     def __str__(self) -> str:
         return f"{self.year:04d}-{self.month:02d}"

@@ -36,6 +36,8 @@ IgnLayer = Literal[
     "cadastre_buildings",
     "corine",
 ]
+#: IGN serves one edition of these, today's.
+CURRENT_ONLY = ("buildings", "vegetation", "parcels", "cadastre_buildings")
 
 
 def _without_password(url: str) -> str:
@@ -177,6 +179,18 @@ class Store(Section):
 
     url: Location = Field(default="store", validate_default=True)
     endpoint: str | None = None
+
+    @field_validator("url")
+    @classmethod
+    def _named(cls, url: str, info: ValidationInfo) -> str:
+        return url.replace("{workspace}", (info.context or {}).get("home", Path.cwd()).name)
+
+
+class Schedule(Section):
+    """What the monthly run does about scenes that come late."""
+
+    wait_days: float = Field(default=5, ge=0, le=60)
+    revise_months: int = Field(default=2, ge=0, le=24)
 
 
 class Tracking(Section):
@@ -373,6 +387,7 @@ class Settings(Section):
     zones: dict[str, Zones] = {}
     store: Store = Field(default={}, validate_default=True)
     tracking: Tracking = Tracking()
+    schedule: Schedule = Schedule()
     ign: Ign = Ign()
     sources: dict[str, Source] = {}
     land_use: LandUse | None = None

@@ -5,10 +5,9 @@ import json
 import os
 import re
 import shutil
-import tempfile
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ import fsspec
 from eo_stats import __version__
 from eo_stats.core.access import Access, own_bucket
 from eo_stats.core.errors import EoStatsError, InputError, StoreError, first_cause
-from eo_stats.core.files import replacing
+from eo_stats.core.files import replacing, scratch
 from eo_stats.core.parallel import ahead
 
 #: The version of the manifests, and of every record in the store.
@@ -53,6 +52,8 @@ class Store:
         self.remote = url.startswith("s3://")
         self.access = Access(own_bucket(endpoint))
         self._fs = self.access.bucket.filesystem() if self.remote else fsspec.filesystem("file")
+        #: How many small files are worth asking for at once.
+        self.threads = 16 if self.remote else 1
         self._entries: dict[str, dict[int, Facts]] = {}
 
     def href(self, key: str) -> str:
@@ -62,10 +63,11 @@ class Store:
     def check(self) -> None:
         """Fail now, with the cause, if the store cannot be written."""
         if self.remote:
-            bucket = self.url.removeprefix("s3://").split("/")[0]
+            bucket, _, prefix = self.href("").removeprefix("s3://").partition("/")
             with self._explained():
                 try:
-                    self._fs.call_s3("head_bucket", Bucket=bucket)
+                    # Not HEAD, whose refusal has no body to say why.
+                    self._fs.call_s3("list_objects_v2", Bucket=bucket, Prefix=prefix, MaxKeys=1)
                 except FileNotFoundError:
                     raise StoreError(
                         f"The bucket '{bucket}' does not exist. Create it, or correct store.url."
@@ -76,17 +78,37 @@ class Store:
     def read_bytes(self, key: str) -> bytes:
         """Return a file's content."""
         with self._explained():
-            return self._fs.cat_file(self.href(key))
+            try:
+                return self._fs.cat_file(self.href(key))
+            except FileNotFoundError:
+                raise self.lacking(key) from None
+
+    def has(self, key: str) -> bool:
+        """Tell whether a file is there. Unlike fsspec's `exists`, a failure is not taken for a no."""
+        with self._explained():
+            try:
+                self._fs.info(self.href(key))
+            except FileNotFoundError:
+                return False
+        return True
 
     def read(self, key: str) -> Facts:
         """Return a JSON record."""
         try:
             record = json.loads(self.read_bytes(key))
         except ValueError:
-            raise StoreError(f"{self.href(key)} is damaged. Restore it from a backup, or delete it.") from None
+            raise self.damaged(key) from None
         if record.get("format", FORMAT) > FORMAT:
             raise InputError(f"{self.href(key)} was written by a later eo-stats. Upgrade this one.")
         return record
+
+    def lacking(self, key: str) -> StoreError:
+        """Return the error for a file that should be there."""
+        return StoreError(f"The store lacks {self.href(key)}. {_remedy(key)}")
+
+    def damaged(self, key: str) -> StoreError:
+        """Return the error for a file that cannot be understood."""
+        return StoreError(f"{self.href(key)} is damaged. {_remedy(key)}")
 
     def write_bytes(self, key: str, data: bytes, *, new: bool = False) -> bool:
         """Write a file atomically. With `new`, leave an existing one alone and return False."""
@@ -106,8 +128,7 @@ class Store:
 
     def write(self, key: str, record: Facts, *, new: bool = False) -> bool:
         """Write a JSON record, stamped with its format."""
-        text = json.dumps({"format": FORMAT, **record}, ensure_ascii=False, allow_nan=False)
-        return self.write_bytes(key, text.encode(), new=new)
+        return self.write_bytes(key, _encoded(record), new=new)
 
     def keep(self, folder: str, record: Facts) -> str:
         """Write a record under its own fingerprint, and return its key."""
@@ -125,16 +146,17 @@ class Store:
 
     def entries(self, ledger: str) -> list[Facts]:
         """Return all the records of a ledger, in order. They never change, so each is read once."""
-        numbers, known = self.numbers(ledger), self._entries.setdefault(ledger, {})
+        # Every number up to the last: a record that was lost must not be passed over.
+        numbers, known = range(1, max(self.numbers(ledger), default=0) + 1), self._entries.setdefault(ledger, {})
         new = [number for number in numbers if number not in known]
-        known.update(
-            zip(new, ahead(lambda number: self.entry(ledger, number), new, 16 if self.remote else 1), strict=True)
-        )
-        return [known[number] for number in numbers]
+        known.update(zip(new, ahead(lambda number: self.entry(ledger, number), new, self.threads), strict=True))
+        return [known[number] for number in numbers if known[number]]
 
     def enter(self, ledger: str, number: int, record: Facts) -> bool:
         """Write a record of a ledger, and return False if another writer has taken the number."""
-        return self.write(f"{ledger}/v{number}.json", {**record, "number": number}, new=True)
+        key, record = f"{ledger}/v{number}.json", {**record, "number": number}
+        # If the answer to a write is lost, its repetition is refused although the record is ours.
+        return self.write(key, record, new=True) or self.read(key) == json.loads(_encoded(record))
 
     def append(self, ledger: str, record: Facts) -> int:
         """Write the next record of a ledger, and return its number."""
@@ -173,10 +195,27 @@ class Store:
 
     def discard(self, folder: str) -> None:
         """Delete the files directly in a folder, one by one: some stores refuse bulk deletes."""
-        names = self.sizes(folder)
+        for name in self.sizes(folder):
+            self.delete(f"{folder}/{name}")
+
+    def files(self, folder: str) -> dict[str, tuple[int, float]]:
+        """Return the key of every file below a folder, with its size and the time of its writing."""
         with self._explained():
-            for name in names:
-                self._fs.rm_file(self.href(f"{folder}/{name}"))
+            found = self._fs.find(self.href(folder).rstrip("/"), detail=True)
+        start = len(self.url.removeprefix("s3://")) + 1
+        return {
+            name[start:]: (entry["size"], entry["LastModified"].timestamp() if self.remote else entry["mtime"])
+            for name, entry in found.items()
+            if entry["type"] == "file"
+        }
+
+    def delete(self, key: str) -> None:
+        """Delete a file and, on a disk, the folders that this leaves empty."""
+        with self._explained():
+            self._fs.rm_file(self.href(key))
+        with suppress(OSError):
+            for folder in () if self.remote else Path(key).parents[:-2]:
+                Path(self.href(str(folder))).rmdir()
 
     def output(self, key: str) -> Output:
         """Return an output that an earlier step has completed."""
@@ -206,9 +245,9 @@ class Store:
         if found := self.finished(folder, inputs):
             return found
         key = f"{folder}/{fingerprint(inputs)}"
-        with tempfile.TemporaryDirectory(prefix="eo-stats-") as local:
-            facts = build(Path(local))
-            files = self.upload(Path(local), key)
+        with scratch() as local:
+            facts = build(local)
+            files = self.upload(local, key)
         # Written last: without it, the output counts as absent.
         self.write(f"{key}/{MANIFEST}", {"eo_stats": __version__, "inputs": inputs, "files": files, "facts": facts})
         return Output(key, json.loads(json.dumps(facts)))
@@ -219,8 +258,6 @@ class Store:
             yield
         except EoStatsError:
             raise
-        except FileNotFoundError as error:
-            raise StoreError(f"The store lacks {error.filename or error}. Run the period again.") from None
         except Exception as error:  # s3fs lets botocore's and aiohttp's own errors through
             remedy = (
                 "store.url, the endpoint and the credentials" if self.remote else "the path, its rights and free space"
@@ -228,11 +265,25 @@ class Store:
             raise StoreError(f"The store {self.url} cannot be used: {first_cause(error)}. Check {remedy}.") from None
 
 
+def _encoded(record: Facts) -> bytes:
+    return json.dumps({"format": FORMAT, **record}, ensure_ascii=False, allow_nan=False).encode()
+
+
+def _remedy(key: str) -> str:
+    if not key.startswith(("samples/", "published/", "promotions/", "comparisons/")):
+        return "Run the period again, which makes it anew."
+    return "Restore it from a backup: docs/operations.md says what to do without one."
+
+
 def _write_file(path: Path, data: bytes, new: bool) -> bool:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}")
     try:
-        draft.write_bytes(data)
+        with draft.open("wb") as file:
+            file.write(data)
+            if new:  # a ledger's record cannot be made again after a power cut
+                file.flush()
+                os.fsync(file.fileno())
         # Unlike a rename, a link fails if the name is taken.
         (os.link if new else os.replace)(draft, path)
     except FileExistsError:

@@ -1,6 +1,7 @@
 """Simulated Sentinel-2 scenes, in the format of Earth Search's `sentinel-2-c1-l2a`."""
 
 import json
+from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 
@@ -50,15 +51,17 @@ def _ground(world: World, month: Month) -> np.ndarray:
     return result * (1 + 0.04 * smooth_noise(cover.shape, 4, rng)[..., None])
 
 
-def write_scenes(world: World, folder: Path) -> None:
-    """Write three scenes a month, with clouds and their shadows, and the static catalogue that lists them."""
+def write_scenes(
+    world: World, folder: Path, months: Sequence[Month] = MONTHS, days: Sequence[int] = (6, 16, 26)
+) -> None:
+    """Write a scene for each day of each month, with clouds and their shadows, and their static catalogue."""
     grid = Grid(_UTM, 20, 1)
     coarse = grid.box(grid.cover(outline_in(world.outline, CRS, _UTM).bounds))
     fine, links = coarse.zoom_out(0.5), []
     footprint = outline_in(outline_of(fine), _UTM, LONLAT).simplify(1e-5)
-    for month in MONTHS:
+    for month in months:
         ground = resample(_ground(world, month).transpose(2, 0, 1).copy(), world.box, fine, "smooth")
-        for day in (date(month.year, month.month, number) for number in (6, 16, 26)):
+        for day in (date(month.year, month.month, number) for number in days):
             rng, name = np.random.default_rng(day.toordinal()), f"S2A_T31TFK_{day:%Y%m%d}T104021_L2A_SIMULATED"
             sky = smooth_noise(coarse.shape, coarse.height / 6, rng) + 0.25 * smooth_noise(coarse.shape, 6, rng)
             cloud = sky > rng.uniform(0.9, 1.7)

@@ -69,7 +69,7 @@ def main(pipe: str, *runs: str) -> int:
         if PAUSED_VARIABLE in os.environ:
             _register(json.loads(os.environ[PAUSED_VARIABLE]))
         for name, parameters in map(json.loads, runs):
-            dag = runpy.run_path(str(shipped("dags") / f"{name}.py"))["dag"]
+            (dag,) = runpy.run_path(str(shipped("dags") / f"{name}.py"))["dags"]
             # The scheduler of `eo-stats up` would run these tasks a second time.
             was_paused = _pause(name, True)
             try:

@@ -10,6 +10,7 @@ from typing import Any
 
 import eo_stats
 from eo_stats.core import progress
+from eo_stats.core.deployment import WORKSPACES_VARIABLE
 from eo_stats.core.errors import EoStatsError
 
 RETRIES_VARIABLE = "EO_STATS_TASK_RETRIES"
@@ -28,6 +29,7 @@ def airflow_environment(home: Path) -> dict[str, str]:
     return {
         **os.environ,
         "EO_STATS_HOME": str(home),
+        WORKSPACES_VARIABLE: "",
         "AIRFLOW_HOME": str(home / "airflow"),
         "AIRFLOW__CORE__DAGS_FOLDER": str(shipped("dags")),
         "AIRFLOW__CORE__PLUGINS_FOLDER": str(shipped("plugins")),
@@ -38,7 +40,7 @@ def airflow_environment(home: Path) -> dict[str, str]:
     }
 
 
-def run_dags(home: Path, runs: Sequence[tuple[str, dict[str, Any]]], variables: dict[str, str] | None = None) -> None:
+def run_here(home: Path, runs: Sequence[tuple[str, dict[str, Any]]], variables: dict[str, str] | None = None) -> None:
     """Run DAGs, each with its parameters, and raise the first failure. Airflow's own output goes to a log."""
     log = home / "airflow" / "run.log"
     log.parent.mkdir(exist_ok=True)

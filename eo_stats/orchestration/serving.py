@@ -23,11 +23,12 @@ from eo_stats.core.errors import ConfigError, EoStatsError
 from eo_stats.core.parallel import cores
 from eo_stats.core.settings import PRODUCTS
 from eo_stats.core.workspace import Workspace
-from eo_stats.orchestration.local import PAUSED_VARIABLE, RETRIES_VARIABLE, airflow_environment, run_dags
+from eo_stats.orchestration.local import PAUSED_VARIABLE, RETRIES_VARIABLE, airflow_environment, run_here
 
 HOST = "127.0.0.1"
 _LOGIN = "airflow.api_fastapi.auth.managers.simple.simple_auth_manager.SimpleAuthManager"
 ROLES = ("viewer", "user", "op", "admin")
+_LOCK, _PASSWORDS = "up.lock", "passwords.json"
 _START_SECONDS, _STOP_SECONDS = 300, 10
 
 
@@ -90,49 +91,58 @@ def _answers(url: str, *parts: str) -> bool:
     return False
 
 
-@contextmanager
-def serving(
-    workspace: Workspace, port: int, mlflow_port: int, users: Sequence[str], schedule: bool
-) -> Iterator[Servers]:
-    """Start the servers, wait until they answer, and stop them all when the block ends."""
+def already_serving(home: Path) -> tuple[str, str] | None:
+    """Return the address and the admin's password of the Airflow that `serving` keeps up for a workspace, if any."""
+    with suppress(FileNotFoundError), (home / "airflow" / _LOCK).open() as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return lock.read().strip(), json.loads((home / "airflow" / _PASSWORDS).read_text())["admin"]
+    return None
+
+
+def _own_tracking(workspace: Workspace) -> str | None:
+    """Return the workspace's MLflow database, unless it has a server already."""
     from eo_stats.models.registry import Registry
 
+    uri = Registry.of(workspace).uri
+    return None if uri.startswith("http") else uri
+
+
+@contextmanager
+def serving(
+    workspace: Workspace, port: int, mlflow_port: int | None, users: Sequence[str], schedule: bool
+) -> Iterator[Servers]:
+    """Start the servers, wait until they answer, and stop them all when the block ends.
+
+    Without a port for MLflow, they are for a backfill: there are no pages, and nobody is waiting for a failure.
+    """
     folder, users = workspace.home / "airflow", ["admin:admin", *users]
     folder.mkdir(exist_ok=True)
     with ExitStack() as stack:
         try:
-            fcntl.flock(stack.enter_context((folder / "up.lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(lock := stack.enter_context((folder / _LOCK).open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise ConfigError(
-                f"`eo-stats up` is already running in {workspace.home}. Use that one, or stop it."
+                f"`eo-stats up` or `backfill` is already running in {workspace.home}. Use that one, or stop it."
             ) from None
         _require_free(port, "--port")
-        passwords, tracking, url = (
-            _passwords(folder / "passwords.json", users),
-            Registry.of(workspace).uri,
-            f"http://{HOST}:{port}",
-        )
+        passwords, url = _passwords(folder / _PASSWORDS, users), f"http://{HOST}:{port}"
+        lock.truncate(0)
+        print(url, file=lock, flush=True)
         commands = {
             "web server": ["airflow", "api-server", "--host", HOST, "--port", str(port), "--workers", "1"],
             # Its own server of logs would listen on every address.
-            "scheduler": ["airflow", "scheduler", "--skip-serve-logs"],
+            "scheduler": ["eo_stats.orchestration.preloaded", "scheduler", "--skip-serve-logs"],
             "DAG processor": ["airflow", "dag-processor"],
         }
-        mlflow = None if tracking.startswith("http") else f"http://{HOST}:{mlflow_port}"
-        if mlflow:
+        tracking, mlflow = _own_tracking(workspace) if mlflow_port else None, None
+        if mlflow_port and tracking:
             _require_free(mlflow_port, "--mlflow-port")
-            commands["MLflow server"] = [
-                "mlflow",
-                "server",
-                "--host",
-                HOST,
-                "--port",
-                str(mlflow_port),
-                "--workers",
-                "1",
-            ]
+            mlflow = f"http://{HOST}:{mlflow_port}"
+            commands["MLflow server"] = ["mlflow", "server", f"--host={HOST}", f"--port={mlflow_port}", "--workers=1"]
         idle = [name for name in PRODUCTS if schedule and name not in workspace.settings.products]
-        run_dags(workspace.home, [], {PAUSED_VARIABLE: json.dumps(idle)})
+        run_here(workspace.home, [], {PAUSED_VARIABLE: json.dumps(idle)})
         environment = airflow_environment(workspace.home) | {
             "AIRFLOW__API__BASE_URL": url,
             "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{url}/execution/",
@@ -145,14 +155,18 @@ def serving(
             "AIRFLOW__CORE__AUTH_MANAGER": _LOGIN,
             "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS": "False",
             "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": ",".join(users),
-            "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(folder / "passwords.json"),
+            "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(folder / _PASSWORDS),
             "AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": str(schedule),
+            # docker/compose.yaml gives the reasons for these two.
+            "AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "1",
+            "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": "60",
             "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "600",
-            "MLFLOW_BACKEND_STORE_URI": tracking,
+            "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.5" if mlflow_port else "0.2",
+            "MLFLOW_BACKEND_STORE_URI": tracking or "",
             "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
             "EO_STATS_MLFLOW_URL": mlflow or "",
             "no_proxy": ",".join(filter(None, [os.environ.get("no_proxy", os.environ.get("NO_PROXY")), HOST])),
-            RETRIES_VARIABLE: os.environ.get(RETRIES_VARIABLE, "3" if schedule else "0"),
+            RETRIES_VARIABLE: os.environ.get(RETRIES_VARIABLE, "3" if schedule or not mlflow_port else "0"),
         }
         servers = Servers(url, mlflow, passwords, {})
         stack.callback(_stop, servers.processes)
@@ -169,7 +183,7 @@ def serving(
                     start_new_session=True,
                 )
             servers.processes[name] = process, log
-        progress.doing("Starting Airflow and MLflow")
+        progress.doing("Starting Airflow" + " and MLflow" * bool(mlflow))
         deadline = time.monotonic() + _START_SECONDS
         while not (
             _answers(f"{url}/api/v2/monitor/health", "scheduler", "dag_processor")
@@ -180,5 +194,6 @@ def serving(
                 raise EoStatsError(f"The servers did not answer within {_START_SECONDS} s. Their logs are in {folder}.")
             time.sleep(0.5)
         # The first request loads the pages.
-        _answers(f"{url}/eo-stats/")
+        if mlflow_port:
+            _answers(f"{url}/eo-stats/")
         yield servers

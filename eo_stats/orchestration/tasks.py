@@ -4,18 +4,22 @@ Imports are inside the functions, since Airflow parses this module every half mi
 """
 
 import functools
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from airflow.sdk import get_current_context
 from airflow.sdk.exceptions import AirflowFailException
 
 from eo_stats.core import progress
+from eo_stats.core.deployment import open_workspace
 from eo_stats.core.errors import EoStatsError, InputError
 from eo_stats.core.memory import reuse_freed_memory
 from eo_stats.core.periods import Month
+from eo_stats.core.workspace import Workspace, product_key
+from eo_stats.orchestration.notices import CAUSE
 
 if TYPE_CHECKING:
     from eo_stats.products.plan import Plan
@@ -23,6 +27,7 @@ if TYPE_CHECKING:
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+_PLANNED = "planned"
 
 
 def _step(work: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -35,53 +40,64 @@ def _step(work: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
             return work(*args, **kwargs)
         except EoStatsError as error:
             progress.tell("error", str(error))
-            _hold(str(error))
+            _report(str(error))
             if error.transient:
                 raise
             raise AirflowFailException(str(error)) from None
         except Exception as error:
             progress.tell("crash", f"{work.__name__} stopped on {type(error).__name__}: {error}")
-            _hold(f"{work.__name__} stopped on {type(error).__name__}. The task's log has the details.")
+            _report(f"{work.__name__} stopped on {type(error).__name__}. The task's log has the details.")
             raise
 
     return guarded
 
 
-def _hold(reason: str) -> None:
-    """Keep the reason for the calendar, unless the month or the store is the very fault."""
-    from eo_stats.core.workspace import Workspace
+def _report(reason: str) -> None:
+    """Leave the reason for the notice and, unless the month or the store is the very fault, for the calendar."""
     from eo_stats.products.holds import Holds
 
+    instance, product = _context()["ti"], _run().dag_id.rpartition(".")[2]
+    instance.xcom_push(CAUSE, reason)
     with suppress(EoStatsError):
-        workspace, run = Workspace.open(), _run()
-        if run.dag_id in workspace.settings.products:
-            period = period_of(get_current_context()["params"]["period"], run.logical_date)
-            Holds(workspace.store, run.dag_id).record(period, reason, run.run_id)
+        if product in _workspace().settings.products and not instance.task_id.endswith(find_late_scenes.__name__):
+            Holds(_workspace().store, product).record(_period(), reason, _run().run_id)
+
+
+def _context() -> Any:
+    return get_current_context()
 
 
 def _run() -> Any:
-    return get_current_context()["dag_run"]
+    return _context()["dag_run"]
 
 
-def period_of(asked: str | None, logical_date: datetime | None) -> Month:
-    """Return the month that a run produces: the one asked for, else that of its logical date.
+def _workspace() -> Workspace:
+    return open_workspace(_run().dag_id.rpartition(".")[0])
+
+
+def _asked_period() -> Month | None:
+    asked = _context()["params"]["period"]
+    return Month.parse(asked).require_ended() if asked else None
+
+
+def _period() -> Month:
+    """Return the month that a run produces: that of its logical date, unless it is manual and asks for another.
 
     The timetable puts a scheduled run's logical date at the start of its month. The data interval
     is no guide, since Airflow gives a manual run the interval before its date.
     """
-    if not asked and logical_date is None:
+    run = _run()
+    if run.run_type not in ("scheduled", "backfill") and (asked := _asked_period()):
+        return asked
+    if run.logical_date is None:
         raise InputError("This run has no month. Trigger it with the parameter 'period', as in 2024-06.")
-    period = Month.parse(asked) if asked else Month.of(logical_date)  # type: ignore[arg-type]
-    if period >= Month.of(datetime.now(UTC)):
-        raise InputError(f"{period} has not ended yet. Give an earlier period.")
-    return period
+    return Month.of(run.logical_date).require_ended()
 
 
 def _open(plan_key: str) -> "Plan":
-    from eo_stats.core.workspace import Workspace
     from eo_stats.products.plan import Plan
 
-    return Plan.load(Workspace.open(), plan_key)
+    return Plan.load(_workspace(), plan_key)
 
 
 def _steps(plan: "Plan") -> "Steps":
@@ -91,25 +107,41 @@ def _steps(plan: "Plan") -> "Steps":
 
 
 @_step
+def wait_for_scenes() -> bool:
+    """Tell whether the providers have had their time to process the month's last scenes. Only the schedule waits."""
+    if _run().run_type != "scheduled":
+        return True
+    due = _run().data_interval_end + timedelta(days=_workspace().settings.schedule.wait_days)
+    progress.doing(f"Late scenes are awaited until {due:%Y-%m-%d %H:%M} UTC")
+    return datetime.now(UTC) >= due
+
+
+@_step
+def find_late_scenes(product: str) -> list[dict[str, Any]]:
+    """Return the parameters of a run for each recent month whose scenes have changed. Only the schedule revises."""
+    if _run().run_type != "scheduled":
+        return []
+    from eo_stats.products.late_scenes import months_to_revise
+
+    revised = months_to_revise(_workspace(), product, _period())
+    return [{"period": str(month), "model": model} for month, model in revised.items()]
+
+
+@_step
 def find_imagery(product: str) -> str:
     """Plan the run: the territory, its tiles, and their scenes."""
-    from eo_stats.core.workspace import Workspace
     from eo_stats.products.plan import make_plan
 
-    context: Any = get_current_context()
-    period = period_of(context["params"]["period"], context["dag_run"].logical_date)
-    return make_plan(Workspace.open(), product, period).key
+    _context()["ti"].xcom_push(_PLANNED, time.time())
+    return make_plan(_workspace(), product, _period()).key
 
 
 @_step
 def find_training_imagery() -> str:
     """Plan a training: its area, its tiles, and their scenes."""
-    from eo_stats.core.workspace import Workspace, product_key
     from eo_stats.products.training import plan_training
 
-    asked = get_current_context()["params"]
-    period = period_of(asked["period"], None) if asked["period"] else None
-    return plan_training(Workspace.open(), product_key(asked["product"]), period).key
+    return plan_training(_workspace(), product_key(_context()["params"]["product"]), _asked_period()).key
 
 
 @_step
@@ -118,7 +150,7 @@ def train(plan: str, batches: Sequence[str]) -> str:
     from eo_stats.models.registry import Registry
     from eo_stats.products.training import train_product
 
-    opened, parameters = _open(plan), get_current_context()["params"]
+    opened, parameters = _open(plan), _context()["params"]
     registry = Registry.of(opened.workspace)
     asked = {key: parameters[key] for key in ("name", "architecture", "base", "steps", "seed")}
     version = train_product(opened, registry, list(batches), asked)
@@ -153,7 +185,8 @@ def resolve_model(plan: str) -> str:
     """Fix the model version for the whole run, training a first one if there is none."""
     from eo_stats.products import champion
 
-    return champion.resolve_model(_open(plan))
+    asked = _context()["params"]
+    return champion.resolve_model(_open(plan), asked["model"], asked["backfill"])
 
 
 @_step
@@ -189,19 +222,22 @@ def publish(plan: str, results: str) -> str:
     """Publish a new vintage, unless nothing has changed."""
     from eo_stats.products.results import publish as publish_results
 
-    return publish_results(_open(plan), results, _run().run_id)
+    context, opened = _context(), _open(plan)
+    planned = context["ti"].xcom_pull("preprocessing.find_imagery", key=_PLANNED)
+    vintage = publish_results(opened, results, _run().run_id, planned)
+    where = {"period": str(opened.period), "vintage": vintage.number, "folder": opened.store.href(vintage.key)}
+    context["outlet_events"][context["outlets"][0]].extra = where
+    return vintage.key
 
 
 @_step
 def find_labelled_imagery() -> str:
     """Plan a comparison: the month of its sample, its tiles, and their scenes."""
-    from eo_stats.core.workspace import Workspace
     from eo_stats.products.candidates import labelled_period
     from eo_stats.products.plan import make_plan
 
-    workspace, asked = Workspace.open(), get_current_context()["params"]
-    period = period_of(asked["period"], None) if asked["period"] else labelled_period(workspace, asked["product"])
-    return make_plan(workspace, asked["product"], period).key
+    workspace, product = _workspace(), _context()["params"]["product"]
+    return make_plan(workspace, product, _asked_period() or labelled_period(workspace, product)).key
 
 
 @_step
@@ -209,7 +245,7 @@ def resolve_candidates(plan: str) -> list[str]:
     """Fix the versions and the maps to compare."""
     from eo_stats.products.candidates import keep_candidates
 
-    asked = get_current_context()["params"]
+    asked = _context()["params"]
     return keep_candidates(_open(plan), asked["models"] or [], asked["crosswalk"])
 
 

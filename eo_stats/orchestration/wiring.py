@@ -1,34 +1,52 @@
 """The shapes of the DAGs."""
 
-import os
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from airflow import sdk
-from airflow.sdk import DAG, CronDataIntervalTimetable, Param, TaskGroup
+from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
+from airflow.sdk import DAG, Asset, CronDataIntervalTimetable, Param, TaskGroup
 
+from eo_stats.core.deployment import dag_id, folders
 from eo_stats.orchestration import tasks
+from eo_stats.orchestration.limits import Pools, number, on_gpu, settings_in
 from eo_stats.orchestration.local import RETRIES_VARIABLE
+from eo_stats.orchestration.notices import notify
 
 # Its annotations do not allow for passing one task's result to the next.
 task: Any = sdk.task
 
 
-def _defaults() -> dict[str, Any]:
-    return {
-        "retries": int(os.environ.get(RETRIES_VARIABLE, 3)),
-        "retry_delay": timedelta(minutes=2),
-        "retry_exponential_backoff": 2.0,
-    }
+def _text(description: str) -> Param:
+    return Param(None, type=["null", "string"], description=description)
 
 
-def _imagery(plan: Any) -> tuple[Any, Any]:
+def _dags(name: str, product: str | None = None, **options: Any) -> Iterator[tuple[DAG, Pools]]:
+    """Yield an empty DAG for each territory. Retries, time-outs and the notice of a failure are set here alone."""
+    for territory, folder in folders().items():
+        settings = settings_in(folder)
+        if territory and settings and product and product not in settings.products:
+            continue
+        defaults = {
+            "retries": number(RETRIES_VARIABLE, 3),
+            "retry_delay": timedelta(seconds=number("EO_STATS_RETRY_SECONDS", 120)),
+            "retry_exponential_backoff": 2.0,
+            "execution_timeout": timedelta(hours=number("EO_STATS_TASK_HOURS", 20)),
+        }
+        tags = ["eo-stats", territory] if territory else ["eo-stats"]
+        dag = DAG(dag_id(territory, name), default_args=defaults, on_failure_callback=notify, tags=tags, **options)
+        with dag:
+            yield dag, Pools.of(settings, product)
+
+
+def _composites(plan: Any, pools: Pools) -> tuple[Any, Any]:
     batches = task(tasks.list_batches)(plan)
-    return batches, task(tasks.check_coverage)(plan, task(tasks.composite).partial(plan=plan).expand(batch=batches))
+    return batches, task(tasks.composite, pool=pools.pixels).partial(plan=plan).expand(batch=batches)
 
 
-def product_dag(product: str, description: str, prediction: str, observation: str = "sample") -> DAG:
-    """Return a product's monthly DAG.
+def product_dags(product: str, description: str, prediction: str, observation: str = "sample") -> Iterator[DAG]:
+    """Yield a product's monthly DAG, for each territory.
 
     Args:
         product: Its name, which is also the DAG's.
@@ -36,77 +54,85 @@ def product_dag(product: str, description: str, prediction: str, observation: st
         prediction: The name of the task that runs the model.
         observation: That of the task that sets its results against the ground.
     """
-    with DAG(
+    for dag, pools in _dags(
+        product,
         product,
         description=description,
         # A bare cron string would date each run by the month in which it fires, not the one that it covers.
         schedule=CronDataIntervalTimetable("0 0 1 * *", timezone="UTC"),
         start_date=datetime(1984, 1, 1, tzinfo=UTC),
         catchup=False,
-        max_active_runs=1,
-        default_args=_defaults(),
-        params={"period": Param(None, type=["null", "string"], description="The month to produce, as in 2024-06.")},
-        tags=["eo-stats"],
-    ) as dag:
+        # More than one, or the run that waits for its scenes would hold up the others for days.
+        max_active_runs=3,
+        params={
+            "period": _text("The month of a manual run, as in 2024-06."),
+            "model": _text("A version to use in place of the champion, as in land-cover/2."),
+            "backfill": _text("Runs that give the same text all use the version that the first of them found."),
+        },
+    ):
         with TaskGroup("preprocessing"):
-            plan = task(tasks.find_imagery)(product)
-            batches, imagery = _imagery(plan)
+            # Between two looks at the date, it holds no worker.
+            due = task.sensor(mode="reschedule", poke_interval=3600, timeout=timedelta(days=90))(
+                tasks.wait_for_scenes
+            )()
+            plan = due >> task(tasks.find_imagery, pool=pools.search)(product)
+            batches, tiles = _composites(plan, pools)
+            imagery = task(tasks.check_coverage)(plan, tiles)
         with TaskGroup("analysis"):
-            model = task(tasks.resolve_model)(plan)
-            imagery >> model
-            predicted = task(tasks.predict, task_id=prediction).partial(plan=plan, imagery=imagery, model=model)
-            merged = task(tasks.merge)(plan, imagery, model, predicted.expand(batch=batches))
+            model = imagery >> task(tasks.resolve_model, **on_gpu())(plan)
+            predict = task(tasks.predict, task_id=prediction, **on_gpu())
+            predicted = predict.partial(plan=plan, imagery=imagery, model=model).expand(batch=batches)
+            merged = task(tasks.merge)(plan, imagery, model, predicted)
         with TaskGroup("evaluation"):
-            results = task(tasks.estimate)(plan, merged, task(tasks.observe, task_id=observation)(plan, merged))
-            task(tasks.publish)(plan, results)
-    return dag
+            observed = task(tasks.observe, task_id=observation, pool=pools.layers)(plan, merged)
+            results = task(tasks.estimate, pool=pools.layers)(plan, merged, observed)
+            task(tasks.publish, outlets=[Asset(f"eo-stats/{dag.dag_id}", group="publication")])(plan, results)
+            late = due >> task(tasks.find_late_scenes, pool=pools.search)(product)
+            revise: Any = TriggerDagRunOperator.partial(task_id="revise", trigger_dag_id=dag.dag_id, logical_date=None)
+            revise.expand(conf=late)
+        yield dag
 
 
-def training_dag() -> DAG:
-    """Return the DAG that trains on demand. A retry resumes from the last checkpoint."""
-    texts = {
-        "period": "The month of the imagery. By default, training.period.",
-        "name": "The name to register it under. By default, the product's model.",
-        "architecture": "By default, training.architecture.",
-        "base": "A version to fine-tune, as in land-cover/2.",
-    }
+def training_dags() -> Iterator[DAG]:
+    """Yield the DAG that trains on demand, for each territory. A retry resumes from the last checkpoint."""
     params = {
         "product": Param("land_use", enum=["land_use", "orchards", "cadastre"]),
-        **{name: Param(None, type=["null", "string"], description=text) for name, text in texts.items()},
+        "period": _text("The month of the imagery. By default, training.period."),
+        "name": _text("The name to register it under. By default, the product's model."),
+        "architecture": _text("By default, training.architecture."),
+        "base": _text("A version to fine-tune, as in land-cover/2."),
         "steps": Param(None, type=["null", "integer"], minimum=1),
         "seed": Param(None, type=["null", "integer"], minimum=0),
     }
     description = "Train a product's model, without making it the champion"
-    with DAG("train_model", description=description, default_args=_defaults(), params=params, tags=["eo-stats"]) as dag:
+    for dag, pools in _dags("train_model", description=description, params=params, is_paused_upon_creation=False):
         with TaskGroup("preprocessing"):
-            plan = task(tasks.find_training_imagery)()
-            tiles = task(tasks.composite).partial(plan=plan).expand(batch=task(tasks.list_batches)(plan))
+            plan = task(tasks.find_training_imagery, pool=pools.search)()
+            tiles = _composites(plan, pools)[1]
         with TaskGroup("analysis"):
-            task(tasks.train)(plan, tiles)
-    return dag
+            task(tasks.train, **on_gpu())(plan, tiles)
+        yield dag
 
 
-def comparison_dag() -> DAG:
-    """Return the DAG that compares models on demand."""
+def comparison_dags() -> Iterator[DAG]:
+    """Yield the DAG that compares models on demand, for each territory."""
     params = {
         "product": Param("land_use", enum=["land_use", "orchards"]),
         "models": Param([], type="array", description="Versions, or maps of land_use.maps. The first is the baseline."),
-        "period": Param(None, type=["null", "string"], description="By default, the latest month that has labels."),
-        "crosswalk": Param(None, type=["null", "string"], description="For a map that is given as a file."),
+        "period": _text("By default, the latest month that has labels."),
+        "crosswalk": _text("For a map that is given as a file."),
     }
     description = "Compare models on the same probability sample"
-    with DAG(
-        "compare_models", description=description, default_args=_defaults(), params=params, tags=["eo-stats"]
-    ) as dag:
+    for dag, pools in _dags("compare_models", description=description, params=params, is_paused_upon_creation=False):
         with TaskGroup("preprocessing"):
-            plan = task(tasks.find_labelled_imagery)()
-            batches, imagery = _imagery(plan)
+            plan = task(tasks.find_labelled_imagery, pool=pools.search)()
+            batches, tiles = _composites(plan, pools)
+            imagery = task(tasks.check_coverage)(plan, tiles)
         with TaskGroup("analysis"):
             models = task(tasks.resolve_candidates)(plan)
             models >> batches  # a misspelt name fails before any pixel is read
-            predicted = (
-                task(tasks.predict_each).partial(plan=plan, imagery=imagery, models=models).expand(batch=batches)
-            )
+            predict = task(tasks.predict_each, **on_gpu()).partial(plan=plan, imagery=imagery, models=models)
+            predicted = predict.expand(batch=batches)
         with TaskGroup("evaluation"):
-            task(tasks.compare)(plan, imagery, models, predicted)
-    return dag
+            task(tasks.compare, **on_gpu())(plan, imagery, models, predicted)
+        yield dag

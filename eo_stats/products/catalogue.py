@@ -9,6 +9,7 @@ import shapely
 
 from eo_stats.core.crs import LONLAT, outline_in
 from eo_stats.core.grid import outline_of
+from eo_stats.core.parallel import ahead
 from eo_stats.core.store import Facts, Store
 from eo_stats.products.plan import Plan
 
@@ -19,8 +20,9 @@ _CATALOGUE = "catalog.json"
 def catalogue(plan: Plan, tiles: dict[str, Facts]) -> None:
     """Describe a run's tiles, with their quality records. Links are relative, so the store can be moved."""
     name = f"{plan.product}-{plan.period}"
-    for tile, facts in tiles.items():
-        box = plan.grid.box(plan.tiles[tile])
+
+    def describe(tile: str) -> None:
+        facts, box = tiles[tile], plan.grid.box(plan.tiles[tile])
         ground = outline_in(outline_of(box), plan.grid.crs, LONLAT).simplify(1e-6)
         days = sorted(scene["acquired"] for scene in facts["scenes"]) or [str(plan.period.last_day)]
         first, last = (datetime.combine(datetime.fromisoformat(day), time(), UTC) for day in (days[0], days[-1]))
@@ -40,6 +42,8 @@ def catalogue(plan: Plan, tiles: dict[str, Facts]) -> None:
         href = posixpath.relpath(facts["key"], f"{ROOT}/{name}")
         item.add_asset("image", pystac.Asset(href, media_type=pystac.MediaType.COG, roles=["data"]))
         _write(plan.store, f"{name}/{tile}.json", item, [("parent", f"./{_CATALOGUE}"), ("root", f"../{_CATALOGUE}")])
+
+    list(ahead(describe, tiles, plan.store.threads))
     links = [("root", f"../{_CATALOGUE}"), *(("item", f"./{tile}.json") for tile in tiles)]
     _write(
         plan.store, f"{name}/{_CATALOGUE}", pystac.Catalog(name, f"Imagery for {plan.product}, {plan.period}"), links
@@ -47,7 +51,7 @@ def catalogue(plan: Plan, tiles: dict[str, Facts]) -> None:
     runs = [
         folder
         for folder in plan.store.sizes(ROOT)
-        if folder != _CATALOGUE and _CATALOGUE in plan.store.sizes(f"{ROOT}/{folder}")
+        if folder != _CATALOGUE and plan.store.has(f"{ROOT}/{folder}/{_CATALOGUE}")
     ]
     links = [("root", f"./{_CATALOGUE}"), *(("child", f"./{folder}/{_CATALOGUE}") for folder in runs)]
     _write(plan.store, _CATALOGUE, pystac.Catalog("eo-stats", f"Imagery of {plan.workspace.settings.name}"), links)

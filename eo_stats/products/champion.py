@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from eo_stats.core import progress
 from eo_stats.core.errors import ModelError
-from eo_stats.core.store import Facts, Store
+from eo_stats.core.store import Facts, Store, fingerprint
 from eo_stats.core.workspace import Workspace
 from eo_stats.models import architectures
 from eo_stats.models.card import CARD_FILE, WEIGHTS_FILE, Card, Task, Version
@@ -49,11 +49,33 @@ class Model:
         )
 
 
-def resolve_model(plan: Plan) -> str:
-    """Fix the version that the settings name, training a first one if there is none, and return its key."""
-    from eo_stats.models.registry import CHAMPION, Registry
+def resolve_model(plan: Plan, asked: str | None = None, backfill: str | None = None) -> str:
+    """Fix a run's version, and return its key.
 
-    registry, reference = Registry.of(plan.workspace), plan.settings.model
+    Args:
+        plan: The run.
+        asked: A version to use in place of the one that the settings name.
+        backfill: Runs that give the same text all use the version that the first of them found.
+    """
+    from eo_stats.models.registry import Registry
+
+    registry, pin = Registry.of(plan.workspace), f"backfills/{fingerprint([plan.product, backfill])}.json"
+    if backfill:
+        if not plan.store.has(pin):
+            plan.store.write(pin, {"model": _version(plan, registry, asked).label}, new=True)
+        asked = plan.store.read(pin)["model"]
+    model = keep_model(plan, registry, _version(plan, registry, asked))
+    progress.done(f"Model: {model.facts['label']} ({model.card.architecture}).")
+    return model.key
+
+
+def _version(plan: Plan, registry: "Registry", asked: str | None) -> Version:
+    """Return the version asked for, else that of the settings, training a first one if there is none."""
+    from eo_stats.models.registry import CHAMPION
+
+    if asked:
+        return registry.resolve(asked)
+    reference = plan.settings.model
     version = registry.find(reference)
     if version is None and plan.settings.training is None and (plan.product, reference) == ("orchards", "trees"):
         # Once fetched it is kept, so that a new revision on the hub does not break the series.
@@ -68,9 +90,7 @@ def resolve_model(plan: Plan) -> str:
 
         version = train_first(plan, registry)
         registry.set_alias(version, CHAMPION)
-    model = keep_model(plan, registry, version)
-    progress.done(f"Model: {version.label} ({model.card.architecture}).")
-    return model.key
+    return version
 
 
 def keep_model(plan: Plan, registry: "Registry", version: Version) -> Model:

@@ -26,6 +26,8 @@ from eo_stats.sources.scenes import Scene, Source
 CONTEXT = 64
 # Well under Airflow's limit of 1024 mapped tasks.
 MAX_BATCHES = 512
+# A task costs about a second, so a batch is split for more workers only while each half keeps this many pixels.
+_LEAST_PIXELS, _SHARED_OUT = 6_000_000, 16
 _COVERED = 0.999
 
 
@@ -89,18 +91,25 @@ class Plan:
 
     def batches(self) -> list[int]:
         """Return the numbers of the batches of tiles, for Airflow to map over."""
-        return list(range(math.ceil(len(self.tiles) / self.record["batch_size"])))
+        return list(range(batch_count(list(self.tiles.values()), self.record["batch_size"])))
 
     def batch(self, number: int, doing: str) -> Iterator[Tile]:
         """Yield the tiles of a batch, saying what is being done to each."""
-        size = self.record["batch_size"]
-        for place, tile in list(enumerate(self.tiles.values(), 1))[number * size : (number + 1) * size]:
-            progress.doing(f"{doing} {self.period}: tile {place} of {len(self.tiles)}")
+        # Dealt out from the largest down, forth and back, so that the batches take about as long as each other.
+        count, ordered = len(self.batches()), sorted(self.tiles.values(), key=lambda tile: -tile.width * tile.height)
+        own = [tile for place, tile in enumerate(ordered) if place % (2 * count) in (number, 2 * count - 1 - number)]
+        for place, tile in enumerate(own, 1):
+            progress.doing(f"{doing} {self.period}: batch {number + 1} of {count}, tile {place} of {len(own)}")
             yield tile
 
     def keep(self, record: Facts) -> str:
         """Store a record of this run, and return its key."""
         return self.store.keep(f"runs/{self.product}/{self.period}", record)
+
+    @property
+    def scene_ids(self) -> set[str]:
+        """Those of every scene that the run may read."""
+        return {scene["id"] for month in self.record["months"] for scene in month["scenes"]}
 
     def scenes(self, tile: Tile, months_back: int = 0) -> list[Scene]:
         """Return a tile's scenes, of the period or of a month before it."""
@@ -108,14 +117,30 @@ class Plan:
         return [Scene.from_record(month["scenes"][index]) for index in month["by_tile"].get(tile.name, [])]
 
 
+def batch_count(tiles: list[Tile], most_tiles: int) -> int:
+    """Return the number of mapped tasks for some tiles."""
+    shares = min(sum(tile.width * tile.height for tile in tiles) // _LEAST_PIXELS, _SHARED_OUT, len(tiles))
+    # A power of two goes evenly into the usual numbers of workers.
+    return min(max(math.ceil(len(tiles) / most_tiles), 2 ** max(shares.bit_length() - 1, 0)), MAX_BATCHES)
+
+
 def make_plan(workspace: Workspace, product: str, period: Month, area: shapely.Geometry | None = None) -> Plan:
-    """Find a period's imagery, and store the plan.
+    """Find a period's imagery, and store the plan. See `draft_plan`."""
+    record = draft_plan(workspace, product, period, area).record
+    return Plan.load(workspace, workspace.store.keep(f"runs/{product}/{period}", record))
+
+
+def draft_plan(
+    workspace: Workspace, product: str, period: Month, area: shapely.Geometry | None = None, *, earlier: bool = True
+) -> Plan:
+    """Find a period's imagery, and return a plan that has no key yet.
 
     Args:
         workspace: Where the settings are.
         product: Its name.
         period: The month to produce.
         area: Ground to cover instead of the territory, in the territory's CRS.
+        earlier: Whether to find the scenes of the earlier months that fill gaps.
     """
     settings = workspace.product(product)
     progress.doing(f"Finding the imagery of {period}")
@@ -130,7 +155,7 @@ def make_plan(workspace: Workspace, product: str, period: Month, area: shapely.G
         months = [_flights(sources, settings, degrees, needs, period)]
         span = f"the {settings.flight_years} years up to {period}"
     else:
-        count = MONTHS if settings.takes_series else settings.fill_months + 1
+        count = 1 if not earlier else MONTHS if settings.takes_series else settings.fill_months + 1
         months = [_month(sources, settings, degrees, needs, period.shifted(-back)) for back in range(count)]
         span = str(period)
     if not months[0]["scenes"]:
@@ -144,11 +169,11 @@ def make_plan(workspace: Workspace, product: str, period: Month, area: shapely.G
         "territory": ground.key,
         "grid": asdict(grid),
         "tiles": [asdict(tile) for tile in tiles],
-        "batch_size": max(settings.tiles_per_task, math.ceil(len(tiles) / MAX_BATCHES)),
+        "batch_size": settings.tiles_per_task,
         "months": months,
         **({} if area is None else {"area": area.wkb_hex}),
     }
-    return Plan.load(workspace, workspace.store.keep(f"runs/{product}/{period}", record))
+    return Plan(workspace, "", record)
 
 
 def _needed(grid: Grid, tile: Tile, outline: shapely.Geometry) -> shapely.Geometry:

@@ -1,5 +1,6 @@
 """A run's indicator table with its lineage, and its publication."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -20,7 +21,7 @@ from eo_stats.products.plan import Plan
 from eo_stats.products.samples import Samples
 from eo_stats.publication.edition import Edition
 from eo_stats.publication.labels import with_labels
-from eo_stats.publication.vintages import Vintages
+from eo_stats.publication.vintages import Vintage, Vintages
 
 OBSERVED = "observed.parquet"
 TABLE = "indicators.parquet"
@@ -113,14 +114,23 @@ def _digest(features: gpd.GeoDataFrame) -> str:
     return str(pd.util.hash_pandas_object(features.to_wkb()).sum())
 
 
-def publish(plan: Plan, results_key: str, run_id: str = "") -> str:
-    """Publish the results unless the current vintage already has them, and return the vintage's key."""
+def publish(plan: Plan, results_key: str, run_id: str = "", planned: float | None = None) -> Vintage:
+    """Publish the results, unless the current vintage has them or has later ones, and return the current vintage.
+
+    Args:
+        plan: The run.
+        results_key: Its results.
+        run_id: Its name in Airflow.
+        planned: When it began to choose its inputs, in seconds since 1970.
+    """
     facts, vintages = plan.store.output(results_key).facts, Vintages(plan.store, plan.product)
     vintage, holds = vintages.current(plan.period), Holds(plan.store, plan.product)
-    if vintage is not None and vintage.record["substance"] == facts["substance"] and vintage.is_whole():
-        progress.done(f"Nothing has changed: vintage {vintage.number} of {plan.period} stands.")
+    samples, planned = Samples(plan.store, plan.product), planned or time.time()
+    samples.require_whole(plan.period, vintage.record.get("label_records", {}) if vintage else {})
+    if vintage is not None and (reason := vintage.stands(facts["substance"], planned)):
+        progress.done(f"{reason}: vintage {vintage.number} of {plan.period} stands.")
         holds.record(plan.period, None, run_id)
-        return vintage.key
+        return vintage
     from eo_stats.products.pictures import picture_of  # brings matplotlib
 
     progress.doing(f"Publishing {plan.period}")
@@ -132,11 +142,12 @@ def publish(plan: Plan, results_key: str, run_id: str = "") -> str:
         packed_outlines(plan.store, plan.territory.key, level)
     more = {
         "dag_run": run_id,
+        "label_records": samples.records(plan.period),
         "layers": facts.get("layers", {}),
         "territory": plan.territory.key,
         "levels": list(plan.territory.levels),
     }
-    vintage = vintages.publish(edition, facts["substance"], more)
+    vintage = vintages.publish(edition, facts["substance"], planned, more)
     holds.record(plan.period, None, run_id)
     progress.done(f"Published vintage {vintage.number} of {plan.period}.")
-    return vintage.key
+    return vintage

@@ -110,8 +110,8 @@ class Samples:
 
     def newest_first(self) -> Iterator[Sample]:
         """Yield the versions."""
-        for number in reversed(self._store.numbers(self._ledger)):
-            yield Sample(self._store, self._ledger, self._store.entry(self._ledger, number))
+        for record in reversed(self._store.entries(self._ledger)):
+            yield Sample(self._store, self._ledger, record)
 
     def latest(self) -> Sample | None:
         """Return the newest version, if there is one."""
@@ -128,13 +128,27 @@ class Samples:
 
         digests = [str(pd.util.hash_pandas_object(table).sum()) for table in (units, strata) if table is not None]
         key = self._store.step(f"{self._ledger}/designs", {"tables": digests}, build).key
-        latest = self.latest()
-        if latest is not None and latest.record["key"] == key and latest.record.get("design") == record.get("design"):
-            return latest
-        number = self._store.append(
-            self._ledger, {**record, "key": key, "has_strata": strata is not None, "drawn": _now()}
-        )
-        return Sample(self._store, self._ledger, self._store.entry(self._ledger, number))
+        record = {**record, "key": key, "has_strata": strata is not None, "drawn": _now()}
+        while True:  # another run may be drawing the same sample
+            number, latest = max(self._store.numbers(self._ledger), default=0) + 1, self.latest()
+            if latest and all(latest.record.get(name) == record.get(name) for name in ("key", "design")):
+                return latest
+            self._store.enter(self._ledger, number, record)
+
+    def records(self, period: Month) -> dict[str, int]:
+        """Return, for each version, the number of its last record of a month's labels."""
+        return {
+            str(number): max(self._store.numbers(f"{self._ledger}/v{number}/{period}"), default=0)
+            for number in self._store.numbers(self._ledger)
+        }
+
+    def require_whole(self, period: Month, before: dict[str, int]) -> None:
+        """Fail if something that `records` once showed has gone: the month would be revised without its labels."""
+        now = self.records(period)
+        for number, last in before.items():
+            if now.get(number, -1) < last:
+                lost = f"v{number}/{period}/v{last}.json" if number in now else f"v{number}.json"
+                raise self._store.lacking(f"{self._ledger}/{lost}")
 
 
 def named_units(units: pd.DataFrame, seed: int, rotation: bool, in_full: pd.Series) -> pd.DataFrame:

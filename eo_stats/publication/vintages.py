@@ -1,16 +1,16 @@
 """Vintages: numbered publications of a period, which never change once made."""
 
-import io
-import tempfile
 import uuid
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from eo_stats.core.errors import InputError, listing
+from eo_stats.core.files import scratch
+from eo_stats.core.frames import read_frame
+from eo_stats.core.parallel import ahead
 from eo_stats.core.periods import Month
 from eo_stats.core.store import Facts, Store
 from eo_stats.estimation.table import KEYS, SUPPRESSED, TERRITORY
@@ -45,12 +45,19 @@ class Vintage:
     def table(self, **equal: str) -> pd.DataFrame:
         """Return its indicators, or those that have these values in these columns."""
         filters = [(column, "==", value) for column, value in equal.items()] or None
-        return pd.read_parquet(io.BytesIO(self.store.read_bytes(f"{self.key}/{TABLE}")), filters=filters)
+        return read_frame(self.store, f"{self.key}/{TABLE}", filters=filters)
 
     def is_whole(self) -> bool:
         """Tell whether all its files are still as they were written."""
         sizes = self.store.sizes(self.key)
         return all(sizes.get(name) == size for name, size in self.record["files"].items())
+
+    def stands(self, substance: str, planned: float) -> str | None:
+        """Return why a run's results must not replace it, if they must not."""
+        if self.record["substance"] == substance:
+            return "Nothing has changed" if self.is_whole() else None
+        overtaken = self.record.get("planned", 0) > planned and self.is_whole()
+        return "A run that began after this one has already published" if overtaken else None
 
 
 class Vintages:
@@ -85,8 +92,8 @@ class Vintages:
             raise InputError(f"{period} has no vintage {number}. Choose among: {listing(numbers)}.")
         return Vintage(self._store, self._store.entry(f"{self._root}/{period}", number or numbers[-1]))
 
-    def publish(self, edition: Edition, substance: str, more: Facts | None = None) -> Vintage:
-        """Make an edition the period's current vintage, unless that one already has this substance.
+    def publish(self, edition: Edition, substance: str, planned: float, more: Facts) -> Vintage:
+        """Make an edition the period's current vintage, unless that one `stands`.
 
         The files go to a new folder first. The vintage exists from the moment that its numbered
         record is created, which one writer alone can do. `more` goes into that record.
@@ -95,7 +102,7 @@ class Vintages:
 
         while True:
             previous = self.current(edition.period)
-            if previous is not None and previous.record["substance"] == substance and previous.is_whole():
+            if previous is not None and previous.stands(substance, planned):
                 return previous
             number = previous.number + 1 if previous else 1
             protected = edition.lineage.get("disclosure_checked", False)
@@ -104,29 +111,31 @@ class Vintages:
             )
             ledger = f"{self._root}/{edition.period}"
             folder = f"{ledger}/v{number}-{uuid.uuid4().hex[:6]}"
-            with tempfile.TemporaryDirectory() as local:
-                write_files(
-                    replace(edition, number=number, revisions=changes, series=self._series(edition, number)),
-                    Path(local),
-                )
+            with scratch() as local:
+                series = self._series(edition, number)
+                write_files(replace(edition, number=number, revisions=changes, series=series), local)
                 record = {
                     "product": self._product,
                     "period": str(edition.period),
                     "folder": folder,
-                    "files": self._store.upload(Path(local), folder),
+                    "files": self._store.upload(local, folder),
                     "substance": substance,
                     "published": datetime.now(UTC).isoformat(timespec="seconds"),
                     "lineage": edition.lineage,
-                    **(more or {}),
+                    "planned": planned,
+                    **more,
                 }
             if self._store.enter(ledger, number, record):
                 return Vintage(self._store, {**record, "number": number})
             self._store.discard(folder)
 
     def series(self, level: str = TERRITORY, **equal: str) -> pd.DataFrame:
-        """Return some rows of each month, with its current `vintage`, its `model`, and `break` where that changes."""
-        vintages = [self.get(month) for month in self.periods()] or [self.get()]
-        return _joined([(past.table(level=level, **equal), past.number, past.lineage) for past in vintages])
+        """Return some rows of each month, as `joined` gives them."""
+        return joined([(past.table(level=level, **equal), past.number, past.lineage) for past in self.each_month()])
+
+    def each_month(self) -> list[Vintage]:
+        """Return the current vintage of every month. There must be one."""
+        return list(ahead(self.get, self.periods(), self._store.threads)) or [self.get()]
 
     def _series(self, edition: Edition, number: int) -> pd.DataFrame:
         code = edition.zones["code"].iloc[0]
@@ -136,15 +145,17 @@ class Vintages:
             for past in earlier
             if past.is_whole()
         ]
-        return _joined([*parts, (edition.table[edition.table["level"] == TERRITORY], number, edition.lineage)])
+        return joined([*parts, (edition.table[edition.table["level"] == TERRITORY], number, edition.lineage)])
 
 
-def _joined(parts: list[tuple[pd.DataFrame, int, Facts]]) -> pd.DataFrame:
-    models = [lineage["model"]["label"] for _, _, lineage in parts]
-    tables = [
-        rows.assign(vintage=number, model=model, **{"break": model != before})
-        for (rows, number, _), model, before in zip(parts, models, [models[0], *models], strict=False)
-    ]
+def joined(parts: list[tuple[pd.DataFrame, int, Facts]]) -> pd.DataFrame:
+    """Stack months' rows, each with its `vintage`, `model` and `sensor`, and `break` where either of those changes."""
+    tables, before = [], None
+    for rows, number, lineage in parts:
+        sensors = sorted({scene["sensor"] for scene in lineage["imagery"]["scenes"]})
+        means = {"model": lineage["model"]["label"], "sensor": "+".join(sensors)}
+        tables.append(rows.assign(vintage=number, **means, **{"break": before not in (None, means)}))
+        before = means
     return pd.concat(tables, ignore_index=True)
 
 

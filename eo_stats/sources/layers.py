@@ -13,7 +13,7 @@ from eo_stats.core.crs import LONLAT, legal_crs
 from eo_stats.core.errors import InputError
 from eo_stats.core.frames import read_features
 from eo_stats.core.rasters import RASTER_SUFFIXES
-from eo_stats.core.settings import Layer, Territory
+from eo_stats.core.settings import CURRENT_ONLY, Layer, Territory
 from eo_stats.core.store import Facts
 from eo_stats.core.vectors import EDIGEO_SUFFIXES, in_crs, read_vector, require_polygons
 from eo_stats.core.workspace import Workspace
@@ -21,8 +21,6 @@ from eo_stats.sources.codes import territory_code
 from eo_stats.sources.wfs import FeatureType, Wfs, editions
 
 _SHAPEFILE_PARTS = (".dbf", ".prj", ".cpg", ".DBF", ".PRJ")
-# These have one edition, today's.
-_CURRENT_ONLY = ("buildings", "vegetation", "parcels", "cadastre_buildings")
 
 
 class Layers:
@@ -58,7 +56,7 @@ class Layers:
         """Return what decides a layer's content, for a fingerprint."""
         origin: Any = [[Path(href).name, version] for href, version in self.files(layer).items()]
         if layer.ign:
-            origin = self._year if layer.ign in _CURRENT_ONLY else self.wfs.edition(self._editions(layer)).name
+            origin = self._year if layer.ign in CURRENT_ONLY else self.wfs.edition(self._editions(layer)).name
         return {**layer.model_dump(mode="json", exclude={"file"}, exclude_none=True), "origin": origin}
 
     def name(self, layer: Layer) -> str:

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,14 +11,16 @@ from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessE
 from airflow.api_fastapi.core_api.security import get_user
 from fastapi import Depends, HTTPException, Request
 
+from eo_stats.core.deployment import dag_id, folders, open_workspace
 from eo_stats.core.periods import Month
-from eo_stats.core.workspace import FILE_NAME, Workspace, home
+from eo_stats.core.settings import PRODUCTS
+from eo_stats.core.workspace import FILE_NAME, Workspace
 from eo_stats.publication.vintages import Vintage, Vintages
 
 
-@lru_cache(maxsize=1)
-def _workspace(folder: Path, _changed: float) -> Workspace:
-    return Workspace.open(folder)
+@lru_cache(maxsize=128)
+def _workspace(territory: str, _folder: Path, _changed: float) -> Workspace:
+    return open_workspace(territory)
 
 
 @dataclass(frozen=True)
@@ -28,11 +30,35 @@ class Visitor:
     user: Any
     request: Request
 
+    @cached_property
+    def territories(self) -> dict[str, Path]:
+        """The workspaces of which they may read some DAG."""
+        return {
+            territory: folder
+            for territory, folder in folders().items()
+            if not territory or any(self._may_read(dag_id(territory, product)) for product in PRODUCTS)
+        }
+
+    @cached_property
+    def territory(self) -> str:
+        """The one that the address names, so that two tabs never mix their labels; else the first."""
+        asked = self.request.path_params.get("territory", next(iter(self.territories), None))
+        if asked not in self.territories:
+            raise HTTPException(404)
+        return asked
+
     @property
     def workspace(self) -> Workspace:
         """The workspace, read again when its settings change."""
-        path = home() / FILE_NAME
-        return _workspace(home(), path.stat().st_mtime if path.exists() else 0)
+        path = self.territories[self.territory] / FILE_NAME
+        return _workspace(self.territory, path.parent, path.stat().st_mtime if path.exists() else 0)
+
+    def dag(self, name: str) -> str:
+        """Return Airflow's name for one of the territory's DAGs."""
+        return dag_id(self.territory, name)
+
+    def _may_read(self, dag: str) -> bool:
+        return get_auth_manager().is_authorized_dag(method="GET", details=DagDetails(id=dag), user=self.user)
 
     @property
     def name(self) -> str:
@@ -42,16 +68,11 @@ class Visitor:
     @property
     def products(self) -> list[str]:
         """Those whose DAG they may read."""
-        manager, names = get_auth_manager(), self.workspace.settings.products
-        return [
-            name
-            for name in names
-            if manager.is_authorized_dag(method="GET", details=DagDetails(id=name), user=self.user)
-        ]
+        return [name for name in self.workspace.settings.products if self._may_read(self.dag(name))]
 
     def may_run(self, dag: str) -> bool:
         """Tell whether they may trigger a DAG, which also lets them see and label its confidential sample."""
-        manager, details = get_auth_manager(), DagDetails(id=dag)
+        manager, details = get_auth_manager(), DagDetails(id=self.dag(dag))
         return manager.is_authorized_dag(
             method="POST", access_entity=DagAccessEntity.RUN, details=details, user=self.user
         )

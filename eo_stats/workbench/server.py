@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from airflow.api_fastapi.app import get_auth_manager
-from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse
 
@@ -15,9 +15,9 @@ from eo_stats.workbench import comparisons, labelling, maps, production, results
 from eo_stats.workbench.access import LOGIN, Signed
 from eo_stats.workbench.rendering import words
 
-app = FastAPI(openapi_url=None, dependencies=[LOGIN])
+app, _routes = FastAPI(openapi_url=None, dependencies=[LOGIN]), APIRouter()
 for _module in (results, maps, production, labelling, comparisons):
-    app.include_router(_module.router)
+    _routes.include_router(_module.router)
 _STATIC = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
 _POLICY = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'self'"
 
@@ -53,7 +53,7 @@ def _forbidden(request: Request, _: Exception) -> Response:
     return PlainTextResponse(words(request)["forbidden"], 403)
 
 
-@app.get("/static/{name}")
+@_routes.get("/static/{name}")
 def static(name: str) -> Response:
     """Serve a script or a style sheet."""
     if name not in _STATIC:
@@ -61,7 +61,7 @@ def static(name: str) -> Response:
     return FileResponse(_STATIC[name])
 
 
-@app.get("/{product}/{period}/{number}/{name}")
+@_routes.get("/{product}/{period}/{number}/{name}")
 def file(product: str, period: str, number: int, name: str, visitor: Signed) -> Response:
     """Serve a file that a vintage's record names, and nothing else."""
     vintage = visitor.vintage(product, period, number)
@@ -69,3 +69,7 @@ def file(product: str, period: str, number: int, name: str, visitor: Signed) -> 
         raise HTTPException(404)
     kind = mimetypes.guess_type(name)[0] or "application/octet-stream"
     return Response(vintage.store.read_bytes(f"{vintage.key}/{name}"), media_type=kind)
+
+
+app.include_router(_routes, prefix="/in/{territory}")
+app.include_router(_routes)

@@ -25,9 +25,10 @@ export async function ask(path, query = {}, body) {
 
 addEventListener("unhandledrejection", (event) => say(event.reason.message));
 $("#language").onclick = (event) => {
-  document.cookie = `eo_stats_language=${event.target.value}; path=${new URL(document.baseURI).pathname}; max-age=31536000; samesite=lax`;
+  document.cookie = `eo_stats_language=${event.target.value}; path=${document.body.dataset.airflow}${document.body.dataset.prefix}/; max-age=31536000; samesite=lax`;
   location.reload();
 };
+$("#workspace")?.addEventListener("change", (event) => location.assign(new URL(`../${event.target.value}/`, document.baseURI)));
 for (const form of document.querySelectorAll("form[data-reload]")) {
   form.onchange = (event) => {
     // A vintage belongs to one month of one product.

@@ -1,0 +1,10 @@
+# Gives the worker of the `gpu` queue an NVIDIA GPU: docker compose -f compose.yaml -f compose.cuda.yaml up
+services:
+  gpu-worker:
+    image: eo-stats:0.3.0-cuda
+    build: { target: cuda }
+    deploy:
+      resources:
+        reservations:
+          devices:
+            - { driver: nvidia, count: 1, capabilities: [gpu] }

@@ -1,0 +1,122 @@
+"""The commands that keep a production going: past years, series, checks and room in the store."""
+
+from collections import Counter
+from typing import Annotated
+
+import typer
+
+from eo_stats.cli.display import print_table, showing_progress
+from eo_stats.cli.estimates import Out, write_table
+from eo_stats.cli.production import Product
+from eo_stats.core.errors import EoStatsError, listing
+from eo_stats.core.periods import Month
+
+app = typer.Typer()
+
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what it would do.")]
+
+
+def _size(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"
+
+
+def _duration(seconds: float) -> str:
+    return (
+        f"{seconds / 3600:,.1f} h"
+        if seconds > 7200
+        else f"{seconds / 60:.0f} min"
+        if seconds > 120
+        else f"{seconds:.0f} s"
+    )
+
+
+@app.command()
+def backfill(
+    product: Product,
+    first: Annotated[str, typer.Option("--from", help="The first month, as in 2019-01.")],
+    last: Annotated[str, typer.Option("--to", help="The last month.")],
+    model: Annotated[str | None, typer.Option(help="By default, the champion when the first month runs.")] = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Produce past months in order, through Airflow's backfill, with one model version. Ctrl-C cancels it."""
+    with showing_progress():
+        from eo_stats.core.workspace import Workspace, product_key
+        from eo_stats.orchestration import backfills
+
+        key, workspace = product_key(product), Workspace.open()
+        months = backfills.months_of(workspace, key, Month.parse(first), Month.parse(last))
+        if dry_run:
+            from eo_stats.products.forecast import forecast
+
+            found = list(forecast(workspace, key, months))
+        else:
+            failed = backfills.backfill(workspace, key, months, model)
+    if dry_run:
+        rows = [
+            [str(own.month), " + ".join(own.sensors) or "no image", own.scenes, own.size, own.seconds] for own in found
+        ]
+        rows.append(["In all", "", *(sum(row[column] for row in rows) for column in (2, 3, 4))])  # type: ignore[misc]
+        lines = [
+            [month, sensors, f"{count:,}", _size(size), _duration(time)] for month, sensors, count, size, time in rows
+        ]  # type: ignore[arg-type]
+        print_table("Nothing was run", ["Month", "Sensor", "Scenes", "To read", "Expected"], lines, 2)  # type: ignore[arg-type]
+        typer.echo("Sizes are before compression. Times are for two cores, without downloading or a first training.")
+    elif failed:
+        month = min(failed)
+        raise EoStatsError(
+            f"{len(failed)} of {len(months)} months were not produced: {listing(failed, 24)}. {month}: {failed[month]}"
+        )
+    else:
+        typer.echo(f"Every month from {months[0]} to {months[-1]} is published. Next: eo-stats series {product}")
+
+
+@app.command()
+def series(
+    product: Product,
+    level: Annotated[str, typer.Option(help="A level of zones, such as commune.")] = "territory",
+    zones_of: Annotated[int | None, typer.Option(min=1950, help="Restate every month on this year's zones.")] = None,
+    out: Out = "-",
+) -> None:
+    """Write every month's current figures, with a break where the model or the sensor changes."""
+    with showing_progress():
+        from eo_stats.core.workspace import Workspace, product_key
+        from eo_stats.products.series import series as series_of
+
+        table = series_of(Workspace.open(), product_key(product), level, zones_of)
+    write_table(table, out, [])
+
+
+@app.command()
+def doctor() -> None:
+    """Check the store, the tracking server, the sources, the GPU, Airflow and the credentials, from this machine."""
+    with showing_progress():
+        from eo_stats.core.workspace import Workspace
+        from eo_stats.orchestration.doctor import examine
+
+        findings = list(examine(Workspace.open()))
+    for name, passed, said in findings:
+        typer.echo(f"{'ok  ' if passed else 'MEND'}  {name}: {said}")
+    if failed := [name for name, passed, _ in findings if not passed]:
+        raise EoStatsError(f"To mend: {listing(failed)}.")
+
+
+@app.command()
+def clean(
+    older_than: Annotated[float, typer.Option(min=0, help="In days. Younger files stay, for runs under way.")] = 7,
+    dry_run: DryRun = False,
+) -> None:
+    """Remove the intermediate files that no vintage, sample or comparison needs."""
+    with showing_progress():
+        from eo_stats.core.workspace import Workspace
+        from eo_stats.products.cleaning import remove, unneeded
+
+        store = Workspace.open().store
+        files = unneeded(store, older_than)
+        if not dry_run:
+            remove(store, list(files))
+    sizes: Counter[str] = Counter()
+    for key, size in files.items():
+        sizes[key.partition("/")[0]] += size
+    for folder, size in sizes.most_common():
+        typer.echo(f"{folder}: {_size(size)}")
+    typer.echo(f"{'Would remove' if dry_run else 'Removed'} {len(files):,} files, {_size(sizes.total())}.")

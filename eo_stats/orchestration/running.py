@@ -1,0 +1,32 @@
+"""Running DAGs for a command: in the deployment that the environment names, else on this machine."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from eo_stats.core import progress
+from eo_stats.core.errors import EoStatsError
+from eo_stats.orchestration.client import ENDED, POLL_SECONDS, Airflow, run_path
+from eo_stats.orchestration.local import run_here
+
+
+def run_dags(home: Path, runs: Sequence[tuple[str, dict[str, Any]]]) -> None:
+    """Run a workspace's DAGs, each with its parameters, and raise the first failure."""
+    airflow = Airflow.deployed()
+    if airflow is None:
+        run_here(home, runs)
+        return
+    for name, parameters in runs:
+        dag = airflow.dag(home, name)
+        # Draining lets a paused DAG run without starting its schedule.
+        asked = {"logical_date": None, "conf": parameters, "drain_dag": dag["is_paused"]}
+        run = airflow.ask("POST", f"dags/{dag['dag_id']}/dagRuns", asked)
+        names = run["dag_id"], run["dag_run_id"]
+        while run["state"] not in ENDED:
+            progress.doing(f"{dag['dag_id']}: {airflow.activity(*names)}")
+            time.sleep(POLL_SECONDS)
+            run = airflow.ask("GET", run_path(*names))
+        if run["state"] == "failed":
+            raise EoStatsError(airflow.cause(*names))
+        progress.done(f"{dag['dag_id']} has succeeded.")

@@ -1,0 +1,73 @@
+"""Finding the intermediate files that nothing published, sampled or compared leads back to."""
+
+import posixpath
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from eo_stats.core import progress
+from eo_stats.core.parallel import ahead
+from eo_stats.core.store import Store
+from eo_stats.products.catalogue import ROOT
+
+# Only these are ever emptied: they are large, and a run can make them again.
+_INTERMEDIATE = ("imagery", "maps", "detections", "buildings", "runs", "downloads")
+_KEPT = ("published", "samples", "comparisons", "cadastre", ROOT)
+# An output is a folder or a record named by a fingerprint, with all that is below it; or a vintage's folder.
+_OUTPUT = re.compile(r"published/\w+/\d{4}-\d\d/v\d+-[0-9a-f]{6}(?=/|$)|[^:]*?/[0-9a-f]{20}(?:\.json$|(?=/|$))")
+
+
+def _output_of(key: str) -> str | None:
+    found = _OUTPUT.match(key)
+    return found[0] if found else None
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _texts(part)
+
+
+def _named_in(store: Store, key: str) -> set[str | None]:
+    texts = _texts(store.read(key))
+    if key.startswith(f"{ROOT}/"):  # its links are relative
+        texts = (posixpath.normpath(posixpath.join(posixpath.dirname(key), text)) for text in texts)
+    return set(map(_output_of, texts))
+
+
+def unneeded(store: Store, days: float) -> dict[str, int]:
+    """Return the files to remove, with their sizes. What is younger than some days stays, for the runs under way."""
+    files: dict[str, tuple[int, float]] = {}
+    outputs, waiting = defaultdict(list), []
+    for folder in (*_INTERMEDIATE, *_KEPT):
+        progress.doing(f"Listing {folder}")
+        files |= store.files(folder)
+    for key in files:
+        # The folder of a publication that was cut short is an output that no record names.
+        if (output := _output_of(key)) and key.partition("/")[0] in (*_INTERMEDIATE, "published"):
+            outputs[output].append(key)
+        elif key.partition("/")[0] in _KEPT:
+            waiting.append(key)
+    newest = time.time() - days * 86_400
+    for output in [output for output, keys in outputs.items() if any(files[key][1] > newest for key in keys)]:
+        waiting += outputs.pop(output)
+    while records := [key for key in waiting if key.endswith(".json")]:
+        progress.doing(f"Following {len(records):,} records")
+        named = set().union(*ahead(lambda key: _named_in(store, key), records, store.threads))
+        waiting = [key for output in named if output for key in outputs.pop(output, [])]
+    for output in [output for output in outputs if output.startswith("published/")]:
+        # A vintage whose record was lost is not ours to finish off.
+        if re.sub(r"-\w{6}$", ".json", output) not in files:
+            del outputs[output]
+    return {key: files[key][0] for keys in outputs.values() for key in keys}
+
+
+def remove(store: Store, keys: list[str]) -> None:
+    """Delete files. An output that is left half deleted counts as absent."""
+    for number, _ in enumerate(ahead(store.delete, keys, store.threads)):
+        if number % 500 == 0:
+            progress.doing(f"Removing: {number:,} of {len(keys):,}")

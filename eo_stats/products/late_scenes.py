@@ -1,0 +1,29 @@
+"""The recent months whose imagery has changed since they were produced."""
+
+from contextlib import suppress
+
+from eo_stats.core import progress
+from eo_stats.core.errors import CoverageError
+from eo_stats.core.periods import Month
+from eo_stats.core.workspace import Workspace
+from eo_stats.products.holds import Holds
+from eo_stats.products.plan import Plan, draft_plan
+from eo_stats.publication.vintages import Vintages
+
+
+def months_to_revise(workspace: Workspace, product: str, period: Month) -> dict[Month, str | None]:
+    """Return those before a period that are held or have other scenes now, each with the model that it had.
+
+    A revision keeps that model, so that what moves in it is due to the scenes.
+    """
+    vintages, holds, found = Vintages(workspace.store, product), Holds(workspace.store, product), {}
+    for month in period.shifted(-workspace.settings.schedule.revise_months).through(period.shifted(-1)):
+        vintage = vintages.current(month)
+        if vintage is None and holds.of(month) is None:
+            continue
+        before = Plan.load(workspace, vintage.lineage["plan"]).scene_ids if vintage else set()
+        with suppress(CoverageError):  # it still has no image
+            if late := draft_plan(workspace, product, month).scene_ids - before:
+                progress.done(f"{month} will be run again, with {len(late)} more scenes.")
+                found[month] = vintage.lineage["model"]["label"] if vintage else None
+    return found
