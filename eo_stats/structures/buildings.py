@@ -10,7 +10,9 @@ from affine import Affine
 from rasterio.features import rasterize
 from scipy import ndimage, signal
 
+from eo_stats.core.grid import polygonal
 from eo_stats.core.vectors import shared_areas
+from eo_stats.structures.places import apart
 
 CONSISTENT, UNRECORDED, NOT_SEEN, NO_IMAGERY, OUTSIDE = (
     "consistent",
@@ -112,7 +114,16 @@ def _beyond(detected: np.ndarray, reference: np.ndarray, rules: Rules) -> tuple[
     whole = shapely.intersection(shapely.buffer(bodies, rules.slack, join_style="mitre"), detected[owner])
     whole = shapely.difference(whole, _around(whole, reference, 0.01))
     kept = (shapely.area(whole) >= rules.min_area) & (shapely.area(bodies) >= 0.6 * rules.min_area)
-    return whole[kept], owner[kept]
+    whole, bodies, owner = whole[kept], bodies[kept], owner[kept]
+    several = np.bincount(owner)[owner] > 1
+    whole[several] = _shared_out(whole[several], bodies[several])
+    return whole, owner
+
+
+def _shared_out(parts: np.ndarray, bodies: np.ndarray) -> np.ndarray:
+    """Return parts that do not overlap. Each keeps its body, and the ground between two goes to the first."""
+    pieces = apart(np.array([*map(polygonal, shapely.intersection(parts, bodies)), *parts], object))
+    return shapely.union(pieces[: len(parts)], pieces[len(parts) :])
 
 
 def _owners(shapes: np.ndarray, parcels: gpd.GeoDataFrame) -> np.ndarray:

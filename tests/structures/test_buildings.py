@@ -102,3 +102,11 @@ def test_a_doubtful_detection_shows_a_recorded_building_and_reports_no_other():
     shown = survey(HOUSES)
     doubtful = Survey(shown.buildings, GROUND, shown.sure[2:])
     assert check_cadastre(doubtful, PARCELS, np.delete(HOUSES, [1, 2]), Rules()).checks["parcel"].tolist() == ["2"]
+
+
+def test_two_houses_joined_by_a_porch_are_not_counted_twice():
+    pair = shapely.union_all([shapely.box(4, 4, 14, 14), shapely.box(14, 8, 15, 10), shapely.box(15, 4, 25, 14)])
+    found = check_cadastre(survey([pair, *HOUSES[1:]]), PARCELS, HOUSES[1:], Rules())
+    assert found.checks["parcel"].tolist() == ["0", "0"]
+    assert found.checks["area_m2"].tolist() == pytest.approx([101, 101], abs=1.5)
+    assert found.parcels["unrecorded_m2"].sum() == pytest.approx(pair.area)
