@@ -72,7 +72,9 @@ class RasterLabels:
         raw = dataset.read([1], window=window)
         if self._crosswalk:
             places, codes = pd.factorize(raw.ravel(), use_na_sentinel=False)
-            values = np.array([_or_unlabelled(self._crosswalk.value(f"{code:g}")) for code in codes.tolist()], np.int16)
+            # Every digit counts: codes such as HCAT's have ten.
+            converted = (self._crosswalk.value(np.format_float_positional(code, trim="-")) for code in codes)
+            values = np.array([UNLABELLED if value is None else value for value in converted], np.int16)
             return (values[places].reshape(raw.shape) + 1) * ~missing(dataset, window, raw)
         legend = self._nomenclature.code_of_value if self._nomenclature else None
         # Without a legend, 0 is a class only if the file names another value as nodata.
@@ -155,10 +157,6 @@ def layered(layers: Sequence[tuple[Labels, float]], box: GeoBox) -> np.ndarray:
             values = np.where(mixed, UNLABELLED, values)[margin:-margin, margin:-margin]
         np.copyto(result, values, where=values != UNLABELLED)
     return result
-
-
-def _or_unlabelled(value: int | None) -> int:
-    return UNLABELLED if value is None else value
 
 
 def _value(text: str, column: str, owner: str, nomenclature: Nomenclature | None) -> int:

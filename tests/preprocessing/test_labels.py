@@ -44,6 +44,18 @@ def test_a_users_crosswalk_converts_what_it_names_and_refuses_unknown_classes(tm
         load_crosswalk(str(tmp_path / "own.csv"), TERUTI)
 
 
+@pytest.mark.parametrize(
+    ("codes", "dtype"),
+    [((3301010100, 3301010101), np.uint32), ((3301010100, 3301010101), np.float64), ((2.1, 3.1), np.float32)],
+)
+def test_a_crosswalk_reads_a_rasters_codes_to_the_last_digit(tmp_path, codes, dtype):
+    (tmp_path / "own.csv").write_text(f"code,class\n{codes[0]},21\n{codes[1]},31\n*,11\n")
+    path = str(write_raster(tmp_path / "labels.tif", np.array([[*codes, 7]], dtype)))
+    with Reader() as reader:
+        labels = RasterLabels([path], reader, TERUTI, None, load_crosswalk(str(tmp_path / "own.csv"), TERUTI))
+        assert labels.on(reader.box(path)).tolist() == [[21, 31, 11]]
+
+
 def test_real_corine_converts_only_its_unmixed_classes(shared):
     path = str(shared / "data/land-cover/corine-lot/CLC2018_Lot.tif")
     with Reader() as reader:
