@@ -6,6 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 from xml.etree import ElementTree
 
 import numpy as np
+import pyproj
 import requests
 from odc.geo.geobox import GeoBox
 from rasterio._err import CPLE_BaseError
@@ -82,13 +83,17 @@ class Wms(Reader):
             except (RasterioError, CPLE_BaseError):
                 raise BadAnswerError(f"{layer}: the picture is damaged") from None
 
+        west, south, east, north = outline_of(box).bounds
+        # WMS 1.3.0 follows the CRS's own order of axes, and some, such as EPSG:3035, put the northing first.
+        north_first = pyproj.CRS(crs_of(box)).axis_info[0].direction == "north"
+        corners = (south, west, north, east) if north_first else (west, south, east, north)
         query = {
             **_FIXED,
             "REQUEST": "GetMap",
             "LAYERS": layer,
             "STYLES": "",
             "CRS": crs_of(box),
-            "BBOX": ",".join(f"{value:.3f}" for value in outline_of(box).bounds),
+            "BBOX": ",".join(f"{value:.3f}" for value in corners),
             "WIDTH": box.width,
             "HEIGHT": box.height,
             "FORMAT": "image/geotiff",

@@ -178,6 +178,8 @@ class Geoplateforme:
         ):
             return unknown_layer(400)
         west, south, east, north = map(float, query["BBOX"].split(","))
+        if query["CRS"] == "EPSG:3035":  # WMS 1.3.0 follows the CRS's own order, here northing first
+            west, south, east, north = south, west, north, east
         transform = Affine((east - west) / width, 0, west, 0, (south - north) / height, north)
         ground, colour = self.pictures[query["LAYERS"]]
         x, y = transform @ tuple(np.indices((height, width))[::-1] + 0.5)

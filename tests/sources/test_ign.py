@@ -7,9 +7,11 @@ from rasterio.features import geometry_mask
 
 from eo_stats.core.crs import LONLAT, outline_in
 from eo_stats.core.errors import CoverageError, InputError, SourceError
-from eo_stats.core.settings import Layer
+from eo_stats.core.grid import Grid
+from eo_stats.core.settings import Ign, Layer
 from eo_stats.core.workspace import Workspace
 from eo_stats.sources.layers import Layers
+from eo_stats.sources.wms import Wms
 from tests.helpers import edit, invoke, physical, preprocess, produce, rows, write_raster
 from tests.servers import Answer
 from tests.sources.fakes import Catalogue, Geoplateforme, SignedFiles, scene, served, unknown_layer
@@ -304,3 +306,13 @@ def test_init_takes_a_shapefile_without_its_prj_once_the_crs_is_given(tmp_path):
     invoke(*arguments, "--crs", "EPSG:2154").ok()
     assert Workspace.open(arguments[1]).settings.name == 'my "zone"'
     invoke(*arguments, "--crs", "EPSG:2154").refused("already exists")
+
+
+@pytest.mark.parametrize("crs", ["EPSG:2154", "EPSG:3035"])
+def test_a_picture_shows_the_right_ground_whatever_the_order_of_the_axes(server, ign, crs):
+    grid = Grid(crs, 10, 1)
+    ign.pictures["square"] = (GROUND, (60, 120, 90))
+    with Wms(Ign(url=server.url)) as wms:
+        box = grid.box(grid.cover(GROUND.bounds))
+        values = wms.read(wms.href("square"), box, lambda dataset, window: dataset.read(window=window))
+    assert (values[1] == 120).all()
