@@ -137,6 +137,10 @@ class Survey:
         design = Design.of(points, strata, "area_ha", fpc="cluster" not in points, keep_lonely=True)
         return points, design.scaled_to(area)
 
+    def with_response(self, parts: Sequence[pd.DataFrame], labelled: pd.DataFrame) -> list[pd.DataFrame]:
+        """Give rows their `response_rate`: the share of the points that had the labels which they rest on."""
+        return [part.assign(response_rate=len(labelled) / len(self.points)) for part in parts]
+
 
 def estimate_areas(frame: Frame, survey: Survey) -> list[pd.DataFrame]:
     """Return the areas of every level, which add up across classes and across nested zones."""
@@ -164,12 +168,11 @@ def estimate_areas(frame: Frame, survey: Survey) -> list[pd.DataFrame]:
         areas, interval = _reconciled(frame, level, areas, interval, sizes, solved)
         if columns["interval_name"] != "model":
             columns["variance_saved"] = variance_saved(areas, sizes, len(points))
-        if level == TERRITORY:
-            rate, low, high = response_bounds(survey.points, design, truth)
-            columns |= {"response_rate": rate} | ({"bound_low": low, "bound_high": high} if rate < 1 else {})
+        if level == TERRITORY and len(points) < len(survey.points):
+            _, columns["bound_low"], columns["bound_high"] = response_bounds(survey.points, design, truth)
         solved[level] = pd.DataFrame(areas.value[:, : len(codes)], mapped.index)
         parts.append(frame.rows(level, mapped, areas, interval, method=method, **columns))
-    return parts
+    return survey.with_response(parts, points)
 
 
 def _reconciled(
@@ -252,8 +255,9 @@ def estimate_others(frame: Frame, survey: Survey, areas: pd.DataFrame, uses: Seq
             parts.append(
                 figures(mapped.index, [TOTAL], shares, korn_graubard(shares, n, n - 1), (0, 1), **named, **described)
             )
-        if uses:
-            parts += _by_use(frame, survey, level, uses)
+    parts = survey.with_response(parts, points)
+    for level in survey.planned if uses else ():
+        parts += _by_use(frame, survey, level, uses)
     return parts
 
 
@@ -278,7 +282,7 @@ def _by_use(frame: Frame, survey: Survey, level: str, uses: Sequence[str]) -> li
         }
         areas, interval = planned_areas(design, truth, zone, sizes)
         parts.append(figures(mapped.index, names, areas, interval, (0, sizes[:, None]), **counts, **named))
-    return parts
+    return survey.with_response(parts, points)
 
 
 def estimate_change(frame: Frame, survey: Survey, years: float, growth: Mapping[str, pd.Series]) -> list[pd.DataFrame]:
@@ -303,4 +307,4 @@ def estimate_change(frame: Frame, survey: Survey, years: float, growth: Mapping[
             rows.append(grouped.assign(indicator=grouped["indicator"] + "_group"))
         rows += panel.derived(frame.roles, years, growth[level].reindex(zones).to_numpy() if level in growth else None)
         parts += [part.assign(level=level) for part in rows]
-    return parts
+    return survey.with_response(parts, points)

@@ -139,7 +139,6 @@ def estimate(plan: Plan, map_key: str, observed_key: str) -> str:
             for part in estimate_change(frame, survey, plan.period.since(since) / 12, growth)
         ]
     labelled, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class")
-    parts = [part.assign(response_rate=len(labelled) / len(points)) for part in parts]
     classes = [*nomenclature.codes, UNMAPPED]
     matrix = confusion(
         design, one_hot(labelled["ref_class"], nomenclature.codes), one_hot(labelled["map_class"], classes)

@@ -179,6 +179,21 @@ def test_derived_indicators_agree_with_the_areas():
     assert value["use_area", "farming"] == pytest.approx(value["area", "b"]) == value["cover_by_use", "b|farming"]
 
 
+def test_change_and_use_are_graded_by_their_own_response():
+    ground, frame = population(7, 1)
+    survey = survey_of(ground, 0)
+    points, place = survey.points, np.arange(len(survey.points))
+    points["earlier_class"] = points["ref_class"].where(place % 2 == 0)
+    points["use"] = pd.Series("farming", points.index).where(place % 4 > 0)
+    areas = estimate_areas(frame, survey)
+    parts = estimate_others(frame, survey, pd.concat(areas), ["farming"]) + estimate_change(frame, survey, 2, {})
+    table = finish(areas + parts)
+    rates = table.groupby("indicator")["response_rate"].agg(set)
+    assert rates[["area", "forest_share", "overall_accuracy"]].tolist() == [{1}] * 3
+    assert rates[["use_area", "flow", "net_change"]].tolist() == [{0.75}, {0.5}, {0.5}]
+    assert set(rows(table, "flow")["quality"]) == {"unreliable"}
+
+
 def test_map_counts_leave_unknown_what_the_map_cannot_show():
     cells = pd.DataFrame(
         {
