@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from torch import nn
-from torch.nn.functional import linear
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 Tag = TypeVar("Tag")
@@ -57,36 +56,26 @@ class _Winograd(nn.Module):
         return torch._nnpack_spatial_convolution(images.contiguous(), self._weight, self._bias, [1, 1])
 
 
-class _ByPixel(nn.Module):
-    """Two 1 x 1 convolutions, on few enough pixels at a time for the layer between them to stay in the cache."""
-
-    def __init__(self, first: Any, last: Any) -> None:
-        super().__init__()
-        self._first, self._last = ((conv.weight.detach().flatten(1), conv.bias) for conv in (first, last))
-
-    def forward(self, images: torch.Tensor) -> torch.Tensor:
-        parts = images.permute(0, 2, 3, 1).flatten(0, 2).split(8192)
-        result = torch.cat([linear(linear(part, *self._first).relu_(), *self._last) for part in parts])
-        return result.view(len(images), *images.shape[2:], -1).permute(0, 3, 1, 2)
+def _is_wide(layer: Any) -> bool:
+    plain = type(layer) is nn.Conv2d and layer.kernel_size == (3, 3) and layer.groups == 1
+    return plain and layer.stride == layer.padding == layer.dilation == (1, 1) and layer.in_channels >= _WIDE
 
 
-def _faster(layer: Any, winograd: bool) -> nn.Module:
-    if type(layer) is nn.Sequential and [type(part) for part in layer] == [nn.Conv2d, nn.ReLU, nn.Conv2d]:
-        return _ByPixel(layer[0], layer[2]) if layer[0].kernel_size == layer[2].kernel_size == (1, 1) else layer
-    plain = winograd and type(layer) is nn.Conv2d and layer.kernel_size == (3, 3) and layer.groups == 1
-    wide = plain and layer.stride == layer.padding == layer.dilation == (1, 1) and layer.in_channels >= _WIDE
-    return _Winograd(layer) if wide else layer
+def _winograd_pays() -> bool:
+    """NNPACK has no kernel wider than AVX2, and none for bfloat16."""
+    device = best_device()
+    narrow = device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2"
+    return narrow and not has_bfloat16(device) and torch.backends.nnpack.is_available()
 
 
 def for_inference(network: Any) -> Any:
     """Return a network in the form that runs fastest on this machine. It can no longer train or be saved."""
     fold_norms(network)
-    if best_device().type == "cpu":
-        # NNPACK has no kernel wider than AVX2, and none for bfloat16.
-        winograd = torch.backends.cpu.get_cpu_capability() == "AVX2" and not has_bfloat16(best_device())
+    if _winograd_pays():
         for parent in list(network.modules()):
             for name, layer in parent.named_children():
-                setattr(parent, name, _faster(layer, winograd and torch.backends.nnpack.is_available()))
+                if _is_wide(layer):
+                    setattr(parent, name, _Winograd(layer))
     return network
 
 
