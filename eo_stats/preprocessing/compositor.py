@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import shapely
@@ -20,7 +21,7 @@ from eo_stats.core.grid import blocks, crs_of, offset_in, outline_of, part, past
 from eo_stats.core.parallel import ahead, cores
 from eo_stats.core.resampling import coarseness, resample, window_under
 from eo_stats.preprocessing.median import median
-from eo_stats.preprocessing.observations import Readers, observe
+from eo_stats.preprocessing.observations import Readers, first_seen
 from eo_stats.sources.scenes import Scene
 
 # The block size of Earth Search's files, and a multiple of the other providers'.
@@ -67,7 +68,6 @@ class Compositor:
         self._bands = len(scenes[0].assets)
         self._footprints = np.array([scene.footprint for scene in self._scenes])
         self._tree = shapely.STRtree(self._footprints)
-        self._each_file: Callable = map
         self._native: dict[int, tuple[float, GeoBox]] = {}
 
     def blocks(self, boxes: Sequence[GeoBox]) -> Iterator[tuple[GeoBox, np.ndarray]]:
@@ -81,9 +81,9 @@ class Compositor:
             ThreadPoolExecutor(_REMOTE_READS if remote else cores() + 1) as pool,
             ThreadPoolExecutor(_REMOTE_READS) as files,
         ):
-            self._each_file = files.map if remote else map
+            median_of = partial(self._median, pool=pool, each_file=files.map if remote else map)
             for run in self._runs(boxes, pool, columns=max(2, _WAITING_BYTES // (3 * chunk_bytes))):
-                yield from ahead(lambda block: self._render(block, pool), self._plan(run), workers)
+                yield from ahead(lambda block: self._render(block, median_of), self._plan(run), workers)
 
     def _runs(self, boxes: Sequence[GeoBox], pool: ThreadPoolExecutor, columns: int) -> Iterator[list[GeoBox]]:
         """Cut the boxes into stripes of blocks, narrow enough for shared chunks to fit in memory."""
@@ -149,7 +149,7 @@ class Compositor:
             shares[self._native[index]] += area
         return min(shares, key=lambda key: (key[0], -shares[key]))[1] if shares else None
 
-    def _render(self, block: _Block, pool: ThreadPoolExecutor) -> tuple[GeoBox, np.ndarray]:
+    def _render(self, block: _Block, median_of: Callable[[GeoBox], np.ndarray]) -> tuple[GeoBox, np.ndarray]:
         window = block.window or block.box
         values = np.zeros((self._bands + 1, *window.shape), np.uint16)
         waiting = list(block.chunks)
@@ -159,20 +159,19 @@ class Compositor:
             waiting = [other for other in waiting if other is not chunk]
             with chunk.lock:
                 if chunk.values is None:
-                    chunk.values = self._median(chunk.box, pool)
+                    chunk.values = median_of(chunk.box)
                 paste(chunk.values, values, *offset_in(chunk.box, window))
                 chunk.users -= 1
                 if not chunk.users:
                     chunk.values = None
         return block.box, resample(values, window, block.box)
 
-    def _median(self, box: GeoBox, pool: ThreadPoolExecutor) -> np.ndarray:
+    def _median(self, box: GeoBox, pool: ThreadPoolExecutor, each_file: Callable) -> np.ndarray:
         overpasses: dict[str, list[Scene]] = defaultdict(list)
         for index in self._near(outline_in(outline_of(box), crs_of(box), LONLAT)):
             overpasses[self._scenes[index].overpass].append(self._scenes[index])
         read = pool.map(
-            lambda scenes: first_seen(scenes, box, self._readers, self._cloud_margin, self._each_file),
-            overpasses.values(),
+            lambda scenes: first_seen(scenes, box, self._readers, self._cloud_margin, each_file), overpasses.values()
         )
         layers = [layer for layer in read if layer is not None]
         result = np.zeros((self._bands + 1, *box.shape), np.uint16)
@@ -181,19 +180,3 @@ class Compositor:
         if layers:
             result[:-1] = median(layers, result[-1])
         return result
-
-
-def first_seen(
-    scenes: Sequence[Scene], box: GeoBox, readers: Readers, cloud_margin: float = 0, each: Callable = map
-) -> np.ndarray | None:
-    """Return, for each pixel, the first of the scenes that shows it. Later ones are read only for gaps."""
-    result = None
-    for scene in scenes:
-        values = observe(scene, box, readers, cloud_margin, each)
-        if result is None:
-            result = values
-        elif values is not None:
-            result |= values * (result[0] == 0)
-        if result is not None and result[0].all():
-            break
-    return result

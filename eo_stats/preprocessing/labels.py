@@ -80,18 +80,12 @@ class RasterLabels:
         # Without a legend, 0 is a class only if the file names another value as nodata.
         zero_is_class = 0 in legend if legend else dataset.nodata is not None
         known = ~missing(dataset, window, raw)[None] & ((raw != 0) | zero_is_class)
-        found = (
-            np.flatnonzero(np.bincount(raw[known]))
-            if raw.dtype.kind == "u" and raw.itemsize < 4
-            else np.unique(raw[known])
-        )
+        small = raw.dtype.kind == "u" and raw.itemsize < 4
+        found = np.flatnonzero(np.bincount(raw[known])) if small else np.unique(raw[known])
         wrong = [v for v in found.tolist() if (v not in legend if legend else v % 1 or not 0 <= v <= _LARGEST_VALUE)]
         if wrong:
-            what = (
-                f"a class of {self._nomenclature.name}"
-                if self._nomenclature
-                else f"a whole number up to {_LARGEST_VALUE}"
-            )
+            named = self._nomenclature
+            what = f"a class of {named.name}" if named else f"a whole number up to {_LARGEST_VALUE}"
             raise InputError(
                 f"{dataset.name} holds the value {listing(wrong, 4)}, which is not {what}. "
                 "Correct the raster or the nomenclature, or declare the value as the file's nodata."

@@ -9,8 +9,7 @@ from odc.geo.geobox import GeoBox
 from eo_stats.core.crs import LONLAT, outline_in
 from eo_stats.core.grid import blocks, crs_of, outline_of
 from eo_stats.core.parallel import ahead, cores
-from eo_stats.preprocessing.compositor import first_seen
-from eo_stats.preprocessing.observations import Readers
+from eo_stats.preprocessing.observations import Readers, first_seen
 from eo_stats.sources.scenes import Scene
 
 # No aerial source is finer than about 10 cm, so a block of this many metres stays small to read.

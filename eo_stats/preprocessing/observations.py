@@ -1,7 +1,7 @@
 """One scene's pixels on a box: masked, and in the encoding that composites are stored in."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -50,6 +50,22 @@ def observe(
     keep = np.negative(seen.view(np.uint8), dtype=result.dtype)
     for position, band in bands.items():
         np.bitwise_and(band, keep, out=result[position])
+    return result
+
+
+def first_seen(
+    scenes: Sequence[Scene], box: GeoBox, readers: Readers, cloud_margin: float = 0, each: Callable = map
+) -> np.ndarray | None:
+    """Return, for each pixel, the first of the scenes that shows it. Later ones are read only for gaps."""
+    result = None
+    for scene in scenes:
+        values = observe(scene, box, readers, cloud_margin, each)
+        if result is None:
+            result = values
+        elif values is not None:
+            result |= values * (result[0] == 0)
+        if result is not None and result[0].all():
+            break
     return result
 
 
