@@ -48,13 +48,17 @@ def read_document(path: Path) -> Item:
     return document
 
 
-def day_of(item: Item) -> str:
-    """Return the day of an item, as `2024-06-17`."""
+def _moment_of(item: Item) -> str:
     properties = item.get("properties") or {}
     moment = properties.get("datetime") or properties.get("end_datetime")
     if not moment:
         raise InputError(f"The item {item.get('id')} has no datetime. Add one.")
-    return moment[:10]
+    return moment
+
+
+def day_of(item: Item) -> str:
+    """Return the day of an item, as `2024-06-17`."""
+    return _moment_of(item)[:10]
 
 
 def footprint_of(item: Item) -> shapely.Geometry:
@@ -95,9 +99,8 @@ def scene_of(item: Item, base: str, source: str, bands: list[str], *, requester_
             offered = listing((name for name in SENTINEL_2.values() if entry(name)), 15)
             raise InputError(f"The item {item['id']} has no band '{band}'; it has {offered}. Ask for those.")
         stated = (found.get("raster:bands") or [{}])[0]
-        scale, offset = (
-            stated.get(key, found.get(f"raster:{key}", plain)) for key, plain in (("scale", 1.0), ("offset", 0.0))
-        )
+        scale = stated.get("scale", found.get("raster:scale", 1.0))
+        offset = stated.get("offset", found.get("raster:offset", 0.0))
         files[band] = replace(_asset(item, found, base, requester_pays), scale=scale, offset=offset)
     mask, footprint = replace(files.pop(mask_kind), scale=1.0, offset=0.0), footprint_of(item)
     return Scene(
@@ -115,8 +118,7 @@ def scene_of(item: Item, base: str, source: str, bands: list[str], *, requester_
 
 def _overpass(item: Item, footprint: shapely.Geometry, is_landsat: bool) -> str:
     """Name a pass by its satellite and its local day: in the Pacific, a pass can straddle midnight UTC."""
-    properties = item["properties"]
-    moment = properties.get("datetime") or properties["end_datetime"]
+    properties, moment = item["properties"], _moment_of(item)
     try:
         local = datetime.fromisoformat(moment) + timedelta(hours=footprint.centroid.x / 15 * ("T" in moment))
     except ValueError:
