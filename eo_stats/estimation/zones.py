@@ -1,6 +1,7 @@
 """Areas in zones that the sample was not designed for, such as communes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -31,20 +32,22 @@ class Evidence:
     zone: np.ndarray
     mapped: np.ndarray
 
-    @property
+    @cached_property
     def mix(self) -> np.ndarray:
         """The share of each zone in each map class."""
         return self.mapped / self.mapped.sum(1, keepdims=True)
 
+    @cached_property
     def doubt(self) -> np.ndarray:
-        """Return the variance of a point's truth (columns) given its map class (rows), kept above 0."""
+        """The variance of a point's truth (columns) given its map class (rows), kept above 0."""
         points = np.bincount(self.map_class, minlength=self.mapped.shape[1])[:, None]
         overall = np.average(self.truth, 0, self.design.weight).clip(1e-4, 1 - 1e-4)
-        smoothed = (self.rates() * points + 0.5 * overall) / (points + 0.5)
+        smoothed = (self.rates * points + 0.5 * overall) / (points + 0.5)
         return smoothed * (1 - smoothed)
 
+    @cached_property
     def rates(self) -> np.ndarray:
-        """Return what each map class (rows) turns out to be on the ground (columns)."""
+        """What each map class (rows) turns out to be on the ground (columns)."""
         rates = group_means(self.truth, self.map_class, self.design.weight, self.mapped.shape[1])
         return np.where(np.isnan(rates), np.average(self.truth, 0, self.design.weight), rates)
 
@@ -56,23 +59,21 @@ def estimate_zones(evidence: Evidence) -> tuple[Estimates, Interval, str]:
     clustered, sizes = evidence.design.cluster is not None, evidence.mapped.sum(1, keepdims=True)
     shares = (_segments if clustered else _points)(evidence)
     # Maps err by whole patches. The error over the doubt is the size of one, and guards the interval.
-    patch = sizes * shares.variance / (evidence.mix @ evidence.doubt())
+    patch = sizes * shares.variance / (evidence.mix @ evidence.doubt)
     areas = shares.times(sizes)
     return areas, guarded(areas, patch, patch), "battese-harter-fuller" if clustered else "fay-herriot"
 
 
 def _assisted(evidence: Evidence) -> tuple[Estimates, Interval]:
     """Correct each zone's prediction by its own points. A zone without points keeps it, without an error."""
-    rates = evidence.rates()
-    predicted = evidence.mapped @ rates
-    errors, (low, high) = domain_totals(
-        evidence.design, evidence.truth - rates[evidence.map_class], evidence.zone, len(predicted)
-    )
+    predicted = evidence.mapped @ evidence.rates
+    misses = evidence.truth - evidence.rates[evidence.map_class]
+    errors, (low, high) = domain_totals(evidence.design, misses, evidence.zone, len(predicted))
     return Estimates(predicted + np.nan_to_num(errors.value), errors.variance), (predicted + low, predicted + high)
 
 
 def _points(evidence: Evidence) -> Estimates:
-    weight, count, rates, doubt = evidence.design.weight, len(evidence.mapped), evidence.rates(), evidence.doubt()
+    weight, count, rates, doubt = evidence.design.weight, len(evidence.mapped), evidence.rates, evidence.doubt
     predicted = evidence.mix @ rates
     direct = predicted + group_means(evidence.truth - rates[evidence.map_class], evidence.zone, weight, count)
     # A zone's own few points would often show no variance at all, so it comes from the map classes.
@@ -83,9 +84,8 @@ def _points(evidence: Evidence) -> Estimates:
 
     def fit(k: int, least: float = 0.0) -> Fit:
         scaled = Estimates(direct[:, k], noise[:, k]).times(1 / room[:, k])
-        return fay_herriot(
-            scaled, np.column_stack([np.ones(count), predicted[:, k]]) / room[:, k, None], adjusted=True, least=least
-        )
+        predictors = np.column_stack([np.ones(count), predicted[:, k]]) / room[:, k, None]
+        return fay_herriot(scaled, predictors, adjusted=True, least=least)
 
     fits = [fit(k) for k in range(predicted.shape[1])]
     # A rare class's few points cannot show how patchy it is: take it to be no less so than the others.
@@ -95,21 +95,18 @@ def _points(evidence: Evidence) -> Estimates:
 
 
 def _side_by_side(fits: list[Fit]) -> Estimates:
-    return Estimates(
-        *(np.column_stack([getattr(fit.estimates, part) for fit in fits]) for part in ("value", "variance"))
-    )
+    each = [fit.estimates for fit in fits]
+    return Estimates(np.column_stack([own.value for own in each]), np.column_stack([own.variance for own in each]))
 
 
 def _segments(evidence: Evidence) -> Estimates:
     assert evidence.design.cluster is not None
-    rates, count = evidence.rates(), len(evidence.mapped)
+    rates, count = evidence.rates, len(evidence.mapped)
     predicted = evidence.mix @ rates
     # A cluster that straddles a boundary is one segment on each side.
     pairs, segment = np.unique(evidence.design.cluster * count + evidence.zone, return_inverse=True)
-    observed, expected = (
-        group_means(values, segment, evidence.design.weight, len(pairs))
-        for values in (evidence.truth, rates[evidence.map_class])
-    )
+    observed = group_means(evidence.truth, segment, evidence.design.weight, len(pairs))
+    expected = group_means(rates[evidence.map_class], segment, evidence.design.weight, len(pairs))
     fits = [
         battese_harter_fuller(
             observed[:, k],
