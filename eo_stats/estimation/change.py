@@ -7,6 +7,7 @@ import pandas as pd
 
 from eo_stats.estimation.areas import domain_totals, method_name
 from eo_stats.estimation.design import Design, Estimates, within
+from eo_stats.estimation.intervals import Interval
 from eo_stats.estimation.table import TOTAL, figures
 
 
@@ -25,9 +26,8 @@ class Panel:
         """Return rows for the totals of some variables, divided by `per`."""
         totals, (low, high) = domain_totals(self._design, variables, self._zone, len(self._zones))
         limits = (-np.inf if indicator.startswith("net_") else 0, np.inf)
-        return self._rows(
-            indicator, categories, totals.times(1 / per), (low / per, high / per), limits, variables, unit
-        )
+        interval = low / per, high / per
+        return self._rows(indicator, categories, totals.times(1 / per), interval, limits, variables, unit)
 
     def flows(self, classes: Sequence[str]) -> pd.DataFrame:
         """Return the transition matrix, with categories such as `21>11`, and the area that changed at all."""
@@ -58,23 +58,15 @@ class Panel:
     ) -> pd.DataFrame:
         """Return rows for a change as a share of its starting area, divided by `per`."""
         count = len(self._zones)
-        ratios = self._design.ratios(within(change, self._zone, count), within(base, self._zone, count)).reshape(
-            count, -1
-        )
-        start = (self._design.weight @ within(base, self._zone, count)).reshape(count, -1)
+        by_zone = within(base, self._zone, count)
+        ratios = self._design.ratios(within(change, self._zone, count), by_zone).reshape(count, -1)
+        start = (self._design.weight @ by_zone).reshape(count, -1)
         totals, (_, high) = domain_totals(self._design, change, self._zone, count)
         # The net change's own guard, since a ratio's standard error is 0 when no change was seen.
         reach = np.maximum((high - totals.value) / np.where(start > 0, start, np.nan), 1.96 * ratios.se) / np.abs(per)
         scaled = ratios.times(1 / per)
-        return self._rows(
-            indicator,
-            categories,
-            scaled,
-            (scaled.value - reach, scaled.value + reach),
-            (-np.inf, np.inf),
-            change,
-            "ratio",
-        )
+        interval = scaled.value - reach, scaled.value + reach
+        return self._rows(indicator, categories, scaled, interval, (-np.inf, np.inf), change, "ratio")
 
     def derived(self, roles: Mapping[str, np.ndarray], years: float, growth: np.ndarray | None) -> list[pd.DataFrame]:
         """Return the yearly rates that the classes' roles allow.
@@ -88,16 +80,13 @@ class Panel:
         if roles["artificial"].any():
             before, after = (state @ roles["artificial"][:, None] for state in (self._before, self._after))
             parts.append(self.totals("artificialisation", [TOTAL], after * (1 - before), "ha/year", years))
-            parts.append(self.totals("net_artificialisation", [TOTAL], after - before, "ha/year", years))
-            parts.append(
-                self.relative("land_consumption_rate", [TOTAL], after - before, before, years).assign(unit="1/year")
-            )
+            net = after - before
+            parts.append(self.totals("net_artificialisation", [TOTAL], net, "ha/year", years))
+            parts.append(self.relative("land_consumption_rate", [TOTAL], net, before, years).assign(unit="1/year"))
             if growth is not None:
                 # Below this growth, the ratio says more of the census's rounding than of the land.
                 steady = np.where(np.abs(growth) < 1e-4, np.nan, growth)[:, None]
-                parts.append(
-                    self.relative("land_consumption_to_population", [TOTAL], after - before, before, years * steady)
-                )
+                parts.append(self.relative("land_consumption_to_population", [TOTAL], net, before, years * steady))
         if roles["forest"].any():
             lost = (self._before - self._after) @ roles["forest"][:, None]
             parts.append(self.totals("net_forest_loss", [TOTAL], lost, "ha/year", years))
@@ -108,7 +97,7 @@ class Panel:
         indicator: str,
         categories: Sequence[str],
         estimates: Estimates,
-        interval: tuple[np.ndarray, np.ndarray],
+        interval: Interval,
         limits: tuple[float, float],
         variables: np.ndarray,
         unit: str,

@@ -106,10 +106,8 @@ def estimate_scores(design: Design, scores: Scores, less: Scores | None = None, 
     jump = (design.at_risk[:, None] * np.maximum(np.abs(moves), step)).max(0) / 2
     low, high = guarded(found, jump, jump, stdtrit(max(design.degrees_of_freedom, 1), 1 - 0.025 / tests))
     if less is None:
-        share = scores.above.columns.get_level_values(0)
-        low, high = (
-            np.where(share.str.endswith("s_accuracy"), low.clip(0), low),
-            np.where(share.str.startswith("detected"), high, high.clip(None, 1)),
-        )
+        metric = scores.above.columns.get_level_values(0)
+        low = np.where(metric.str.endswith("s_accuracy"), low.clip(0), low)
+        high = np.where(metric.str.startswith("detected"), high, high.clip(None, 1))
     table = pd.DataFrame({"value": value, "se": found.se, "ci_low": low, "ci_high": high}, scores.above.columns)
     return table.rename_axis(["metric", "category"]).reset_index()

@@ -110,34 +110,21 @@ class Design:
         if (drawn > population).any():
             worst = int(np.argmax(drawn - population))
             raise DesignError(
-                f"The stratum {names[worst]} has {drawn[worst]} units in the sample but only {population[worst]:g} "
-                "in all. "
-                "Correct its size."
+                f"The stratum {names[worst]} has {drawn[worst]} units in the sample "
+                f"but only {population[worst]:g} in all. Correct its size."
             )
         fraction = drawn / population if fpc else none
         if cluster is None:
-            return cls(
-                names,
-                stratum,
-                strata[size].to_numpy(float)[stratum] / drawn[stratum],
-                fraction,
-                keep_lonely=keep_lonely,
-            )
+            weight = strata[size].to_numpy(float)[stratum] / drawn[stratum]
+            return cls(names, stratum, weight, fraction, keep_lonely=keep_lonely)
         inner = np.bincount(cluster)[cluster] / sample["n_units_in_cluster"].to_numpy(float)
         if (inner > 1).any():
             raise DesignError(
                 f"The cluster {sample['cluster'][inner > 1].iloc[0]} has more points than units. Correct its size."
             )
-        by_cluster = np.bincount(cluster, inner) / np.bincount(cluster)
-        return cls(
-            names,
-            stratum,
-            population[stratum] / drawn[stratum] / inner,
-            fraction,
-            cluster,
-            by_cluster if fpc else None,
-            keep_lonely,
-        )
+        by_cluster = np.bincount(cluster, inner) / np.bincount(cluster) if fpc else None
+        weight = population[stratum] / drawn[stratum] / inner
+        return cls(names, stratum, weight, fraction, cluster, by_cluster, keep_lonely)
 
     def scaled_to(self, total: float) -> "Design":
         """Return the design with weights that add up to a known total."""
@@ -184,9 +171,8 @@ class Design:
         base = self.weight @ below
         base = np.where(base == 0, np.nan, base)
         ratio = self.weight @ above / base
-        return Estimates(
-            ratio, self.totals(above - below @ sparse.diags_array(np.nan_to_num(ratio))).variance / base**2
-        )
+        residuals = above - below @ sparse.diags_array(np.nan_to_num(ratio))
+        return Estimates(ratio, self.totals(residuals).variance / base**2)
 
     def stratum_means(self, variables: np.ndarray) -> np.ndarray:
         """Return, for each unit, the means of the variables in its stratum."""

@@ -1,7 +1,7 @@
 """The land-use table: for each level of zones, the estimator that suits the sample."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -97,15 +97,8 @@ def map_counts(frame: Frame, quality: str = MAP_COUNT) -> list[pd.DataFrame]:
         mapped = frame.mapped(level)
         named: dict[str, Any] = {"method": "map count", "quality": quality}
         rows = frame.rows(level, mapped, counted(np.array(np.nan)), None, **named)
-        unseen = figures(
-            mapped.index,
-            [UNMAPPED],
-            counted(mapped[[UNMAPPED]].to_numpy()),
-            level=level,
-            indicator="area",
-            unit="ha",
-            **named,
-        )
+        hectares = counted(mapped[[UNMAPPED]].to_numpy())
+        unseen = figures(mapped.index, [UNMAPPED], hectares, level=level, indicator="area", unit="ha", **named)
         parts += [rows.assign(value=rows["map_count"]), unseen]
     return parts
 
@@ -124,7 +117,7 @@ class Survey:
 
     points: pd.DataFrame
     strata: pd.DataFrame | None
-    planned: Sequence[str] = field(default=(TERRITORY,))
+    planned: Sequence[str] = (TERRITORY,)
     stratified_by_map: bool = False
 
     def labelled(self, area: float, *columns: str) -> tuple[pd.DataFrame, Design]:
@@ -183,10 +176,8 @@ def _reconciled(
     parent, above = np.zeros(1, int), by_class
     if solved:
         name = frame.parent(level, list(solved))
-        parent, above = (
-            solved[name].index.get_indexer(frame.cells.groupby(level)[name].first()),
-            solved[name].to_numpy(),
-        )
+        parent = solved[name].index.get_indexer(frame.cells.groupby(level)[name].first())
+        above = solved[name].to_numpy()
     value = rake(by_class, sizes, parent, above) @ frame.membership
     moved, (low, high) = value - areas.value, interval
     return Estimates(value, areas.variance), (np.minimum(low, low + moved), np.maximum(high, high + moved))
@@ -215,50 +206,52 @@ def _planned(
     errors = (truth - predicted) @ matrix
     corrections, _ = planned_areas(design, errors, zone, sizes)
     areas = Estimates(totals @ matrix + corrections.value, corrections.variance)
-    return (
-        areas,
-        guarded_for(design, areas, predicted @ matrix + design.stratum_means(errors), zone, sizes),
-        "regression",
-    )
+    fitted = predicted @ matrix + design.stratum_means(errors)
+    return areas, guarded_for(design, areas, fitted, zone, sizes), "regression"
 
 
 def estimate_others(frame: Frame, survey: Survey, areas: pd.DataFrame, uses: Sequence[str] = ()) -> list[pd.DataFrame]:
     """Return the map's accuracy, the forest share, and areas by use if points have one."""
     points, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class")
-    codes, roles = frame.nomenclature.codes, frame.roles
+    codes = frame.nomenclature.codes
     truth, shown = one_hot(points["ref_class"], codes), one_hot(points["map_class"], codes)
     # Beside its training labels, a map is better than elsewhere.
     scored = ~points["unscored"].to_numpy(bool)[:, None] if "unscored" in points else 1
     parts = [accuracy_rows(design, truth, shown * scored, codes, points[TERRITORY].iloc[0])]
-    for level in survey.planned:
-        mapped = frame.mapped(level)
-        zone, count = mapped.index.get_indexer(points[level]), len(mapped)
-        # The values come from the published areas, so that the tables agree.
-        published = (
-            areas[(areas["level"] == level) & (areas["indicator"] == "area")]["value"].to_numpy().reshape(count, -1)
-        )
-        forest, water = (truth @ roles[role][:, None] for role in ("forest", "water"))
-        n = np.bincount(zone, minlength=count)[:, None]
-        named = {"level": level, "n": n, "method": method_name(design)}
-        if roles["forest"].any():
-            variance = design.ratios(within(forest, zone, count), within(1 - water, zone, count)).variance
-            land = published @ (1 - roles["water"])
-            shares = Estimates(published @ roles["forest"] / np.where(land > 0, land, np.nan), variance).reshape(
-                count, 1
-            )
-            described = {
-                "indicator": "forest_share",
-                "unit": "ratio",
-                "interval_name": "korn-graubard",
-                "n_category": np.bincount(zone, forest[:, 0], count)[:, None],
-            }
-            parts.append(
-                figures(mapped.index, [TOTAL], shares, korn_graubard(shares, n, n - 1), (0, 1), **named, **described)
-            )
+    if frame.roles["forest"].any():
+        parts += [_forest_share(frame, level, points, design, areas) for level in survey.planned]
     parts = survey.with_response(parts, points)
     for level in survey.planned if uses else ():
         parts += _by_use(frame, survey, level, uses)
     return parts
+
+
+def _forest_share(frame: Frame, level: str, points: pd.DataFrame, design: Design, areas: pd.DataFrame) -> pd.DataFrame:
+    zones, roles = frame.mapped(level).index, frame.roles
+    zone, count = zones.get_indexer(points[level]), len(zones)
+    truth = one_hot(points["ref_class"], frame.nomenclature.codes)
+    forest, water = (truth @ roles[role][:, None] for role in ("forest", "water"))
+    variance = design.ratios(within(forest, zone, count), within(1 - water, zone, count)).variance
+    # The values come from the published areas, so that the tables agree.
+    own = areas[(areas["level"] == level) & (areas["indicator"] == "area")]
+    published = own["value"].to_numpy().reshape(count, -1)
+    land = published @ (1 - roles["water"])
+    shares = Estimates(published @ roles["forest"] / np.where(land > 0, land, np.nan), variance).reshape(count, 1)
+    n = np.bincount(zone, minlength=count)[:, None]
+    return figures(
+        zones,
+        [TOTAL],
+        shares,
+        korn_graubard(shares, n, n - 1),
+        (0, 1),
+        level=level,
+        indicator="forest_share",
+        unit="ratio",
+        method=method_name(design),
+        interval_name="korn-graubard",
+        n=n,
+        n_category=np.bincount(zone, forest[:, 0], count)[:, None],
+    )
 
 
 def _by_use(frame: Frame, survey: Survey, level: str, uses: Sequence[str]) -> list[pd.DataFrame]:
@@ -266,22 +259,16 @@ def _by_use(frame: Frame, survey: Survey, level: str, uses: Sequence[str]) -> li
     mapped, codes = frame.mapped(level), frame.nomenclature.codes
     zone, sizes = mapped.index.get_indexer(points[level]), mapped.to_numpy().sum(1)
     crossed = [f"{code}|{use}" for code in codes for use in uses]
-    parts = []
+    in_zone, parts = indicators(zone, len(sizes)).T, []
+    named = {"level": level, "unit": "ha", "method": method_name(design), "interval_name": "guarded"}
     for indicator, names, values in (
         ("use_area", uses, points["use"]),
         ("cover_by_use", crossed, points["ref_class"] + "|" + points["use"]),
     ):
-        truth, in_zone = one_hot(values, names), indicators(zone, len(sizes)).T
-        counts = {"n": in_zone.sum(axis=1)[:, None], "n_category": in_zone @ truth}
-        named = {
-            "level": level,
-            "indicator": indicator,
-            "unit": "ha",
-            "method": method_name(design),
-            "interval_name": "guarded",
-        }
+        truth = one_hot(values, names)
+        own = {"indicator": indicator, "n": in_zone.sum(axis=1)[:, None], "n_category": in_zone @ truth}
         areas, interval = planned_areas(design, truth, zone, sizes)
-        parts.append(figures(mapped.index, names, areas, interval, (0, sizes[:, None]), **counts, **named))
+        parts.append(figures(mapped.index, names, areas, interval, (0, sizes[:, None]), **own, **named))
     return survey.with_response(parts, points)
 
 

@@ -71,10 +71,10 @@ class OrchardSurvey:
     @cached_property
     def _area(self) -> _Quantity | None:
         plots = self._plots.assign(planted=self._plots["planted"].where(self._plots["counted"].notna()))
+        if plots["planted"].isna().all():
+            return None
         try:
-            return (
-                _Quantity.of(plots, "planted", self._strata, self._totals) if plots["planted"].notna().any() else None
-            )
+            return _Quantity.of(plots, "planted", self._strata, self._totals)
         except DesignError as error:
             raise DesignError(
                 f"Too few plots have an orchard_percent. {error} Give 0 where there is no orchard."
@@ -114,9 +114,8 @@ class OrchardSurvey:
         ratios = Estimates(density, np.where(measured, np.maximum(own.variance, shared), np.nan) / hectares**2)
         freedom = survey.design.degrees_of_freedom if cell is None else area["n"].to_numpy() - 1
         reach = student_quantile(freedom) * ratios.se
-        rows = figures(
-            area.index, [TOTAL], ratios.reshape(-1, 1), ((density - reach)[:, None], (density + reach)[:, None])
-        )
+        interval = (density - reach)[:, None], (density + reach)[:, None]
+        rows = figures(area.index, [TOTAL], ratios.reshape(-1, 1), interval)
         weak = (trees["quality"] == UNRELIABLE) | (area["quality"] == UNRELIABLE)
         return rows.assign(
             unit="trees/ha",
@@ -138,12 +137,12 @@ def map_counts(cells: pd.DataFrame, quality: str) -> dict[str, pd.DataFrame]:
         "area": ("ha", cells["ares"] / 100),
         "density": ("trees/ha", 100 * cells["counted_crowns"] / cells["counted_ares"].where(cells["counted_ares"] > 0)),
     }
-    return {
-        name: figures(
-            cells.index, [TOTAL], counted(numbers.to_numpy(float)[:, None]), unit=unit, method="map count"
-        ).assign(map_count=numbers.to_numpy(float), quality=np.where(hedgerow & (name != "area"), UNDERCOUNT, quality))
-        for name, (unit, numbers) in values.items()
-    }
+    rows = {}
+    for name, (unit, numbers) in values.items():
+        counts, flags = numbers.to_numpy(float), np.where(hedgerow & (name != "area"), UNDERCOUNT, quality)
+        own = figures(cells.index, [TOTAL], counted(counts[:, None]), unit=unit, method="map count")
+        rows[name] = own.assign(map_count=counts, quality=flags)
+    return rows
 
 
 def matched(parts: pd.DataFrame, zone: np.ndarray, wholes: pd.DataFrame) -> pd.DataFrame:

@@ -113,7 +113,6 @@ def battese_harter_fuller(
     cross, own = (n / spread**2).sum(), ((n - 1) / unit**2 + spread**-2)[n > 0].sum()
     c = np.linalg.pinv(np.array([[(n**2 / spread**2).sum(), cross], [cross, own]]) / 2)
     from_variances = n * (unit**2 * c[0, 0] + between**2 * c[1, 1] - 2 * unit * between * c[0, 1]) / spread**3
-    error = (
-        (1 - trust) * between + _quadratic(zone_predictors - trust[:, None] * mean_x, covariance) + 2 * from_variances
-    )
+    from_slopes = _quadratic(zone_predictors - trust[:, None] * mean_x, covariance)
+    error = (1 - trust) * between + from_slopes + 2 * from_variances
     return Fit(Estimates(value, error), slopes, between, unit)

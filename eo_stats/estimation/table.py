@@ -15,13 +15,8 @@ TERRITORY, TOTAL = "territory", "total"
 UNMAPPED = "unmapped"
 
 GOOD, CAUTION, UNRELIABLE = "good", "caution", "unreliable"
-MAP_COUNT, PROVISIONAL, SYNTHETIC, MISSING, SUPPRESSED = (
-    "map_count",
-    "provisional",
-    "synthetic",
-    "missing",
-    "suppressed",
-)
+MAP_COUNT, PROVISIONAL, SYNTHETIC = "map_count", "provisional", "synthetic"
+MISSING, SUPPRESSED = "missing", "suppressed"
 #: A map count that leaves out hedgerow orchards.
 UNDERCOUNT = "undercount"
 FEWEST_POINTS = 10
@@ -31,20 +26,8 @@ KEYS = ["level", "territory", "indicator", "category"]
 FIGURES = ["value", "se", "ci_low", "ci_high", "cv", "map_count", "variance_saved", "bound_low", "bound_high"]
 COUNTS = ["n", "n_category"]
 COLUMNS = [
-    *(
-        "territory",
-        "period",
-        "indicator",
-        "category",
-        "unit",
-        "value",
-        "se",
-        "ci_low",
-        "ci_high",
-        "n",
-        "method",
-        "quality",
-    ),
+    *("territory", "period", "indicator", "category", "unit"),
+    *("value", "se", "ci_low", "ci_high", "n", "method", "quality"),
     *("level", "territory_name", "label_en", "label_fr", "since", "interval", "cv", "n_category", "map_count"),
     *("variance_saved", "response_rate", "bound_low", "bound_high", "coverage", "data"),
 ]

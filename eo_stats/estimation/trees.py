@@ -10,7 +10,7 @@ from eo_stats.core.errors import DesignError, listing, suggest
 from eo_stats.estimation.design import Design, Estimates, group_maxima, indicators, within
 from eo_stats.estimation.intervals import Interval, guarded, student_quantile
 from eo_stats.estimation.regression import difference
-from eo_stats.estimation.table import TOTAL, figures
+from eo_stats.estimation.table import TOTAL, UNRELIABLE, figures
 
 METHODS = ("combined-ratio", "separate-ratio", "difference", "expansion")
 # With fewer plots, a zone's own variance is mostly chance.
@@ -120,9 +120,8 @@ class TreeSurvey:
         plots = np.bincount(zone, self._open, len(zones))
         # A zone may show none of the errors that the others show, so it gets at least its share of the variance.
         shared = total.variance[0] * value / max(total.value[0], 1)
-        variance = np.where(
-            (plots >= _FEWEST_PLOTS) | ~self._sampled.any(), np.maximum(errors.variance, shared), np.nan
-        )
+        measured = (plots >= _FEWEST_PLOTS) | ~self._sampled.any()
+        variance = np.where(measured, np.maximum(errors.variance, shared), np.nan)
         columns = {
             "n": np.bincount(zone, minlength=len(zones)),
             "n_category": np.bincount(zone, self._counted > 0, len(zones)),
@@ -163,7 +162,7 @@ class TreeSurvey:
         jumps: Interval,
         **columns: object,
     ) -> pd.DataFrame:
-        interval = guarded(trees, jumps[0], jumps[1], student_quantile(freedom))
+        interval = guarded(trees, *jumps, student_quantile(freedom))
         rows = figures(
             zones,
             [TOTAL],
@@ -179,4 +178,4 @@ class TreeSurvey:
         # Plots that all agree do not show that the unseen ones do.
         unproven = (rows["se"] < 1e-9 * rows["value"].clip(lower=1)) & self._sampled.any()
         rows.loc[unproven & (not self._guard), ["ci_low", "ci_high"]] = np.nan
-        return rows.assign(quality=np.where(unproven, "unreliable", ""))
+        return rows.assign(quality=np.where(unproven, UNRELIABLE, ""))
