@@ -7,6 +7,7 @@ from eo_stats.core.store import Facts, Store
 from eo_stats.estimation.comparison import ACCURACY, SAVED
 from eo_stats.estimation.table import TOTAL
 from eo_stats.publication.edition import SIMULATED
+from eo_stats.publication.pages import render
 
 REPORT, SCORES, REVISIONS = "report.html", "scores.csv", "revisions.csv"
 _WORDS = {
@@ -95,17 +96,12 @@ def verdict(record: Facts) -> dict[str, str]:
 
 def render_comparison(record: Facts, pictures: dict[str, bytes]) -> str:
     """Return the report: one HTML file that needs no network."""
-    from eo_stats.publication.report import templates  # brings matplotlib
-
-    return (
-        templates()
-        .get_template("comparison.html")
-        .render(
-            record=record,
-            pictures=pictures,
-            simulated=SIMULATED if record["simulated"] else None,
-            categories=list(dict.fromkeys(row["category"] for row in record["scores"] if row["category"] != TOTAL)),
-            score=lambda *keys, **more: score(record, *keys, **more),
-            field_units=lambda model: field_units(record, model),
-        )
+    return render(
+        "comparison.html",
+        record=record,
+        pictures=pictures,
+        simulated=SIMULATED if record["simulated"] else None,
+        categories=list(dict.fromkeys(row["category"] for row in record["scores"] if row["category"] != TOTAL)),
+        score=lambda *keys, **more: score(record, *keys, **more),
+        field_units=lambda model: field_units(record, model),
     )

@@ -1,11 +1,9 @@
 """The report: one HTML file that needs no network."""
 
-import base64
 import calendar
 import math
 from typing import Any
 
-import jinja2
 import numpy as np
 import pandas as pd
 
@@ -14,6 +12,7 @@ from eo_stats.estimation.table import TERRITORY, TOTAL, UNMAPPED
 from eo_stats.publication.drawing import MARKS, draw_series
 from eo_stats.publication.edition import SIMULATED, Edition
 from eo_stats.publication.labels import FINDINGS, QUALITIES
+from eo_stats.publication.pages import render
 
 # The files hold every zone; the report stays readable.
 MOST_ZONES, MOST_ROWS = 60, 12
@@ -55,34 +54,6 @@ METHODS = {
 }
 
 
-def number(value: float, unit: str = "ha", scale: float | None = None) -> str:
-    """Write a figure with the digits that its size, or `scale`, deserves; a dash if it is unknown."""
-    if pd.isna(value):
-        return "\u2013"
-    if unit in ("ratio", "1/year"):
-        return f"{100 * value:.1f}\u202f%"
-    decimals = 0 if unit in ("trees", "trees/ha", "parcels") or abs(value if scale is None else scale) >= 1000 else 1
-    decimals += 2 * (decimals and 5e-4 < abs(value) < 0.05)  # a small error must not read as none
-    return f"{round(value, decimals) + 0.0:,.{decimals}f}".replace(",", "\u202f").replace("-", "\u2212")
-
-
-def templates() -> jinja2.Environment:
-    """Return the reports' templates."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {
-        "number": number,
-        "png": lambda data: "data:image/png;base64," + base64.b64encode(data).decode(),
-    }
-    environment.tests["known"] = pd.notna
-    return environment
-
-
 def render_report(edition: Edition) -> str:
     """Return the page."""
     main, groups = _present(edition.rows(edition.main)), edition.rows("area_group")
@@ -95,39 +66,36 @@ def render_report(edition: Edition) -> str:
     series = edition.series.merge(headline[["indicator", "category"]]) if len(edition.series) else edition.series
     flows = edition.rows("flow")
     flows = flows[(flows["value"] > 0) & flows["category"].map(lambda pair: len(set(pair.split(">"))) > 1)]
-    return (
-        templates()
-        .get_template("report.html")
-        .render(
-            edition=edition,
-            lineage=edition.lineage,
-            month=f"{calendar.month_name[edition.period.month]} {edition.period.year}",
-            simulated=SIMULATED if edition.lineage["simulated"] else None,
-            area=edition.zones["area_ha"].iloc[0],
-            headline=_records(headline),
-            main=_records(main),
-            whole=main["value"].sum(),
-            widest=np.nanmax([main[["value", "ci_high", "map_count"]].max(axis=None), 1e-9]),
-            colours={category["code"]: category["colour"] for category in edition.lineage["classes"]},
-            others=_records(edition.rows("forest_share", "water_extent")) if edition.lineage["sample"] else [],
-            levels=[
-                _level(edition, level, main, groups) for level in edition.zones["level"].unique() if level != TERRITORY
-            ],
-            series=draw_series(series) if len(series) and series["period"].nunique() > 1 else None,
-            listed={title: _records(rows) for title, names in _LISTED.items() if len(rows := edition.rows(*names))},
-            marks=[
-                mark
-                for (name, column, value), mark in MARKS.items()
-                if name in edition.layers and (edition.layers[name][column] == value).any()
-            ],
-            checks=_checks(edition),
-            rates=_records(edition.rows(*_RATES)),
-            flows=_records(flows.nlargest(MOST_ROWS, "value")),
-            accuracy=_accuracy(edition),
-            revisions=None if edition.revisions is None else _revisions(edition, edition.revisions),
-            methods={name: METHODS[name] for name in edition.table["method"].unique()},
-            qualities={flag: QUALITIES[flag][0] for flag in QUALITIES if flag in set(edition.table["quality"])},
-        )
+    return render(
+        "report.html",
+        edition=edition,
+        lineage=edition.lineage,
+        month=f"{calendar.month_name[edition.period.month]} {edition.period.year}",
+        simulated=SIMULATED if edition.lineage["simulated"] else None,
+        area=edition.zones["area_ha"].iloc[0],
+        headline=_records(headline),
+        main=_records(main),
+        whole=main["value"].sum(),
+        widest=np.nanmax([main[["value", "ci_high", "map_count"]].max(axis=None), 1e-9]),
+        colours={category["code"]: category["colour"] for category in edition.lineage["classes"]},
+        others=_records(edition.rows("forest_share", "water_extent")) if edition.lineage["sample"] else [],
+        levels=[
+            _level(edition, level, main, groups) for level in edition.zones["level"].unique() if level != TERRITORY
+        ],
+        series=draw_series(series) if len(series) and series["period"].nunique() > 1 else None,
+        listed={title: _records(rows) for title, names in _LISTED.items() if len(rows := edition.rows(*names))},
+        marks=[
+            mark
+            for (name, column, value), mark in MARKS.items()
+            if name in edition.layers and (edition.layers[name][column] == value).any()
+        ],
+        checks=_checks(edition),
+        rates=_records(edition.rows(*_RATES)),
+        flows=_records(flows.nlargest(MOST_ROWS, "value")),
+        accuracy=_accuracy(edition),
+        revisions=None if edition.revisions is None else _revisions(edition, edition.revisions),
+        methods={name: METHODS[name] for name in edition.table["method"].unique()},
+        qualities={flag: QUALITIES[flag][0] for flag in QUALITIES if flag in set(edition.table["quality"])},
     )
 
 
@@ -149,10 +117,8 @@ def _level(edition: Edition, level: str, main: pd.DataFrame, groups: pd.DataFram
     columns = groups if len(groups) else main.sort_values("value", ascending=False).head(6)
     zones = edition.zones[edition.zones["level"] == level]
     listed = zones if len(zones) <= MOST_ZONES else zones.nlargest(MOST_ZONES, "area_ha")
-    rows, keys = (
-        edition.rows(*columns["indicator"], level=level),
-        list(zip(columns["indicator"], columns["category"], strict=True)),
-    )
+    rows = edition.rows(*columns["indicator"], level=level)
+    keys = list(zip(columns["indicator"], columns["category"], strict=True))
     rows = rows[rows["territory"].isin(listed["code"])]
     cells = {(row["territory"], row["indicator"], row["category"]): row for row in _records(rows)}
     lines = [

@@ -1,7 +1,6 @@
 """Pages in French or English, and pictures for them."""
 
 import base64
-import math
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ import pandas as pd
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 
+from eo_stats.publication import numbers
 from eo_stats.workbench.access import Visitor
 from eo_stats.workbench.app import PREFIX
 
@@ -45,11 +45,7 @@ def page(visitor: Visitor, name: str, **values: Any) -> HTMLResponse:
     language = language_of(visitor.request)
 
     def number(value: float | None, unit: str = "ha") -> str:
-        if value is None or math.isnan(value):
-            return "\u2013"
-        share, whole = unit in ("ratio", "1/year"), unit in ("trees", "trees/ha", "parcels") or abs(value) >= 1000
-        text = f"{100 * value:.1f}\u202f%" if share else f"{value:,.{0 if whole else 1}f}".replace(",", "\u202f")
-        return text.replace(".", ",") if language == "fr" else text
+        return numbers.number(value, unit, language=language)
 
     common = {"visitor": visitor, "settings": visitor.workspace.settings, "t": words(visitor.request), "number": number}
     common |= {"language": language, "side": LANGUAGES.index(language), "airflow": airflow_root(visitor.request)}

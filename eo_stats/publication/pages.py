@@ -1,0 +1,24 @@
+"""Filling in the reports' templates."""
+
+import base64
+
+import jinja2
+import pandas as pd
+
+from eo_stats.publication.numbers import number
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters["number"] = number
+_templates.filters["png"] = lambda data: "data:image/png;base64," + base64.b64encode(data).decode()
+_templates.tests["known"] = pd.notna
+
+
+def render(template: str, **values: object) -> str:
+    """Return a page."""
+    return _templates.get_template(template).render(values)
