@@ -1,6 +1,7 @@
 """From a published figure back to its scenes, model, sample, settings and code."""
 
 import json
+from typing import Any
 
 import pandas as pd
 
@@ -23,42 +24,34 @@ def select(table: pd.DataFrame, zone: str | None, indicator: str | None, categor
     for wanted, what, columns in filters:
         if wanted is not None:
             known = pd.unique(rows[columns].to_numpy().ravel())
-            rows = rows[
-                rows[columns].isin([value for value in known if code_key(value) == code_key(wanted)]).any(axis=1)
-            ]
+            spellings = [value for value in known if code_key(value) == code_key(wanted)]
+            rows = rows[rows[columns].isin(spellings).any(axis=1)]
             if rows.empty:
                 raise InputError(f"There is no {what} '{wanted}' among those figures. {suggest(wanted, known)}")
     return rows
+
+
+def _figure(row: Any) -> str:
+    value = "no value" if pd.isna(row.value) else f"{row.value:.6g} {row.unit}"
+    error = "no standard error"
+    if pd.notna(row.se):
+        error = f"se {row.se:.4g}, 95 % {row.ci_low:.6g} to {row.ci_high:.6g}, n {row.n}"
+    subject = f"{row.territory_name}, {row.indicator}, {row.category} {row.label_en}"
+    return f"  {subject}: {value} ({error}; {row.method}; {row.quality})"
 
 
 def explain(vintage: Vintage, rows: pd.DataFrame) -> str:
     """Return, as text, some figures of a vintage and all that they were made from."""
     lineage, record, href = vintage.lineage, vintage.record, vintage.store.href
     model, sample, imagery = lineage["model"], lineage["sample"], lineage["imagery"]
-    lines = [
-        f"{lineage['name']}, {record['product']}, {record['period']}" + " (simulated)" * lineage["simulated"],
-        "",
-        "Figures",
-    ]
-    for row in rows.head(_MOST_FIGURES).itertuples():
-        value = "no value" if pd.isna(row.value) else f"{row.value:.6g} {row.unit}"
-        error = (
-            "no standard error"
-            if pd.isna(row.se)
-            else f"se {row.se:.4g}, 95 % {row.ci_low:.6g} to {row.ci_high:.6g}, n {row.n}"
-        )
-        lines.append(
-            f"  {row.territory_name}, {row.indicator}, {row.category} {row.label_en}: {value} ({error}; "
-            f"{row.method}; {row.quality})"
-        )
+    title = f"{lineage['name']}, {record['product']}, {record['period']}" + " (simulated)" * lineage["simulated"]
+    lines = [title, "", "Figures", *map(_figure, rows.head(_MOST_FIGURES).itertuples())]
     if len(rows) > _MOST_FIGURES:
         lines.append(f"  and {len(rows) - _MOST_FIGURES} more")
     lines += [
         "",
         f"Vintage {vintage.number}, published {record['published']} by eo-stats {lineage['eo_stats']}",
         f"  {href(vintage.key)}",
-    ]
-    lines += [
         "",
         f"Model {model['label']} ({model['architecture']}), MLflow run {model['run_id']}",
         f"  {href(model['key'])}",
@@ -67,11 +60,8 @@ def explain(vintage: Vintage, rows: pd.DataFrame) -> str:
     if sample is None:
         lines.append("No sample was labelled for this month.")
     else:
-        lines += [
-            f"Sample {sample['number']}, made {sample['drawn']}: "
-            f"{json.dumps(sample.get('design', 'an imported survey'))}",
-            f"  {href(sample['key'])}",
-        ]
+        design = json.dumps(sample.get("design", "an imported survey"))
+        lines += [f"Sample {sample['number']}, made {sample['drawn']}: {design}", f"  {href(sample['key'])}"]
     lines += ["", f"Scenes, which show {imagery['coverage']:.1%} of the territory"]
     lines += [
         f"  {scene['acquired']} {scene['id']} {scene['href']} {scene['note']}".rstrip() for scene in imagery["scenes"]

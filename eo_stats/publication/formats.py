@@ -41,10 +41,7 @@ def _write_geopackage(edition: Edition, path: Path) -> None:
             ],
             axis=1,
         )
-        layer = (
-            zones.drop(columns="level")
-            .join(wide, on="code")
-            .assign(period=str(edition.period), data=rows["data"].iloc[0])
-        )
+        layer = zones.drop(columns="level").join(wide, on="code")
+        layer = layer.assign(period=str(edition.period), data=rows["data"].iloc[0])
         layer.to_file(path, layer=level, promote_to_multi=True)
     pyogrio.write_dataframe(edition.table, path, layer="indicator_table", use_arrow=True)

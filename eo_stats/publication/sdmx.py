@@ -10,9 +10,9 @@ from pysdmx.model import Code, Codelist, Component, Components, Concept, Concept
 from pysdmx.model.dataflow import DataStructureDefinition
 
 from eo_stats.core.csv_output import to_csv
-from eo_stats.estimation.table import SUPPRESSED
+from eo_stats.estimation.table import SUPPRESSED, TOTAL
 from eo_stats.publication.edition import Edition
-from eo_stats.publication.labels import INDICATORS, QUALITIES
+from eo_stats.publication.labels import INDICATORS, QUALITIES, Names
 
 AGENCY, STRUCTURE, VERSION, CONCEPTS = "EO_STATS", "INDICATORS", "1.0", "CONCEPTS"
 _NUMBERS = {"OBS_VALUE": "value", "SE": "se", "CI_LOW": "ci_low", "CI_HIGH": "ci_high", "SAMPLE_SIZE": "n"}
@@ -33,18 +33,12 @@ def write_sdmx(edition: Edition, data_path: Path, structure_path: Path) -> None:
     kind = table["indicator"].map(
         {name: "group_" if name.endswith("_group") else "use_" * (name == "use_area") for name in INDICATORS}
     )
-    category_names = (table["label_en"] + " / " + table["label_fr"]).mask(table["category"] == "total", "Total")
+    category_names = (table["label_en"] + " / " + table["label_fr"]).mask(table["category"] == TOTAL, "Total")
     coded = {
         "REF_AREA": (table["level"] + "_" + table["territory"], table["territory_name"]),
-        "INDICATOR": (
-            table["indicator"],
-            table["indicator"].map({key: " / ".join(names) for key, names in INDICATORS.items()}),
-        ),
+        "INDICATOR": (table["indicator"], table["indicator"].map(_in_both_languages(INDICATORS))),
         "CATEGORY": (kind + table["category"], category_names),
-        "QUALITY": (
-            table["quality"],
-            table["quality"].map({key: " / ".join(names) for key, names in QUALITIES.items()}),
-        ),
+        "QUALITY": (table["quality"], table["quality"].map(_in_both_languages(QUALITIES))),
     }
     data = pd.DataFrame(
         {"STRUCTURE": "datastructure", "STRUCTURE_ID": f"{AGENCY}:{STRUCTURE}({VERSION})", "ACTION": "I"}, table.index
@@ -75,6 +69,10 @@ def write_sdmx(edition: Edition, data_path: Path, structure_path: Path) -> None:
     structure_path.write_text(
         str(write_message([*lists.values(), concepts, structure], Format.STRUCTURE_SDMX_ML_2_1)), encoding="utf-8"
     )
+
+
+def _in_both_languages(labels: dict[str, Names]) -> dict[str, str]:
+    return {key: " / ".join(names) for key, names in labels.items()}
 
 
 def _component(name: str, codes: Codelist | None) -> Component:

@@ -1,5 +1,6 @@
 """The Excel workbook, laid out like Teruti's tables: a row for each zone, a column for each class."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xlsxwriter
 
-from eo_stats.estimation.table import SUPPRESSED, TERRITORY, TOTAL, UNDERCOUNT, UNRELIABLE
+from eo_stats.estimation.table import MAP_COUNT, SUPPRESSED, SYNTHETIC, TERRITORY, TOTAL, UNDERCOUNT, UNRELIABLE
 from eo_stats.publication.edition import SIMULATED, Edition
 from eo_stats.publication.labels import INDICATORS, QUALITIES
 
@@ -17,19 +18,8 @@ _WIDE = {
     "cadastre": ["parcels", "built_area", "new_built_area"],
 }
 _OTHER_COLUMNS = [
-    "territory",
-    "territory_name",
-    "indicator",
-    "category",
-    "label_fr",
-    "label_en",
-    "since",
-    "unit",
-    "value",
-    "se",
-    "ci_low",
-    "ci_high",
-    "quality",
+    *("territory", "territory_name", "indicator", "category", "label_fr", "label_en"),
+    *("since", "unit", "value", "se", "ci_low", "ci_high", "quality"),
 ]
 
 
@@ -38,23 +28,13 @@ def write_workbook(edition: Edition, path: Path) -> None:
     # Users' text stays text.
     options = {"strings_to_formulas": False, "strings_to_urls": False, "constant_memory": True}
     with xlsxwriter.Workbook(path, options) as book:
-        styles = {
-            "title": book.add_format({"bold": True, "font_size": 13}),
-            "header": book.add_format(
-                {"bold": True, "text_wrap": True, "valign": "top", "bg_color": "#e8edf1", "bottom": 1}
-            ),
-            "good": book.add_format({"num_format": "#,##0.0", "align": "right"}),
-        }
-        weak = {"italic": True, "font_color": "#8a8a8a", "align": "right"}
-        styles["weak"] = book.add_format({"num_format": "#,##0.0", **weak})
-        styles["good whole"] = book.add_format({"num_format": "#,##0", "align": "right"})
-        styles["weak whole"] = book.add_format({"num_format": "#,##0", **weak})
+        styles = _styles(book)
         wide = _WIDE.get(edition.product, [edition.main, f"{edition.main}_group"])
         main = edition.table[edition.table["indicator"].isin(wide)]
         english, french = INDICATORS[edition.main]
         for name, column in ((f"{french} - {english}", "value"), ("Écart-type - Standard error", "se")):
             _wide(_sheet(book, name, edition, styles), main, column, styles)
-        others = edition.table.drop(main.index).query("level == @TERRITORY", local_dict={"TERRITORY": TERRITORY})
+        others = edition.table[edition.table["level"] == TERRITORY].drop(main.index, errors="ignore")
         if len(others):
             sheet = _sheet(book, "Indicateurs - Indicators", edition, styles)
             sheet.write_row(_HEADER_ROW, 0, _OTHER_COLUMNS, styles["header"])
@@ -71,13 +51,22 @@ def write_workbook(edition: Edition, path: Path) -> None:
             sheet.write_row(row, 0, note)
 
 
+def _styles(book: Any) -> dict[str, Any]:
+    header = {"bold": True, "text_wrap": True, "valign": "top", "bg_color": "#e8edf1", "bottom": 1}
+    styles: dict[str, dict[str, Any]] = {"title": {"bold": True, "font_size": 13}, "header": header}
+    for kind, digits in (("", "#,##0.0"), (" whole", "#,##0")):
+        styles[f"good{kind}"] = {"num_format": digits, "align": "right"}
+        styles[f"weak{kind}"] = styles[f"good{kind}"] | {"italic": True, "font_color": "#8a8a8a"}
+    return {name: book.add_format(style) for name, style in styles.items()}
+
+
 def _sheet(book: Any, name: str, edition: Edition, styles: dict[str, Any]) -> Any:
     sheet = book.add_worksheet(name)
     sheet.write_string(0, 0, f"{edition.title}, {edition.period} (vintage {edition.number})", styles["title"])
     if edition.lineage["simulated"]:
         sheet.write_string(1, 0, SIMULATED)
     if edition.lineage["sample"] is None:
-        sheet.write_string(2, 0, " - ".join(QUALITIES["map_count"][::-1]))
+        sheet.write_string(2, 0, " - ".join(QUALITIES[MAP_COUNT][::-1]))
     return sheet
 
 
@@ -99,14 +88,13 @@ def _wide(sheet: Any, rows: pd.DataFrame, column: str, styles: dict[str, Any]) -
     sheet.set_row(_HEADER_ROW, 78)
     sheet.freeze_panes(_HEADER_ROW + 1, 3)
     sheet.write_row(_HEADER_ROW, 0, ["Niveau / Level", "Code", "Nom / Name", *titles], styles["header"])
-    for row, (zone, numbers, marks) in enumerate(
-        zip(zones, values.tolist(), flags.tolist(), strict=True), _HEADER_ROW + 1
-    ):
+    lines = zip(zones, values.tolist(), flags.tolist(), strict=True)
+    for row, (zone, numbers, marks) in enumerate(lines, _HEADER_ROW + 1):
         for col, text in enumerate(zone):
             sheet.write_string(row, col, text)
         for col, (number, flag) in enumerate(zip(numbers, marks, strict=True), 3):
             if flag == SUPPRESSED:
                 sheet.write_string(row, col, "s", styles["good"])
-            elif number == number:
-                style = "weak" if flag in (UNRELIABLE, UNDERCOUNT, "synthetic") else "good"
+            elif not math.isnan(number):
+                style = "weak" if flag in (UNRELIABLE, UNDERCOUNT, SYNTHETIC) else "good"
                 sheet.write_number(row, col, number, styles[style + whole[col - 3]])
