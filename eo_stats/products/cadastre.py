@@ -90,6 +90,13 @@ def compare(plan: Plan, buildings_key: str) -> str:
     return plan.store.step("cadastre", inputs, build).key
 
 
+def _by_zone(plan: Plan, level: str, features: gpd.GeoDataFrame, by_area: bool) -> np.ndarray:
+    """Return the hectares, or else the number, of the features whose middle lies in each zone."""
+    sizes = features.area / 1e4 if by_area else np.ones(len(features))
+    zone = plan.territory.zone_numbers(level, *_middles(features).T)
+    return np.bincount(zone, sizes, len(plan.territory.levels[level]))
+
+
 def count(plan: Plan, buildings_key: str, compared_key: str) -> str:
     """Compute the indicator table, and return its key."""
     facts, keys = plan.store.output(compared_key).facts, {name: f"{compared_key}/{name}.parquet" for name in LAYERS}
@@ -110,16 +117,7 @@ def count(plan: Plan, buildings_key: str, compared_key: str) -> str:
         coverage = zone_coverage(plan, plan.store.output(buildings_key).facts["imagery"], level)[:, None]
         for indicator, groups in kinds.items():
             by_area = indicator != "parcels"
-            values = np.column_stack(
-                [
-                    np.bincount(
-                        plan.territory.zone_numbers(level, *_middles(features).T),
-                        features.area / 1e4 if by_area else np.ones(len(features)),
-                        len(zones),
-                    )
-                    for features in groups.values()
-                ]
-            )
+            values = np.column_stack([_by_zone(plan, level, features, by_area) for features in groups.values()])
             values = np.where((coverage > 0) | (not by_area), values, np.nan)
             columns: Facts = {"indicator": indicator, "unit": "ha" if by_area else "parcels", "level": level}
             columns |= {"method": "map count", "quality": MAP_COUNT, "map_count": values, "coverage": coverage}

@@ -73,17 +73,13 @@ class _Candidate:
     @cached_property
     def units(self) -> pd.DataFrame:
         """The sample's units, and whether each is on the model's `training ground`, and was `learnt`."""
-        assert self.sample
-        units, ground = (
-            read_frame(self.plan.store, f"{self.observed_key}/{OBSERVED}"),
-            self.model.card.ground(self.plan.grid.crs),
-        )
-        due = self.sample.due(self.plan.period).loc[units.index]
-        places = (
-            shapely.from_wkb(due["outline"].to_numpy())
-            if "outline" in due
-            else shapely.points(due[["x", "y"]].to_numpy())
-        )
+        due = self.sample.due(self.plan.period)
+        units = read_frame(self.plan.store, f"{self.observed_key}/{OBSERVED}")
+        due, ground = due.loc[units.index], self.model.card.ground(self.plan.grid.crs)
+        if "outline" in due:
+            places = shapely.from_wkb(due["outline"].to_numpy())
+        else:
+            places = shapely.points(due[["x", "y"]].to_numpy())
         return units.assign(**{"training ground": shapely.intersects(ground.buffer(-0.01), places)})
 
     def table(self) -> pd.DataFrame | None:
@@ -110,10 +106,8 @@ class _Candidate:
             seen = image.suited_to(card, self.model.facts["label"])
             for _ in range(2):  # the first pass warms the device up
                 start = time.perf_counter()
-                area = sum(
-                    outline_of(window.core).area
-                    for window, _ in predict_windows(runner, seen.read, seen.at(card.resolution, box))
-                )
+                windows = predict_windows(runner, seen.read, seen.at(card.resolution, box))
+                area = sum(outline_of(window.core).area for window, _ in windows)
         return {
             "seconds_per_km2": (time.perf_counter() - start) / area * 1e6 if area else None,
             "device": runner.device.type,
@@ -171,10 +165,8 @@ def compare(plan: Plan, merged_keys: Sequence[str], run_id: str = "") -> Facts:
         ]
     ).dropna(subset="value")
     tables, vintage = [side.table() for side in candidates], Vintages(plan.store, plan.product).current(plan.period)
-    published, protected = (
-        vintage.table() if vintage else tables[0],
-        getattr(plan.settings, "holdings", None) is not None,
-    )
+    published = vintage.table() if vintage else tables[0]
+    protected = getattr(plan.settings, "holdings", None) is not None
     moved = {
         label: revisions(published, own, protected).query("not indicator.str.endswith('accuracy')").assign(model=label)
         for label, own in zip(labels, tables, strict=True)
@@ -207,14 +199,8 @@ def compare(plan: Plan, merged_keys: Sequence[str], run_id: str = "") -> Facts:
     record["verdict"] = verdict(record)
     progress.doing("Writing the comparison")
     # Where holdings are protected, a map of their trees would give away what the table hides.
-    pictures = (
-        {}
-        if protected
-        else {
-            label: disagreement_picture(plan, merged_keys[0], key)
-            for label, key in zip(labels[1:], merged_keys[1:], strict=True)
-        }
-    )
+    challengers = [] if protected else list(zip(labels, merged_keys, strict=True))[1:]
+    pictures = {label: disagreement_picture(plan, merged_keys[0], key) for label, key in challengers}
 
     def build(folder: Path) -> Facts:
         (folder / REPORT).write_text(render_comparison(record, pictures), encoding="utf-8")

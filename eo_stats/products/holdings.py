@@ -57,13 +57,11 @@ def protect(table: pd.DataFrame, found: OrchardMap) -> pd.DataFrame:
     Zones are not broken down, and small areas such as plantings are left out: most would be one holding's.
     """
     units, nesting = _units(found), found.plan.territory.nesting
-    parts, planted = [table[table["indicator"].isin(["trees", "area", "density"])]], units[units["in orchard"]]
-    for counted in (units, planted):
-        parts[0] = suppress(parts[0], counted, nesting)
+    totals, planted = table[table["indicator"].isin(["trees", "area", "density"])], units[units["in orchard"]]
+    parts = [suppress(suppress(totals, units, nesting), planted, nesting)]
     for name in BREAKDOWNS:
-        rows = table[
-            (table["level"] == TERRITORY) & table["indicator"].str.endswith(f"_by_{name.removesuffix('_class')}")
-        ]
+        broken_down = table["indicator"].str.endswith(f"_by_{name.removesuffix('_class')}")
+        rows = table[(table["level"] == TERRITORY) & broken_down]
         # A category hides like a zone of the territory.
         level, categories = f"by {name}", rows["category"].unique()
         within = pd.DataFrame({TERRITORY: found.plan.territory.code, level: categories})

@@ -65,17 +65,15 @@ def observe_sample(plan: Plan, map_key: str, *, strict: bool = True) -> str:
 
     inputs = {"sample": sample.number, "design": sample.record["key"], "map": map_key, "since": str(since)}
     inputs |= {} if strict else {"strict": False}
-    return plan.store.step(
-        "observations", inputs | {"labels": str(pd.util.hash_pandas_object(labels).sum())}, build
-    ).key
+    inputs |= {"labels": str(pd.util.hash_pandas_object(labels).sum())}
+    return plan.store.step("observations", inputs, build).key
 
 
 def _labels(plan: Plan, sample: Sample, period: Month, nomenclature: Nomenclature) -> pd.DataFrame:
     """Return a month's labels: those imported, and for other points what its reference layer says."""
     imported, reference = sample.labels(period), plan.settings.reference_for(period)
-    labels = imported.reindex(index=sample.due(period).index, columns=sorted({"ref_class", *imported.columns})).astype(
-        object
-    )
+    columns = sorted({"ref_class", *imported.columns})
+    labels = imported.reindex(index=sample.due(period).index, columns=columns).astype(object)
     if foreign := set(labels["ref_class"].dropna()) - set(nomenclature.codes):
         raise InputError(
             f"The labels of {period} have the class {listing(sorted(foreign))}, which {nomenclature.name} lacks. "
@@ -134,23 +132,13 @@ def estimate(plan: Plan, map_key: str, observed_key: str) -> str:
     if observed["since"]:
         since = Month.parse(observed["since"])
         growth = _growth(Path(settings.population), plan, since) if settings.population else {}
-        parts += [
-            part.assign(since=str(since))
-            for part in estimate_change(frame, survey, plan.period.since(since) / 12, growth)
-        ]
+        changes = estimate_change(frame, survey, plan.period.since(since) / 12, growth)
+        parts += [part.assign(since=str(since)) for part in changes]
     labelled, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class")
-    classes = [*nomenclature.codes, UNMAPPED]
-    matrix = confusion(
-        design, one_hot(labelled["ref_class"], nomenclature.codes), one_hot(labelled["map_class"], classes)
-    )
-    return store_results(
-        plan,
-        map_key,
-        observed,
-        label_table(plan, parts, nomenclature, uses),
-        nomenclature,
-        {"confusion": matrix.tolist(), "lonely_strata": int(design.lonely.sum())},
-    )
+    truth = one_hot(labelled["ref_class"], nomenclature.codes)
+    matrix = confusion(design, truth, one_hot(labelled["map_class"], [*nomenclature.codes, UNMAPPED]))
+    details = {"confusion": matrix.tolist(), "lonely_strata": int(design.lonely.sum())}
+    return store_results(plan, map_key, observed, label_table(plan, parts, nomenclature, uses), nomenclature, details)
 
 
 def _planned_levels(frame: Frame, points: pd.DataFrame, strata: pd.DataFrame | None) -> list[str]:
@@ -175,9 +163,8 @@ def _growth(path: Path, plan: Plan, since: Month) -> dict[str, pd.Series]:
     counts = pd.DataFrame({"code": table.texts("code").map(code_key), "year": table.numbers("year", whole=True)})
     if counts.duplicated().any():
         raise table.refuse(counts.duplicated().idxmax(), "this code and year come twice. Keep one row.")
-    by_year = counts.assign(people=table.numbers("population", optional=True)).pivot(
-        index="code", columns="year", values="people"
-    )
+    counts["people"] = table.numbers("population", optional=True)
+    by_year = counts.pivot(index="code", columns="year", values="people")
     first, last = (by_year.get(year, pd.Series(dtype=float)) for year in (since.year, plan.period.year))
     if since.year == plan.period.year:
         return {}

@@ -69,21 +69,20 @@ def estimate(plan: Plan, trees_key: str, observed_key: str) -> str:
     signs = {level: found.signs(zones.geometry.to_numpy(), zone_of[level]) for level, zones in territory.levels.items()}
     plots = survey = None
     if observed["sample"] is not None:
-        plots, strata = (
-            read_frame(plan.store, f"{observed_key}/{OBSERVED}"),
-            Sample(plan.store, "", observed["sample"]).strata,
-        )
+        plots = read_frame(plan.store, f"{observed_key}/{OBSERVED}")
+        strata = Sample(plan.store, "", observed["sample"]).strata
         survey = OrchardSurvey(plots, strata, signs[TERRITORY].sum(numeric_only=True))
     tables = _Tables(found, plots, survey, PROVISIONAL if observed.get("exists") else MAP_COUNT)
     (since, changes_key), parts = found.changes() or (None, None), []
     changes = read_features(plan.store, changes_key) if changes_key else None
     for level, zones in territory.levels.items():
         own = list(tables.level(level, signs[level]))
-        for change in ("planted", "grubbed") if changes is not None else ():
-            assert changes is not None
-            shared = shared_areas(changes.geometry[changes["change"] == change].to_numpy(), zones.geometry.to_numpy())
-            hectares = np.bincount(shared["other"], shared["area"], len(zones)) / 1e4
-            own.append(tables.mapped(f"{change}_area", hectares).assign(since=since))
+        if changes is not None:
+            for change in ("planted", "grubbed"):
+                shapes = changes.geometry[changes["change"] == change].to_numpy()
+                shared = shared_areas(shapes, zones.geometry.to_numpy())
+                hectares = np.bincount(shared["other"], shared["area"], len(zones)) / 1e4
+                own.append(tables.mapped(f"{change}_area", hectares).assign(since=since))
         rows, coverage = pd.concat(own, ignore_index=True), zone_coverage(plan, found.imagery_key, level)
         zone = rows["territory"].to_numpy(int)
         rows = rows.assign(level=level, territory=zones["code"].to_numpy()[zone], coverage=coverage[zone])
@@ -100,6 +99,5 @@ def estimate(plan: Plan, trees_key: str, observed_key: str) -> str:
         }
     # Where holdings are protected, their outlines would give away what the table hides.
     layers = {} if protected else {"orchards": found.layer, **({"changes": changes_key} if changes_key else {})}
-    return store_results(
-        plan, trees_key, observed, protect(table, found) if protected else table, None, details, layers
-    )
+    table = protect(table, found) if protected else table
+    return store_results(plan, trees_key, observed, table, None, details, layers)

@@ -84,11 +84,8 @@ def _labels(plan: Plan, sample: Sample) -> pd.DataFrame:
                 return {"counts": counts_in(shapes, shapely.get_coordinates(crowns.envelope.centroid)).tolist()}
             require_polygons(features, layers.name(layer))
             shared = shared_areas(shapes, apart(features.geometry.to_numpy()))
-            return {
-                "counts": (
-                    100 * np.bincount(shared["shape"], shared["area"], len(shapes)) / shapely.area(shapes)
-                ).tolist()
-            }
+            percent = 100 * np.bincount(shared["shape"], shared["area"], len(shapes)) / shapely.area(shapes)
+            return {"counts": percent.tolist()}
 
         inputs = {"sample": sample.record["key"], "layer": layers.identity(layer), "trees": trees}
         return pd.Series(plan.store.step("references", inputs, build).facts["counts"], sample.units.index, float)

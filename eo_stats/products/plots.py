@@ -47,10 +47,8 @@ class PlotFrame:
         """The pieces of ground that lie in one zone of the level that stratifies, and of the finest level."""
         levels = self.plan.territory.levels
         finest = max(levels, key=lambda level: len(levels[level]))
-        atoms = levels[self.plan.settings.sample.stratify_by or TERRITORY][["code", "geometry"]].rename(
-            columns={"code": "zone"}
-        )
-        return atoms.overlay(levels[finest][["geometry"]], keep_geom_type=True)
+        zones = levels[self.plan.settings.sample.stratify_by or TERRITORY][["code", "geometry"]]
+        return zones.rename(columns={"code": "zone"}).overlay(levels[finest][["geometry"]], keep_geom_type=True)
 
     def shapes(self, plots: pd.DataFrame) -> np.ndarray:
         """Return the outlines of some rows of `plots`."""
@@ -130,12 +128,10 @@ class PlotFrame:
         grouped = plots.groupby(["zone", "kind"])
         cells = grouped.agg(n_units=("size", "size"), size=("size", "sum")).reset_index()
         cells = cells.assign(available=cells["n_units"], fixed=cells["kind"] == ANNOTATED)
-        grouped = plots.assign(kind=pool_small(cells, budget, fewest).to_numpy()[grouped.ngroup()]).groupby(
-            ["zone", "kind"]
-        )
-        strata = grouped.agg(
-            n_units=("size", "size"), detected=("detected", "mean"), others=("others", "mean")
-        ).reset_index()
+        pooled = pool_small(cells, budget, fewest).to_numpy()[grouped.ngroup()]
+        grouped = plots.assign(kind=pooled).groupby(["zone", "kind"])
+        strata = grouped.agg(n_units=("size", "size"), detected=("detected", "mean"), others=("others", "mean"))
+        strata = strata.reset_index()
         sampled, units = (strata["kind"] != ANNOTATED).to_numpy(), strata["n_units"].to_numpy()
         if not sampled.any():
             raise DesignError(
@@ -156,14 +152,8 @@ class PlotFrame:
         chosen = np.concatenate([np.flatnonzero(membership == h)[rank] for h, rank in enumerate(ranks)])
         shapes = self.shapes(self.plots.iloc[chosen])
         x, y = shapely.get_coordinates(shapely.point_on_surface(shapes)).T
-        units = pd.DataFrame(
-            {
-                "stratum": strata["stratum"].to_numpy()[membership[chosen]],
-                "x": x,
-                "y": y,
-                "outline": shapely.to_wkb(shapes),
-            }
-        )
+        stratum = strata["stratum"].to_numpy()[membership[chosen]]
+        units = pd.DataFrame({"stratum": stratum, "x": x, "y": y, "outline": shapely.to_wkb(shapes)})
         in_full = pd.Series((strata["drawn"] == strata["n_units"]).to_numpy()[membership[chosen]])
         record = {
             "origin": origin,

@@ -88,10 +88,8 @@ class PointFrame:
         if self._earlier:
             model = Model(self.plan.store, self._earlier["model"])
             before = TileMap(self.plan, tile.tile, self._earlier["tiles"][name], model)
-            same_codes = np.array([*model_codes(model, nomenclature_of(self.plan)), UNMAPPED])[:, None] == [
-                *self.codes,
-                UNMAPPED,
-            ]
+            earlier_codes = np.array([*model_codes(model, nomenclature_of(self.plan)), UNMAPPED])
+            same_codes = earlier_codes[:, None] == [*self.codes, UNMAPPED]
             same_codes[-1], same_codes[:, -1] = True, True
             kind[~same_codes[before.classes, tile.classes]] = self._kinds.index(CHANGE)
         drawable = self._on_lattice(tile)
@@ -159,9 +157,8 @@ class PointFrame:
         if closed.any():
             raise DesignError(
                 f"{self._model.facts['label']} trained on {cells['size'][closed].sum():,.1f} ha of "
-                f"{listing(cells['zone'][closed])}, "
-                "with too few points there left unseen to sample it. Stratify by larger zones, or train on other "
-                "ground."
+                f"{listing(cells['zone'][closed])}, with too few points there left unseen to sample it. "
+                "Stratify by larger zones, or train on other ground."
             )
         # On training ground the map is too good to be true, so it is not used there.
         cells.loc[reserve | (cells["kind"] == UNMAPPED), cells.columns.str.startswith("sum_p_")] = np.nan
@@ -189,14 +186,12 @@ class PointFrame:
             }
             if any(len(order) for order in wanted.values()):
                 tile, group, drawable = self.pixels(str(name))
-                stratum = np.where(
-                    drawable, design.membership.reindex(range(group.max() + 1), fill_value=-1).to_numpy()[group], -1
-                )
+                stratum_of = design.membership.reindex(range(group.max() + 1), fill_value=-1).to_numpy()
+                stratum = np.where(drawable, stratum_of[group], -1)
                 places = np.flatnonzero(tile.inside)
                 for h, order in wanted.items():
-                    row, col = np.divmod(
-                        places[np.flatnonzero(stratum == h)[ranks[h][order] - passed[h]]], tile.box.width
-                    )
+                    chosen = np.flatnonzero(stratum == h)[ranks[h][order] - passed[h]]
+                    row, col = np.divmod(places[chosen], tile.box.width)
                     x, y = tile.box.affine @ (col + 0.5, row + 0.5)
                     parts.append(pd.DataFrame({"h": h, "order": order, "x": x, "y": y}))
             passed += here
@@ -225,7 +220,7 @@ def _placed(degrees: list[tuple[float, float]], crs: str) -> np.ndarray:
 def on_training_ground(model: Model, places: np.ndarray, crs: str, resolution: float) -> tuple[np.ndarray, np.ndarray]:
     """Return which places lie on a model's training ground, and which of those had their label learnt."""
     card = model.card
-    # A millimetre's margin, for the rounding of the footprint.
+    # A few millimetres' margin, for the rounding of the footprint.
     inside = shapely.contains_xy(card.ground(crs).buffer(-0.005), places)
     unseen = _placed([*card.reserve, *card.avoided], crs)
     distance = KDTree(unseen).query(places, p=np.inf)[0] if len(unseen) else np.full(len(places), np.inf)

@@ -14,19 +14,16 @@ from eo_stats.core.grid import polygonal
 from eo_stats.core.vectors import shared_areas
 from eo_stats.structures.places import apart
 
-CONSISTENT, UNRECORDED, NOT_SEEN, NO_IMAGERY, OUTSIDE = (
-    "consistent",
-    "built_unrecorded",
-    "recorded_not_seen",
-    "no_imagery",
-    "outside_parcels",
-)
+CONSISTENT, UNRECORDED, NOT_SEEN = "consistent", "built_unrecorded", "recorded_not_seen"
+NO_IMAGERY, OUTSIDE = "no_imagery", "outside_parcels"
 # The shift between the two layers is measured in squares of this many metres, on pixels of this many.
 _SQUARE, _PIXEL = 400, 0.5
 # A recorded building counts as seen if this share of it lies near a detection.
 _SEEN = 0.25
 # What remains beside a recorded building is a building only if it is this many metres wide.
 _NARROWEST = 3
+# The metres that are left once a shift is removed: eaves, leaning walls, and the pixel.
+_SLACK = 2.5
 #: A roof is sure from this percent, and a finding must be this much sure roof.
 SURE, _SURE_SHARE = 85, 0.25
 
@@ -37,8 +34,6 @@ class Rules:
 
     max_shift: float = 5
     min_area: float = 20
-    #: What is left once a shift is removed: eaves, leaning walls, and the pixel.
-    slack: float = 2.5
 
 
 @dataclass(frozen=True)
@@ -106,12 +101,12 @@ def _around(shapes: np.ndarray, others: np.ndarray, slack: float) -> np.ndarray:
 
 def _beyond(detected: np.ndarray, reference: np.ndarray, rules: Rules) -> tuple[np.ndarray, np.ndarray]:
     """Return the parts of detections that a reference does not explain, and the detection that each belongs to."""
-    rest = shapely.difference(detected, _around(detected, reference, rules.slack))
+    rest = shapely.difference(detected, _around(detected, reference, _SLACK))
     cores, owner = shapely.get_parts(shapely.buffer(rest, -_NARROWEST / 2), return_index=True)
     cores, owner = cores[~shapely.is_empty(cores)], owner[~shapely.is_empty(cores)]
     bodies = shapely.buffer(cores, _NARROWEST / 2, join_style="mitre", mitre_limit=1.5)
     # Give back the slack that was cut off, so that a house built against another has its whole area.
-    whole = shapely.intersection(shapely.buffer(bodies, rules.slack, join_style="mitre"), detected[owner])
+    whole = shapely.intersection(shapely.buffer(bodies, _SLACK, join_style="mitre"), detected[owner])
     whole = shapely.difference(whole, _around(whole, reference, 0.01))
     kept = (shapely.area(whole) >= rules.min_area) & (shapely.area(bodies) >= 0.6 * rules.min_area)
     whole, bodies, owner = whole[kept], bodies[kept], owner[kept]
@@ -167,7 +162,7 @@ def check_cadastre(
 
     extra, source = unexplained(recorded)
     shown = (shapely.area(recorded) >= rules.min_area) & (_share_within(recorded, now.seen) > 0.9)
-    matched = shapely.area(shapely.intersection(recorded, _around(recorded, detected, rules.slack)))
+    matched = shapely.area(shapely.intersection(recorded, _around(recorded, detected, _SLACK)))
     absent = recorded[shown & (matched < _SEEN * shapely.area(recorded))]
     shapes = np.concatenate([extra, absent])
     owner, built = _owners(shapes, parcels), np.arange(len(shapes)) < len(extra)
@@ -191,9 +186,8 @@ def check_cadastre(
     for column, layer in (("built_m2", detected), ("recorded_m2", recorded)):
         shares = shared_areas(layer, parcels.geometry.to_numpy())
         table[column] = by_parcel(shares["other"].to_numpy(int), shares["area"])
-    table["unrecorded_m2"], table["not_seen_m2"] = (
-        by_parcel(owner, checks["area_m2"] * kind) for kind in (built, ~built)
-    )
+    table["unrecorded_m2"] = by_parcel(owner, checks["area_m2"] * built)
+    table["not_seen_m2"] = by_parcel(owner, checks["area_m2"] * ~built)
     fresh = np.zeros(0, object)
     if before is not None:
         earlier = before.buildings.geometry.to_numpy()

@@ -1,6 +1,5 @@
 """Rows in a picture, from the spectrum of small squares. They show where crowns have merged and cannot be counted."""
 
-import math
 from collections.abc import Callable
 
 import cv2
@@ -45,13 +44,11 @@ def find_rows(read: Callable[[GeoBox], np.ndarray], box: GeoBox, pixel: float) -
         size = ((across + 1) * _SAMPLES // 2, (down + 1) * _SAMPLES // 2)
         bands = [cv2.resize(band, size, interpolation=cv2.INTER_AREA) for band in read(seen)[:3]]
         light = np.mean(bands, axis=0)
-        index, *measures = _striped(_squares(light), _squares(bands[len(bands) // 2] / light.clip(1e-6)))
+        index, period, direction, green = _striped(_squares(light), _squares(bands[len(bands) // 2] / light.clip(1e-6)))
         rows, cols = np.divmod(index, across)
         x, y = seen.affine @ ((cols + 1) * step, (rows + 1) * step)
-        period, direction, green = measures
-        found.append(
-            np.column_stack([x, y, np.full(len(x), step * pixel), period * 2 * step * pixel, direction, green])
-        )
+        sides, spacing = np.full(len(x), step * pixel), period * 2 * step * pixel
+        found.append(np.column_stack([x, y, sides, spacing, direction, green]))
     return pd.DataFrame(np.concatenate(found), columns=COLUMNS)
 
 
@@ -86,4 +83,4 @@ def _striped(light: np.ndarray, greenness: np.ndarray) -> tuple[np.ndarray, ...]
     index, wave = index[repeats], wave[repeats]
     darker = light[index] < mean[index]
     shade, glade = ((greenness[index] * side).sum((1, 2)) / side.sum((1, 2)) for side in (darker, ~darker))
-    return index, 1 / np.abs(wave), np.angle(wave) * 180 / math.pi % 180, (shade > 1.03) & (shade > glade + 0.01)
+    return index, 1 / np.abs(wave), np.angle(wave) * 180 / np.pi % 180, (shade > 1.03) & (shade > glade + 0.01)
