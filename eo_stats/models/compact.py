@@ -109,14 +109,8 @@ def _draw(trees: np.ndarray, height: int, width: int) -> np.ndarray:
         near = drawn[:, rows[0, 0] : rows[-1, 0] + 1, cols[0, 0] : cols[0, -1] + 1]
         # Every cell near the centre learns the box, since the peak may fall on any of them.
         own = (bell > near[0]) & (bell > 0.2)
-        values = (
-            bell / (2 * math.pi * sigma**2),
-            x - cols - 0.5,
-            y - rows - 0.5,
-            math.log(across),
-            math.log(down),
-            label,
-        )
+        weight = bell / (2 * math.pi * sigma**2)
+        values = (weight, x - cols - 0.5, y - rows - 0.5, math.log(across), math.log(down), label)
         for plane, value in zip(near[1:], values, strict=True):
             np.copyto(plane, value, where=own, casting="unsafe")
         np.maximum(near[0], bell, out=near[0])

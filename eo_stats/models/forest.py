@@ -61,9 +61,8 @@ class Forest(Segmenter):
         # scikit-learn follows these numbers without checking them.
         forks, inputs = np.flatnonzero(nodes["left_child"] != -1), self.mean.numel()
         children = np.stack([nodes[side][forks] for side in _FIELDS[:2]])
-        if ((children <= forks) | (children >= count)).any() or not np.isin(
-            nodes["feature"][forks], range(inputs)
-        ).all():
+        astray = (children <= forks) | (children >= count)
+        if astray.any() or not np.isin(nodes["feature"][forks], range(inputs)).all():
             raise ModelError("The file of this random forest is damaged. Restore it, or train the model again.")
         tree = Tree(inputs, np.ones(1, np.intp), 1)
         tree.__setstate__({"max_depth": count, "node_count": count, "nodes": nodes, "values": np.zeros((count, 1, 1))})

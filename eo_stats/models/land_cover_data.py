@@ -116,11 +116,8 @@ class LandCoverData:
         for number, col, row in rng.permutation(corners).tolist():
             labels = self.labels[number][row : row + side, col : col + side]
             after = taken + self.counts(labels)
-            if (
-                after.sum() > taken.sum()
-                and (after <= 0.4 * total).all()
-                and not self._was_learnt(number, col, row, side)
-            ):
+            wanted = after.sum() > taken.sum() and (after <= 0.4 * total).all()
+            if wanted and not self._was_learnt(number, col, row, side):
                 chosen.append(Block(number, col, row, labels.copy()))
                 labels[:], taken = IGNORE, after
             if taken.sum() >= _VALIDATION_SHARE * total.sum() or len(chosen) == _VALIDATION_BLOCKS:

@@ -63,7 +63,7 @@ class LandCoverLesson:
     def lesson(self) -> Lesson:
         """Return the trainer's view of these data, and set the network's class weights."""
         network, totals = self.network, self.data.totals
-        assert self._places  # made now, before the threads that draw batches need them
+        by_class = self._places  # made now, before the threads that draw batches need them
         # Between each class's own share and equal shares: rare classes are seen, and not overrated.
         # A chip around a rare pixel holds mostly other classes, so chips may lean further than single pixels.
         chances = totals ** (0.5 if network.per_pixel else 0.3)
@@ -74,14 +74,14 @@ class LandCoverLesson:
             network.class_weights = torch.from_numpy(weights / (weights @ seen)).float()
 
         def batch(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-            if not any(True for _ in network.parameters()):
+            if not network.learns_by_gradient:
                 return self._plain_sample()
             classes = rng.choice(len(chances), self._count, p=chances)
-            places = np.array([self._places[index][rng.integers(len(self._places[index]))] for index in classes])
+            places = np.array([by_class[index][rng.integers(len(by_class[index]))] for index in classes])
             chips, labels = self._pixels(places) if network.per_pixel else self._chips(places, rng)
             chips = clouded(relit(chips, network.card, 0.14 if self._detailed else 0.04, rng), network.card.dates, rng)
             if network.per_pixel:
-                return chips[..., 0].transpose(1, 0, 2)[None], labels[None, :, 0]
+                return _as_column(chips, labels)
             patchwork(chips, labels, 0.3, rng)
             return chips, labels
 
@@ -105,17 +105,15 @@ class LandCoverLesson:
         for number in np.unique(places[:, 0]):
             own = places[:, 0] == number
             _, rows, cols = places[own].T
-            values[own], labels[own] = (
-                self.data.grounds[number].values[:, rows, cols].T,
-                self.data.labels[number][rows, cols],
-            )
+            values[own] = self.data.grounds[number].values[:, rows, cols].T
+            labels[own] = self.data.labels[number][rows, cols]
         return values[..., None, None], labels[:, None, None]
 
     def _plain_sample(self) -> tuple[np.ndarray, np.ndarray]:
         """Return pixels as they are, each class in its own proportion, as one column."""
         wanted = np.ceil(self.data.totals * min(1, self._count / self.data.totals.sum())).astype(int)
-        chips, labels = self._pixels(np.concatenate([own[:n] for own, n in zip(self._places, wanted, strict=True)]))
-        return chips[..., 0].transpose(1, 0, 2)[None], labels[None, :, 0]
+        places = np.concatenate([own[:n] for own, n in zip(self._places, wanted, strict=True)])
+        return _as_column(*self._pixels(places))
 
     def logits_of(self, block: Block) -> np.ndarray:
         """Return the logits of a validation block, as (members, rows, columns, classes)."""
@@ -158,6 +156,11 @@ class LandCoverLesson:
                 for parameter in layer.parameters():
                     parameter.data *= weight
         return float(1 / weights.max())
+
+
+def _as_column(chips: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return chips of 1 x 1 as a single image, one pixel wide."""
+    return chips[..., 0].transpose(1, 0, 2)[None], labels[None, :, 0]
 
 
 def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:

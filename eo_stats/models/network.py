@@ -35,6 +35,11 @@ class Network(nn.Module):
         for name, values in (("mean", card.mean), ("std", card.std)):
             self.register_buffer(name, torch.tensor(values * card.dates).view(1, -1, 1, 1), persistent=False)
 
+    @property
+    def learns_by_gradient(self) -> bool:
+        """Whether it has weights for the optimiser. A random forest has none."""
+        return next(self.parameters(), None) is not None
+
     def normalise(self, images: torch.Tensor) -> torch.Tensor:
         """Return centred values, with the card's `blank` for missing ones."""
         centred = torch.empty_like(images, memory_format=torch.channels_last)

@@ -69,7 +69,8 @@ class _State:
     def restore(self, flat: Tensors) -> None:
         groups: dict[str, Tensors] = {}
         for key, value in flat.items():
-            groups.setdefault(key.partition("/")[0], {})[key.partition("/")[2]] = value
+            group, _, name = key.partition("/")
+            groups.setdefault(group, {})[name] = value
         step, self.best, stale = groups.pop("loop")["numbers"].tolist()
         self.step, self.stale, self.kept = int(step), int(stale), groups.pop("kept", {})
         self.network.load_state_dict(groups.pop("network"))
@@ -110,10 +111,8 @@ def train(network: Network, lesson: Lesson, steps: int, seed: int, journal: Jour
     batches = ahead(lambda step: lesson.batch(np.random.default_rng([seed, step])), range(state.step, steps), 2)
     for images, targets in batches:
         torch.manual_seed(seed * 2**32 + state.step)
-        warm_up, decay = (
-            min((state.step + 1) / max(steps // 20, 1), 1),
-            (1 + math.cos(math.pi * state.step / steps)) / 2,
-        )
+        warm_up = min((state.step + 1) / max(steps // 20, 1), 1)
+        decay = (1 + math.cos(math.pi * state.step / steps)) / 2
         state.optimiser.param_groups[0]["lr"] = network.learning_rate * pace * warm_up * decay
         with mixed_precision(device):
             loss = network.train().loss(_on(device, images), _on(device, targets))

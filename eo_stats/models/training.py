@@ -16,7 +16,7 @@ from eo_stats.models import architectures, figures, transfer
 from eo_stats.models.card import NO_PRETRAINING, Card, Task, Version
 from eo_stats.models.grounds import Ground, cut, statistics
 from eo_stats.models.images import Image
-from eo_stats.models.land_cover_data import LandCoverData
+from eo_stats.models.land_cover_data import Block, LandCoverData
 from eo_stats.models.land_cover_lesson import LandCoverLesson, class_iou, scores_of
 from eo_stats.models.network import Network
 from eo_stats.models.registry import Registry, check_name
@@ -58,7 +58,7 @@ class Choices:
         version = registry.resolve(base)
         network = registry.load(version)
         card = network.card
-        if card.task != task or not any(True for _ in network.parameters()):
+        if card.task != task or not network.learns_by_gradient:
             raise ModelError(
                 f"{version.label} ({card.architecture}) cannot be fine-tuned for this. Name another model."
             )
@@ -103,26 +103,19 @@ def train_land_cover(
         by_class = {f"iou_{code}": iou for code, iou in zip(card.classes, class_iou(confusion), strict=True)}
         run.log({key: float(value) for key, value in by_class.items() if not np.isnan(value)})
         run.log_json("confusion.json", {"classes": card.classes, "rows_true_columns_predicted": confusion.tolist()})
-        examples = [
-            (
-                cut(
-                    data.grounds[block.ground].values,
-                    block.col,
-                    block.row,
-                    block.labels.shape[1],
-                    len(block.labels),
-                    np.nan,
-                ),
-                block.labels,
-                teaching.logits_of(block).sum(0).argmax(-1),
-            )
-            for block in data.validation[: figures.MOST]
-        ]
+        examples = [_example(teaching, block) for block in data.validation[: figures.MOST]]
         if examples:
             run.log_figure("confusion.png", figures.confusion_figure(confusion, card))
             run.log_figure("examples.png", figures.maps_figure(examples, card))
         network.card = card.model_copy(update={"temperature": temperature, "scores": before | scores_of(confusion)})
         return run.register(network)
+
+
+def _example(teaching: LandCoverLesson, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return a validation block's bands, its class numbers and the predicted ones."""
+    height, width = block.labels.shape
+    values = cut(teaching.data.grounds[block.ground].values, block.col, block.row, width, height, np.nan)
+    return values, block.labels, teaching.logits_of(block).sum(0).argmax(-1)
 
 
 def train_trees(
@@ -156,14 +149,13 @@ def _network(
     """Return the network to train, with its starting weights."""
     name, architecture = architectures.choose(task, choices.architecture or ("temporal" if image.dates > 1 else None))
     mean, std = statistics(data.grounds, image.dates)
+    encoder = NO_PRETRAINING if architecture.encoder == NO_PRETRAINING else choices.encoder or architecture.encoder
+    context = {"context": 2} if name == "unet" and (resolution_of(image) or 0) >= COARSE else {}
     described = {
         "task": task,
         "architecture": name,
-        "encoder": architecture.encoder
-        if architecture.encoder == NO_PRETRAINING
-        else choices.encoder or architecture.encoder,
-        "shape": architecture.shape
-        | ({"context": 2} if name == "unet" and (resolution_of(image) or 0) >= COARSE else {}),
+        "encoder": encoder,
+        "shape": architecture.shape | context,
         "bands": list(image.bands),
         "dates": image.dates,
         "eight_bit": image.eight_bit,
