@@ -72,24 +72,20 @@ class RasterLabels:
         raw = dataset.read([1], window=window)
         if self._crosswalk:
             places, codes = pd.factorize(raw.ravel(), use_na_sentinel=False)
-            values = np.array([_or_unlabelled(self._crosswalk.value(f"{code:g}")) for code in codes.tolist()], np.int16)
+            # Every digit counts: codes such as HCAT's have ten.
+            converted = (self._crosswalk.value(np.format_float_positional(code, trim="-")) for code in codes)
+            values = np.array([UNLABELLED if value is None else value for value in converted], np.int16)
             return (values[places].reshape(raw.shape) + 1) * ~missing(dataset, window, raw)
         legend = self._nomenclature.code_of_value if self._nomenclature else None
         # Without a legend, 0 is a class only if the file names another value as nodata.
         zero_is_class = 0 in legend if legend else dataset.nodata is not None
         known = ~missing(dataset, window, raw)[None] & ((raw != 0) | zero_is_class)
-        found = (
-            np.flatnonzero(np.bincount(raw[known]))
-            if raw.dtype.kind == "u" and raw.itemsize < 4
-            else np.unique(raw[known])
-        )
+        small = raw.dtype.kind == "u" and raw.itemsize < 4
+        found = np.flatnonzero(np.bincount(raw[known])) if small else np.unique(raw[known])
         wrong = [v for v in found.tolist() if (v not in legend if legend else v % 1 or not 0 <= v <= _LARGEST_VALUE)]
         if wrong:
-            what = (
-                f"a class of {self._nomenclature.name}"
-                if self._nomenclature
-                else f"a whole number up to {_LARGEST_VALUE}"
-            )
+            named = self._nomenclature
+            what = f"a class of {named.name}" if named else f"a whole number up to {_LARGEST_VALUE}"
             raise InputError(
                 f"{dataset.name} holds the value {listing(wrong, 4)}, which is not {what}. "
                 "Correct the raster or the nomenclature, or declare the value as the file's nodata."
@@ -155,10 +151,6 @@ def layered(layers: Sequence[tuple[Labels, float]], box: GeoBox) -> np.ndarray:
             values = np.where(mixed, UNLABELLED, values)[margin:-margin, margin:-margin]
         np.copyto(result, values, where=values != UNLABELLED)
     return result
-
-
-def _or_unlabelled(value: int | None) -> int:
-    return UNLABELLED if value is None else value
 
 
 def _value(text: str, column: str, owner: str, nomenclature: Nomenclature | None) -> int:
