@@ -12,6 +12,7 @@ import typer
 
 from eo_stats.cli.display import print_table, showing_progress
 from eo_stats.core.periods import Month
+from eo_stats.publication.numbers import plain_number
 
 app = typer.Typer()
 
@@ -20,7 +21,7 @@ _MOST_ROWS = 50
 
 
 def _figure(value: float, unit: str) -> str:
-    return "" if math.isnan(value) else f"{value:,.{1 if unit == 'ha' else 0}f}"
+    return "" if math.isnan(value) else plain_number(value, unit, scale=0)
 
 
 def _cells(row: dict) -> list[str]:

@@ -79,7 +79,8 @@ class Store:
         """Return a file's content."""
         with self._explained():
             try:
-                return self._fs.cat_file(self.href(key))
+                # By default s3fs asks for the size first, which doubles the requests.
+                return self._fs.cat_file(self.href(key), **({"max_concurrency": 1} if self.remote else {}))
             except FileNotFoundError:
                 raise self.lacking(key) from None
 
@@ -260,7 +261,7 @@ class Store:
             raise
         except Exception as error:  # s3fs lets botocore's and aiohttp's own errors through
             remedy = (
-                "store.url, the endpoint and the credentials" if self.remote else "the path, its rights and free space"
+                "store.url, the endpoint, and that the credentials have not expired" if self.remote else "the path, its rights and free space"
             )
             raise StoreError(f"The store {self.url} cannot be used: {first_cause(error)}. Check {remedy}.") from None
 

@@ -34,7 +34,7 @@ from eo_stats.structures.parcels import identifiers
 
 #: The layers of the GeoPackage.
 LAYERS = ("parcels", "checks", "buildings", "new_buildings")
-_REVISION = 1
+_REVISION = 2
 
 
 def _middles(features: gpd.GeoDataFrame) -> np.ndarray:

@@ -30,7 +30,7 @@ from eo_stats.products.plan import Plan
 from eo_stats.sources.layers import Layers
 
 CELLS = "cells.parquet"
-_REVISION = 1
+_REVISION = 2
 
 
 def land_settings(plan: Plan) -> LandUse:

@@ -112,6 +112,8 @@ def test_a_worker_is_killed(case, worker, key, task):
 def test_a_service_is_down_then_refuses_and_cuts_its_answers(case, service, every):
     faults, count, outage = [CUT, 429, 503, CUT, 500], itertools.count(1), threading.Event()
     outage.set()
+    for key in case.store.files("models"):  # so that the weights are downloaded too
+        case.store.delete(key)
 
     def fault(method, path):
         if outage.is_set():

@@ -114,13 +114,13 @@ def test_the_doctor_passes_the_stack_and_says_how_to_mend_it(deployment):
     assert "2 serve the queues default, gpu" in said
     assert "land-cover/1" in said
 
-    until(lambda: airflow.ask("GET", "pools/eo_stats_gpu"))
-    airflow.ask("PATCH", "pools/eo_stats_gpu", {"slots": 0}, update_mask="slots")
+    pool = {"name": "eo_stats_gpu", "slots": 0, "include_deferred": False}
+    airflow.ask("PATCH", "pools", {"actions": [{"action": "create", "entities": [pool], "action_on_existence": "overwrite"}]})
     for name in ("mlflow", "source"):
         deployment.proxies[name].fault = lambda method, path: 403
     with deployment.as_client(AIRFLOW__OPERATORS__DEFAULT_QUEUE="large"):
         result = invoke("doctor", home=home)
-    airflow.ask("PATCH", "pools/eo_stats_gpu", {"slots": 1}, update_mask="slots")
+    airflow.ask("DELETE", "pools/eo_stats_gpu")
     result.refused("Model of land_use, Source sentinel_2, Source landsat, Airflow, Workers")
     assert "eo_stats_gpu has no slot" in result.out
     assert "No worker serves the queue large" in result.out
