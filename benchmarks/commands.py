@@ -1,53 +1,83 @@
-"""How long a user waits for each command, start-up included."""
+"""How long a user waits for each command and each call from Python, start-up included, on two simulated territories."""
 
 import shutil
 import sys
 from pathlib import Path
 
+import pandas as pd
+
 from benchmarks.common import ROOT, WORK, show, timed
 from eo_stats.demo.workspace import create
 from eo_stats.demo.world import DEMO, Size
-from tests.helpers import edit
+
+#: The demo's 23 km² and 0.6 km² of orthophoto; then 270 km² and 2.6 km².
+SIZES = {"small": DEMO, "large": Size(23_040, 16_000, DEMO.strip, 1600)}
+PYTHON = "from eo_stats.api import Project; project = Project(); project.{}"
 
 
-def enlarge(demo: Path, large: Path) -> None:
-    """Simulate a territory over ten times the demo's, and give it the demo's models."""
-    create(large, Size(23_040, 16_000, DEMO.strip, DEMO.valley))
-    shutil.copytree(demo / "mlflow", large / "mlflow")
-    edit(large, "tile_size = 512\n", "")
+def simulate(size: str, home: Path) -> None:
+    create(home, SIZES[size])
+    settings = home / "eo-stats.toml"
+    settings.write_text(settings.read_text().replace("tile_size = 512\ntiles_per_task = 3\n", ""))
+
+
+def steps(home: Path) -> dict[str, list]:
+    """Return the commands, in an order in which each finds what it needs."""
+    items, plots = (
+        sorted(home.glob("inputs/sentinel-2/*_202406*/*.json")),
+        ROOT / "tests/estimation/reference/ratio_trees",
+    )
+    bands, (photo,) = "--bands=blue,green,red,nir,swir16", home.glob("inputs/bd-ortho/*.jp2")
+    months = ["land-use", "--from=2024-05", "--to=2024-06"]
+    return {
+        "--help": ["--help"],
+        "init": ["init", "new", "--territory=inputs/communes.gpkg"],
+        "run land-use, the first, with its sample": ["run", "land-use", "--period=2023-06"],
+        "run land-use, a new month": ["run", "land-use", "--period=2024-07"],
+        "run land-use, the same again": ["run", "land-use", "--period=2024-07"],
+        "run orchards": ["run", "orchards", "--period=2024-06"],
+        "run cadastre": ["run", "cadastre", "--period=2024-06"],
+        "backfill --dry-run": ["backfill", *months, "--dry-run"],
+        "backfill, two months": ["backfill", *months],
+        "train product, a forest": ["train", "product", "land-use", "--architecture=random-forest"],
+        "compare": ["compare", "land-cover", "land-cover/2"],
+        "promote": ["promote", "land-cover/2", "--force"],
+        "sample draw": ["sample", "draw"],
+        "sample export": ["sample", "export", "--out=sample.csv"],
+        "sample import": ["sample", "import", "--file=labelled.csv", "--period=2024-07"],
+        "explain": ["explain", "land-use"],
+        "series": ["series", "land-use", "--level=commune"],
+        "doctor": ["doctor"],
+        "clean": ["clean", "--older-than=0"],
+        "composite": ["composite", *items, bands, "--crs=EPSG:2154", "--resolution=10", "--out=june.tif"],
+        "segment": ["segment", "june.tif", "--model=land-cover/1", "--out=maps"],
+        "detect": ["detect", photo, "--model=trees", "--out=trees.gpkg"],
+        "estimate trees": ["estimate", "trees", f"--sample={plots}/sample.csv", f"--strata={plots}/strata.csv"],
+    }
+
+
+def measure(size: str, demo: Path) -> dict[str, float]:
+    inputs, home, seconds = WORK / f"{size}-inputs", WORK / size, {}
+    if not (inputs / "eo-stats.toml").exists():
+        timed("-m", "benchmarks.commands", size, inputs)
+    shutil.rmtree(home, ignore_errors=True)
+    shutil.copytree(inputs, home)
+    shutil.copytree(demo / "mlflow", home / "mlflow")
+    for name, arguments in steps(home).items():
+        if name == "sample import":
+            pd.read_csv(home / "sample.csv").assign(ref_class=31).to_csv(home / "labelled.csv", index=False)
+        seconds[name] = timed("-m", "eo_stats", *arguments, cwd=home)[0]
+    for call in ("indicators('land-use')", "map()", "trees()"):
+        seconds[f"Python: {call}"] = timed("-c", PYTHON.format(call), cwd=home)[0]
+    return seconds
 
 
 def main() -> None:
-    home, plots = WORK / "demo", ROOT / "tests/estimation/reference"
-    shutil.rmtree(home, ignore_errors=True)
-    files = {
-        name: ("--sample", plots / name / "sample.csv", "--strata", plots / name / "strata.csv")
-        for name in ("panel_change", "ratio_trees")
-    }
-    commands = {
-        "--help": (["--help"], ROOT, 5),
-        "estimate areas": (["estimate", "areas", *files["panel_change"]], ROOT, 5),
-        "estimate trees": (["estimate", "trees", *files["ratio_trees"]], ROOT, 5),
-        "demo": (["demo", home], ROOT, 1),
-        "run, a new month": (["run", "land-use", "--period", "2024-07"], home, 1),
-        "run, the same month again": (["run", "land-use", "--period", "2024-07"], home, 1),
-        "sample draw": (["sample", "draw"], home, 1),
-        "explain": (["explain", "land-use"], home, 3),
-    }
-    rows = []
-    for name, (arguments, folder, repeats) in commands.items():
-        seconds, memory, _ = sorted(timed("-m", "eo_stats", *arguments, cwd=folder) for _ in range(repeats))[
-            repeats // 2
-        ]
-        rows.append({"command": name, "seconds": seconds, "GB": memory})
-    large = WORK / "large"
-    shutil.rmtree(large, ignore_errors=True)
-    timed("-m", "benchmarks.commands", home, large)
-    for name, period in (("first month, with its sample", "2023-06"), ("a new month", "2024-07")):
-        seconds, memory, _ = timed("-m", "eo_stats", "run", "land-use", "--period", period, cwd=large)
-        rows.append({"command": f"run, large territory, {name}", "seconds": seconds, "GB": memory})
-    show(rows)
+    demo = WORK / "demo"
+    shutil.rmtree(demo, ignore_errors=True)
+    print(f"demo: {timed('-m', 'eo_stats', 'demo', demo)[0]:.0f} s")
+    show(pd.DataFrame({size: measure(size, demo) for size in SIZES}).reset_index(names="seconds"))
 
 
 if __name__ == "__main__":
-    enlarge(*map(Path, sys.argv[1:]))
+    simulate(sys.argv[1], Path(sys.argv[2]))

@@ -261,7 +261,9 @@ class Store:
             raise
         except Exception as error:  # s3fs lets botocore's and aiohttp's own errors through
             remedy = (
-                "store.url, the endpoint, and that the credentials have not expired" if self.remote else "the path, its rights and free space"
+                "store.url, the endpoint, and that the credentials have not expired"
+                if self.remote
+                else "the path, its rights and free space"
             )
             raise StoreError(f"The store {self.url} cannot be used: {first_cause(error)}. Check {remedy}.") from None
 

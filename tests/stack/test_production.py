@@ -115,7 +115,9 @@ def test_the_doctor_passes_the_stack_and_says_how_to_mend_it(deployment):
     assert "land-cover/1" in said
 
     pool = {"name": "eo_stats_gpu", "slots": 0, "include_deferred": False}
-    airflow.ask("PATCH", "pools", {"actions": [{"action": "create", "entities": [pool], "action_on_existence": "overwrite"}]})
+    airflow.ask(
+        "PATCH", "pools", {"actions": [{"action": "create", "entities": [pool], "action_on_existence": "overwrite"}]}
+    )
     for name in ("mlflow", "source"):
         deployment.proxies[name].fault = lambda method, path: 403
     with deployment.as_client(AIRFLOW__OPERATORS__DEFAULT_QUEUE="large"):
