@@ -49,7 +49,10 @@ def _recognise(text: str) -> str:
     if crs.is_compound:
         crs = crs.sub_crs_list[0]
     # IGN's files often hold the CRS only in its name: "EPSG:2154", or a local "RGF93 v1 / Lambert-93".
-    if re.fullmatch(r"EPSG:\d+", crs.name) or crs.is_engineering:
+    # A shapefile drawn over them writes "EPSG_2154".
+    if named := re.fullmatch(r"EPSG[:_](\d+)", crs.name):
+        crs = pyproj.CRS.from_epsg(named[1])
+    elif crs.is_engineering:
         crs = pyproj.CRS.from_user_input(crs.name)
     if not (crs.is_projected or crs.is_geographic):
         raise pyproj.exceptions.CRSError(text)

@@ -13,7 +13,7 @@ def fold(text: str) -> str:
 def code_key(text: str) -> str:
     """Return what identifies a code however a spreadsheet spelt it: `01`, `1` and `1,0` are one code."""
     whole = re.fullmatch(r"0*(\d+)(?:[.,]0+)?", text.strip())
-    return whole[1] if whole else fold(text.removeprefix("'")).rstrip(".")
+    return whole[1] if whole else re.sub(r"^(\d+),(\d+)$", r"\1.\2", fold(text.removeprefix("'")).rstrip("."))
 
 
 def column_key(name: str) -> str:

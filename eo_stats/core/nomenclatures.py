@@ -9,6 +9,7 @@ from eo_stats.core.tables import Table, read_table
 
 CODE_LISTS = Path(__file__).parent / "codelists"
 ROLES = ("artificial", "forest", "water")
+_ALIASES = {"label": "label_en", "libelle": "label_en", "color": "colour", "couleur": "colour"}
 _COLOURS = "4e79a7 f28e2b 59a14f e15759 76b7b2 edc948 b07aa1 9c755f ff9da7 bab0ac 1b5e20 8cd17d 86bcb6"
 
 
@@ -76,7 +77,7 @@ def load_nomenclature(name: str) -> Nomenclature:
         raise InputError(
             f"'{path.name}' is neither a built-in nomenclature nor a file. {suggest(path.name, built_in())}"
         )
-    table = read_table(path, ["code", "label_en"], {"label": "label_en", "libelle": "label_en"})
+    table = read_table(path, ["code", "label_en"], _ALIASES)
     codes, english = table.unique("code").tolist(), table.unique("label_en").tolist()
 
     def column(key: str, default: list[str]) -> list[str]:

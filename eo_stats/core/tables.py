@@ -3,13 +3,18 @@
 import csv
 import io
 import re
+import warnings
 import zipfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import charset_normalizer
 import numpy as np
+import openpyxl
 import pandas as pd
 
 from eo_stats.core.errors import InputError, listing, suggest
@@ -17,7 +22,8 @@ from eo_stats.core.names import code_key, column_key
 
 MAX_BYTES = 500_000_000
 _HEADER_WITHIN = 50
-_EMPTY = ("", "na", "n/a", "#n/a", "nan", "null", "-", "nd", "n.d.")
+_EMPTY = ("", "na", "n/a", "#n/a", "nan", "null", "-", "?", "nd", "n.d.")
+_WORKBOOKS = (".xlsx", ".xlsm")
 _SPACES, _OTHER_MARK = "[\\s'\u2019]", {",": ".", ".": ","}
 _DOUBTFUL = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{mark}\d{{3}})+"
@@ -52,11 +58,7 @@ class Table:
 
     def names(self, column: str) -> pd.Series:
         """Return a column of names, each spelt everywhere as it is spelt most often."""
-        values = self.texts(column)
-        usual: dict[str, str] = {}
-        for value in values.value_counts().index:
-            usual.setdefault(code_key(value), value)
-        return values.map({value: usual[code_key(value)] for value in values.unique()})
+        return usual_spelling(self.texts(column))
 
     def unique(self, column: str) -> pd.Series:
         """Return a column in which no value comes twice."""
@@ -122,6 +124,14 @@ class Table:
         return texts.mask(valid, texts.str.replace(thousands, "", regex=False)).str.replace(",", ".")
 
 
+def usual_spelling(names: pd.Series) -> pd.Series:
+    """Return names with each spelt everywhere as it is spelt most often."""
+    usual: dict[str, str] = {}
+    for name in names.value_counts().index:
+        usual.setdefault(code_key(name), name)
+    return names.map({name: usual[code_key(name)] for name in names.unique()})
+
+
 def _decimal_marks(numbers: pd.Series) -> set[str]:
     """Return the decimal marks that numbers show: 1,5 and 1.234,5 and 1.234.567 all show a comma; 1,234 shows none."""
     sure = numbers[~numbers.str.fullmatch(_DOUBTFUL)]
@@ -132,13 +142,15 @@ def _decimal_marks(numbers: pd.Series) -> set[str]:
 
 def read_text(path: Path) -> str:
     """Return a text file's content, saved as UTF-8, UTF-16 or by a Western Windows."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file.")
     if not path.is_file():
         raise InputError(f"{path} does not exist. Check the path.")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 10**6} MB. Split it.")
     match = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
     if match is None:
-        raise InputError(f"{path} is not a text file. Save it as UTF-8.")
+        raise InputError(f"{path} is not a text file. Save it as text in UTF-8; for a table, as .csv or .xlsx.")
     return str(match).removeprefix("\ufeff")
 
 
@@ -152,11 +164,18 @@ def read_table(path: Path, required: Sequence[str], aliases: Mapping[str, str] |
     """
     named = {column_key(alias): name for alias, name in (aliases or {}).items()}
     best: list[str] = []
-    for delimiter, rows in _readings(path):
+    readings = _readings(path)
+    for sheet, delimiter, rows in readings:
         for number, row in rows:
             header = [named.get(key, key) for key in map(column_key, row)]
             if set(required) <= set(header):
-                return _table(str(path), header, rows, delimiter)
+                table = _table(str(path), column_names(row, aliases or {}, str(path)), rows, delimiter, row)
+                if sheet and (twin := _sheet_with(row, readings)):
+                    raise InputError(
+                        f"{path} has the same columns on the sheets '{sheet}' and '{twin}'. "
+                        "Put all the rows on one sheet, and remove the other."
+                    )
+                return table
             if (len(set(required) & set(header)), len(header)) > (len(set(required) & set(best)), len(best)):
                 best = header
             if number >= _HEADER_WITHIN:
@@ -168,24 +187,65 @@ def read_table(path: Path, required: Sequence[str], aliases: Mapping[str, str] |
     )
 
 
+def column_names(header: Sequence[str], aliases: Mapping[str, str], owner: str) -> list[str]:
+    """Return the name of each column. An alias stands in only for a column that the file lacks."""
+    keys = [column_key(name) for name in header]
+    named = {column_key(alias): name for alias, name in aliases.items() if name not in keys}
+    names = [named.get(key, key) for key in keys]
+    if twice := next((name for name, count in Counter(names).items() if name and count > 1), None):
+        first, second, *_ = (given for given, name in zip(header, names, strict=True) if name == twice)
+        if column_key(first) == column_key(second):
+            raise InputError(f"{owner} has the column '{first}' twice. Keep one.")
+        raise InputError(f"{owner}: either '{first}' or '{second}' could be '{twice}'. Give the right one that name.")
+    return names
+
+
 _Rows = Iterable[tuple[int, list[str]]]
 
 
-def _readings(path: Path) -> Iterable[tuple[str, _Rows]]:
-    """Yield each way to see the file as rows: its sheets, or its possible delimiters."""
+def _sheet_with(header: list[str], readings: Iterable[tuple[str, str, _Rows]]) -> str | None:
+    """Return the next sheet that has rows under the same header."""
+    wanted = set(map(column_key, header)) - {""}
+    for sheet, _, rows in readings:
+        filled = (row for _, row in rows if any(row))
+        if any(set(map(column_key, row)) - {""} == wanted for row in islice(filled, _HEADER_WITHIN)) and any(filled):
+            return sheet
+    return None
+
+
+def _readings(path: Path) -> Iterator[tuple[str, str, _Rows]]:
+    """Yield each way to see the file as rows, with its sheet and its delimiter."""
     if path.suffix.lower() in (".xls", ".ods"):
         raise InputError(f"{path}: this kind of workbook is not read. Save it as .xlsx or .csv.")
-    if path.suffix.lower() in (".xlsx", ".xlsm") and path.is_file():
-        try:
-            sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=str, na_filter=False)
-        except (ValueError, KeyError, zipfile.BadZipFile):
-            raise InputError(f"{path} is not an Excel workbook. Save it again as .xlsx or .csv.") from None
-        for sheet in sheets.values():
-            yield ",", enumerate(sheet.to_numpy().tolist(), 1)
+    if path.suffix.lower() in _WORKBOOKS and path.is_file():
+        for sheet, rows in _sheets(path).items():
+            yield sheet, ",", enumerate(rows, 1)
         return
-    text = read_text(path)
+    text = read_text(path).replace("\0", "")  # the padding of fixed-width exports
     for delimiter in ",;\t|":
-        yield delimiter, _csv_rows(path, text, delimiter)
+        yield "", delimiter, _csv_rows(path, text, delimiter)
+
+
+def _sheets(path: Path) -> dict[str, list[list[str]]]:
+    """Return a workbook's cells as text. pandas would read an error such as #DIV/0! as an empty cell."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # openpyxl's remarks on styles that it would not save
+            with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+                for sheet in book.worksheets:
+                    sheet.reset_dimensions()  # some programs state a size that leaves rows out
+                sheets = {sheet.title: [list(map(_text, row)) for row in sheet.values] for sheet in book.worksheets}
+    except (ValueError, KeyError, zipfile.BadZipFile):
+        raise InputError(f"{path} is not an Excel workbook. Save it again as .xlsx or .csv.") from None
+    for rows in sheets.values():
+        width = max(map(len, rows), default=0)
+        for row in rows:
+            row += [""] * (width - len(row))
+    return sheets
+
+
+def _text(value: object) -> str:
+    return "" if value is None else str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def _csv_rows(path: Path, text: str, delimiter: str) -> _Rows:
@@ -197,11 +257,9 @@ def _csv_rows(path: Path, text: str, delimiter: str) -> _Rows:
         raise InputError(f"{path}, row {reader.line_num}: {error}. Look for an unclosed quote.") from None
 
 
-def _table(name: str, header: list[str], rows: _Rows, delimiter: str) -> Table:
-    twice = sorted({column for column in header if column and header.count(column) > 1})
-    if twice:
-        raise InputError(f"{name} has the column '{twice[0]}' twice. Keep one.")
+def _table(name: str, header: list[str], rows: _Rows, delimiter: str, written: list[str]) -> Table:
     width, numbers, kept = len(header), [], []
+    first, keys = written[0].strip(), [column_key(cell) for cell in written]
     for number, row in rows:
         cells = [cell.strip() for cell in row]
         if any(cells[width:]):
@@ -210,7 +268,7 @@ def _table(name: str, header: list[str], rows: _Rows, delimiter: str) -> Table:
                 "Put quotes around values that hold the delimiter, such as decimal commas."
             )
         # Files put end to end repeat their header.
-        if any(cells) and (len(cells[0]) != len(header[0]) or list(map(column_key, cells)) != header):
+        if any(cells) and (cells[0].casefold() != first.casefold() or list(map(column_key, cells)) != keys):
             numbers.append(number)
             kept.append(cells[:width] + [""] * (width - len(cells)))
     if not kept:

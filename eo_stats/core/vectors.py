@@ -3,7 +3,9 @@
 import tarfile
 import tempfile
 import warnings
+import zipfile
 from pathlib import Path
+from typing import Literal
 
 import geopandas as gpd
 import numpy as np
@@ -11,12 +13,31 @@ import pandas as pd
 import pyogrio
 import shapely
 
-from eo_stats.core.crs import LONLAT, recognise
+from eo_stats.core import progress
+from eo_stats.core.crs import LONLAT, recognise, transformer
 from eo_stats.core.errors import InputError, first_cause, listing, suggest
 from eo_stats.core.names import column_key
 
-_READ_ERRORS = (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, ValueError, tarfile.TarError, EOFError)
+_GDAL_ERRORS = (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError)
+_READ_ERRORS = (*_GDAL_ERRORS, ValueError, tarfile.TarError, zipfile.BadZipFile, EOFError)
 EDIGEO_SUFFIXES = (".thf", ".tar.bz2")
+#: Options for writing. GDAL before 3.7, as in many installed QGIS, warns of any later version.
+GEOPACKAGE = {"VERSION": "1.2"}
+#: Where the user named a file, which decides what else they can say of it.
+Origin = Literal["settings", "command with --crs", "command"]
+_GIVE_CRS = {
+    "settings": 'add crs = "EPSG:..." beside its name in the settings',
+    "command with --crs": "give its CRS with --crs",
+    "command": "set its CRS, for example with QGIS",
+}
+# A country uses its CRS somewhat beyond the CRS's own area; and a layer narrower than this is not in metres.
+_SPARE_DEGREES, _LEAST_METRES = 10, 30
+# The marks in a .dbf file that name no code page: none, and "whichever Windows uses".
+_NO_CODE_PAGE = (b"\x00", b"\x57")
+
+
+class _SeveralLayersError(Exception):
+    """Holds the names of the layers."""
 
 
 def read_vector(
@@ -26,38 +47,52 @@ def read_vector(
     where: str | None = None,
     crs: str | None = None,
     anywhere: bool = False,
+    origin: Origin = "command",
 ) -> gpd.GeoDataFrame:
     """Read a file's features, with valid geometries and a recognised CRS.
 
     Args:
-        path: Any format that GDAL reads, gzipped or not; GeoParquet; or the archive of an EDIGEO sheet.
+        path: Any format that GDAL reads, zipped, gzipped or not; GeoParquet; or the archive of an EDIGEO sheet.
         layer: Which layer, if the file has several.
         where: An SQL condition on the features' attributes.
         crs: Stands in for a CRS that the file lacks.
         anywhere: Whether the features may do without a CRS.
+        origin: Where the file was named, for messages.
     """
     if not Path(path).exists():
         raise InputError(f"{path} does not exist. Check the path.")
     try:
-        features = _read(Path(path), layer, where)
+        features = _read(Path(path), layer, where, str(path))
+    except _SeveralLayersError as error:
+        remedy = 'Name one with layer = "..."' if origin == "settings" else "Save the right one as a file of its own"
+        raise InputError(f"{path} has several layers: {listing(error.args)}. {remedy}.") from None
+    except UnicodeDecodeError:
+        raise InputError(
+            f"{path} has accents that are not in UTF-8. Save it again in that encoding; "
+            "for a shapefile, removing its .cpg file is enough."
+        ) from None
     except _READ_ERRORS as error:
+        if "!" in str(path) or ";" in Path(path).name:  # pyogrio takes them for parts of an address
+            raise InputError(f"{path} cannot be opened with '!' or ';' in its path. Rename it.") from None
         what = f'with where = "{where}"' if where else "as a vector file"
         remedy = "Correct the condition." if where else "Give a whole GeoPackage, shapefile or GeoJSON file."
         raise InputError(f"{path} could not be read {what}: {first_cause(error)}. {remedy}") from None
     if not isinstance(features, gpd.GeoDataFrame):
         raise InputError(f"{path} has no geometry. Give a GeoPackage, a shapefile or GeoJSON.")
-    features = features[~(features.geometry.isna() | features.geometry.is_empty)]
+    if (shapeless := features.geometry.isna() | features.geometry.is_empty).any():
+        progress.done(f"{path}: features without a geometry are left out: {shapeless.sum():,} of {len(features):,}.")
+    features = features[~shapeless]
     # GeoJSON without a `crs` member reads as degrees, whatever its numbers.
     beyond = len(features) and (np.abs(features.total_bounds) > (360, 90.1, 360, 90.1)).any()
     if anywhere and (features.crs is None or features.crs.is_engineering or (features.crs.is_geographic and beyond)):
         return mended(features.set_crs(None, allow_override=True))
-    known = recognise(features.crs or crs, str(path), 'Restore its .prj file, or add crs = "EPSG:..." to the settings.')
+    known = recognise(features.crs or crs, str(path), f"Restore its .prj file, or {_GIVE_CRS[origin]}.")
     if known == LONLAT and beyond:
-        known = recognise(crs, f"{path}, whose coordinates are not degrees,", 'Add crs = "EPSG:..." to the settings.')
+        known = recognise(crs, f"{path}, whose coordinates are not degrees,", f"To place it, {_GIVE_CRS[origin]}.")
     return mended(features.set_crs(known, allow_override=True))
 
 
-def _read(path: Path, layer: str | None, where: str | None) -> pd.DataFrame:
+def _read(path: Path, layer: str | None, where: str | None, owner: str) -> pd.DataFrame:
     if path.suffix.lower() == ".parquet":
         if where:
             raise InputError(f"{path}: 'where' does not apply to Parquet. Filter the file, or save it as GeoPackage.")
@@ -70,18 +105,74 @@ def _read(path: Path, layer: str | None, where: str | None) -> pd.DataFrame:
             sheets = list(Path(folder).glob("*.[Tt][Hh][Ff]"))
             if len(sheets) != 1:
                 raise InputError(f"{path} holds {len(sheets)} EDIGEO sheets (.THF). Give one archive a sheet.")
-            return _read(sheets[0], layer, where)
+            return _read(sheets[0], layer, where, owner)
+    if path.suffix.lower() == ".zip":
+        with tempfile.TemporaryDirectory() as folder:
+            if inner := _unzipped(path, layer, Path(folder)):
+                return _read(inner, None if inner.suffix.lower() == ".shp" else layer, where, owner)
+    encoding = _shapefile_encoding(path, owner) if path.suffix.lower() == ".shp" else None
     source = f"/vsigzip/{path}" if path.suffix.lower() == ".gz" else path
     names = [name for name, kind in pyogrio.list_layers(source) if kind is not None]
     if layer == "BATIMENT_id" and layer not in names and "SUBDSECT_id" in names:  # a sheet of fields and woods
-        return _read(path, "SUBDSECT_id", None)[["geometry"]].iloc[:0]
+        return _read(path, "SUBDSECT_id", None, owner)[["geometry"]].iloc[:0]
     if layer is None and len(names) > 1:
-        raise InputError(f'{path} has several layers: {listing(names)}. Name one with layer = "...".')
+        raise _SeveralLayersError(*names)
     if layer is not None and layer not in names:
-        raise InputError(f"{path} has no layer '{layer}'. {suggest(layer, names)}")
+        raise InputError(f"{owner} has no layer '{layer}'. {suggest(layer, names)}")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # GDAL's remarks on rings that `mended` repairs
-        return gpd.read_file(source, layer=layer or next(iter(names), None), where=where, on_invalid="fix")
+        layer = layer or next(iter(names), None)
+        return gpd.read_file(source, layer=layer, where=where, on_invalid="fix", encoding=encoding)
+
+
+def _unzipped(path: Path, layer: str | None, folder: Path) -> Path | None:
+    """Unpack an archive's shapefile or GeoPackage, from whichever of its folders. None leaves the archive to GDAL."""
+    with zipfile.ZipFile(path) as archive:
+        # macOS adds a hidden twin of each file.
+        members = [Path(name) for name in archive.namelist() if not Path(name).name.startswith(".")]
+        found = [member for member in members if member.suffix.lower() in (".shp", ".gpkg")]
+        if not found:
+            return None
+        names = [member.stem for member in found]
+        if layer is not None and layer in names:
+            found = [member for member in found if member.stem == layer]
+        elif layer is not None and (len(found) > 1 or found[0].suffix.lower() == ".shp"):
+            raise InputError(f"{path} has no layer '{layer}'. {suggest(layer, names)}")
+        if len(found) > 1 and len({member.stem for member in found}) == 1:
+            raise InputError(f"{path} holds {listing(found)}. Unpack it, and name one of them.")
+        if len(found) > 1:
+            raise _SeveralLayersError(*names)
+        parts = [name for name in archive.namelist() if name.startswith(f"{found[0].with_suffix('')}.")]
+        for name in parts:
+            (folder / Path(name).name).write_bytes(archive.read(name))
+    return folder / found[0].name
+
+
+def _shapefile_encoding(path: Path, owner: str) -> str | None:
+    """Check that a shapefile is whole, and return the encoding of its text if it states none."""
+
+    def companion(suffix: str) -> Path | None:
+        return next((file for file in map(path.with_suffix, (suffix, suffix.upper())) if file.exists()), None)
+
+    if not companion(".shx"):
+        raise InputError(f"{owner} lacks {path.stem}.shx. Copy all the files of that name, not the .shp alone.")
+    with path.open("rb") as file:
+        # GDAL reads the features past the end of the file as having no geometry.
+        if 2 * int.from_bytes(file.read(28)[24:]) > path.stat().st_size:
+            raise InputError(f"{owner} is cut short. Copy or download it again.")
+    attributes = companion(".dbf")
+    if attributes is None or companion(".cpg"):
+        return None
+    content = attributes.read_bytes()
+    if content[29:30] not in _NO_CODE_PAGE:
+        return None
+    start = int.from_bytes(content[8:10], "little")
+    names = [content[field : field + 11].partition(b"\0")[0] for field in range(32, start - 32, 32)]
+    try:
+        b" ".join([*names, content[start:]]).decode()
+    except UnicodeDecodeError:
+        return "CP1252"
+    return "UTF-8"
 
 
 def mended(features: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
@@ -103,11 +194,12 @@ def find_column(features: pd.DataFrame, name: str) -> str | None:
     return next((column for column in features.columns if column_key(str(column)) == column_key(name)), None)
 
 
-def text_column(features: pd.DataFrame, name: str, owner: str) -> pd.Series:
+def text_column(features: pd.DataFrame, name: str, owner: str, remedy: str = "") -> pd.Series:
     """Return a column as text, without the `.0` of whole numbers; a missing value is empty."""
     column = find_column(features, name)
     if column is None:
-        raise InputError(f"{owner} has no column '{name}'. {suggest(name, set(features.columns) - {'geometry'})}")
+        hint = suggest(name, [str(other) for other in features.columns if other != "geometry"])
+        raise InputError(f"{owner} has no column '{name}'. {hint} {remedy}".rstrip())
     values = features[column].convert_dtypes()
     return values.astype("string").fillna("").str.strip().astype(object)
 
@@ -119,6 +211,22 @@ def require_polygons(features: gpd.GeoDataFrame, owner: str) -> None:
     flat = shapely.get_dimensions(features.geometry.to_numpy()) < 2
     if flat.any():
         raise InputError(f"{owner} holds a {features.geom_type[flat].iloc[0]}. It must hold polygons only.")
+
+
+def require_in_place(features: gpd.GeoDataFrame, owner: str) -> None:
+    """Refuse a layer whose coordinates cannot be those of its CRS, as when a wrong one was assigned to it."""
+    crs, bounds = features.crs, features.total_bounds
+    if not crs.is_projected:
+        return
+    _, latitude = transformer(crs.to_wkt(), LONLAT).transform(*(bounds[:2] + bounds[2:]) / 2)
+    # Landsat uses the northern UTM zones in the south too.
+    _, south, _, north = crs.area_of_use.bounds if crs.area_of_use and not crs.utm_zone else (-180, -90, 180, 90)
+    like_degrees = (np.abs(bounds) <= (180, 90, 180, 90)).all() and (bounds[2:] - bounds[:2]).max() < _LEAST_METRES
+    if like_degrees or not south - _SPARE_DEGREES < latitude < north + _SPARE_DEGREES:
+        raise InputError(
+            f"{owner} is read as {crs.name}, but coordinates such as {bounds[0]:.7g}, {bounds[1]:.7g} belong to "
+            "another system. Assign it the CRS that it was drawn in, for example with QGIS."
+        )
 
 
 def shared_areas(shapes: np.ndarray, others: np.ndarray) -> pd.DataFrame:

@@ -31,6 +31,7 @@ AREA_METHODS = ("stratified", "regression", "difference", "greg")
 ALIASES = {
     "strate": "stratum",
     "poids": "weight",
+    "ponderation": "weight",
     "grappe": "cluster",
     "class_t2": "ref_class",
     "class_t1": "earlier_class",
@@ -148,7 +149,7 @@ def areas_from_files(
     rate, low, high = response_bounds(sample, design, truth)
     if rate < 1:
         progress.done(
-            f"{len(sample) - len(points)} points have no ref_class. The others of their strata stand for them."
+            f"Points without a ref_class: {len(sample) - len(points)}. The others of their strata stand for them."
         )
     named: dict[str, Any] = {"indicator": "area", "unit": unit, "interval_name": "guarded"}
     parts = [
@@ -239,5 +240,5 @@ def trees_from_files(sample_path: Path, strata_path: Path, method: str = "combin
     sample["detected"] = table.numbers("detected", whole=True)
     sample["counted"] = table.numbers("counted", whole=True, optional=True)
     if absent := int(sample["counted"].isna().sum()):
-        progress.done(f"{absent} plots have no count. The others of their strata stand for them.")
+        progress.done(f"Plots without a count: {absent}. The others of their strata stand for them.")
     return finish([TreeSurvey(sample, strata).total_row(method=method)])

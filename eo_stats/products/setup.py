@@ -8,7 +8,7 @@ import jinja2
 from eo_stats.core.crs import LONLAT, in_france
 from eo_stats.core.errors import InputError
 from eo_stats.core.files import replacing
-from eo_stats.core.vectors import in_crs, read_vector, require_polygons
+from eo_stats.core.vectors import GEOPACKAGE, in_crs, read_vector, require_in_place, require_polygons
 from eo_stats.core.workspace import FILE_NAME
 from eo_stats.sources.codes import territory_code
 
@@ -21,14 +21,15 @@ def create_workspace(folder: Path, territory: str, crs: str | None = None) -> Pa
     if path.exists():
         raise InputError(f"{path} already exists. Edit it, or choose another folder.")
     if source.suffix or source.is_file():
-        features = read_vector(source, crs=crs)
+        features = read_vector(source, crs=crs, origin="command with --crs")
         require_polygons(features, territory)
+        require_in_place(features, territory)
         copy = folder / _TERRITORY_FILE
         if copy.exists() and not copy.samefile(source):
             raise InputError(f"{copy} already exists. Move it away, or choose another folder.")
         if not copy.exists():
             with replacing(copy) as draft:
-                features[["geometry"]].to_file(draft, layer="territory")
+                features[["geometry"]].to_file(draft, layer="territory", **GEOPACKAGE)
         key, value, french = "file", _TERRITORY_FILE, in_france(in_crs(features, LONLAT).union_all())
     else:
         key, value, french = "code", territory_code(territory), True

@@ -17,7 +17,7 @@ from eo_stats.core.frames import read_features
 from eo_stats.core.grid import outline_of, polygonal
 from eo_stats.core.settings import Zones
 from eo_stats.core.store import Facts, Store, fingerprint
-from eo_stats.core.vectors import find_column, in_crs, mended, require_polygons, text_column
+from eo_stats.core.vectors import find_column, in_crs, mended, require_in_place, require_polygons, text_column
 from eo_stats.core.workspace import Workspace
 from eo_stats.estimation.table import TERRITORY, TOTAL
 from eo_stats.sources.codes import territory_code
@@ -122,6 +122,7 @@ def prepare(workspace: Workspace, product: str, year: int) -> Territory:
     def build(folder: Path) -> Facts:
         features = layers.territory(own)
         require_polygons(features, own.file or f"The territory {own.code}")
+        require_in_place(features, own.file or f"The territory {own.code}")
         degrees = in_crs(features, LONLAT).union_all()
         crs = recognise(settings.crs, "crs") if settings.crs else legal_crs(degrees)
         require_metres(crs, degrees, "crs")
@@ -151,7 +152,7 @@ def _zones(
 ) -> gpd.GeoDataFrame:
     """Return one polygon for each code, cut to the territory, so that the zones share all of it out."""
     require_polygons(features, owner)
-    codes = text_column(features, layer.code, owner)
+    codes = text_column(features, layer.code, owner, 'Name the column of the zones\' codes with code = "...".')
     name_column = layer.name or next(
         (name for name in ("name", "nom", "nom_officiel", "libelle") if find_column(features, name)), None
     )

@@ -6,6 +6,7 @@ from pathlib import PurePath
 
 import shapely
 
+from eo_stats.core import progress
 from eo_stats.core.access import Access
 from eo_stats.core.bands import band_name
 from eo_stats.core.crs import LONLAT, outline_in
@@ -51,7 +52,10 @@ class Folder:
         """Return a scene for each file of those days that touches an area."""
         scenes = []
         with self.reader() as reader:
-            for href, version in self._access.find(self._settings.path, RASTER_SUFFIXES).items():
+            files = self._access.find(self._settings.path, RASTER_SUFFIXES)
+            for number, (href, version) in enumerate(files.items(), 1):
+                if number % 100 == 0:
+                    progress.doing(f"Listing {self._name}: file {number:,} of {len(files):,}")
                 day = self._settings.date or date_in(PurePath(href).name)
                 if day is None:
                     raise InputError(

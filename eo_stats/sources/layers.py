@@ -12,10 +12,11 @@ from eo_stats.core.access import version_of
 from eo_stats.core.crs import LONLAT, legal_crs
 from eo_stats.core.errors import InputError
 from eo_stats.core.frames import read_features
+from eo_stats.core.names import column_key
 from eo_stats.core.rasters import RASTER_SUFFIXES
 from eo_stats.core.settings import Layer, Territory
 from eo_stats.core.store import Facts
-from eo_stats.core.vectors import EDIGEO_SUFFIXES, in_crs, read_vector, require_polygons
+from eo_stats.core.vectors import EDIGEO_SUFFIXES, find_column, in_crs, read_vector, require_polygons
 from eo_stats.core.workspace import Workspace
 from eo_stats.sources.codes import territory_code
 from eo_stats.sources.wfs import FeatureType, Wfs, editions
@@ -74,7 +75,7 @@ class Layers:
             crs: The CRS wanted; by default, the first file's.
         """
         if layer.ign is None:
-            parts = [self._file(href, layer) for href in self.files(layer)]
+            parts = _aligned({href: self._file(href, layer) for href in self.files(layer)}, layer)
         elif near is None:
             raise InputError(f"IGN's {layer.ign} cannot outline the territory. Give a 'code' or a 'file'.")
         else:
@@ -125,7 +126,7 @@ class Layers:
         return editions(str(layer.ign), self._year, near is None or legal_crs(near) == "EPSG:2154")
 
     def _file(self, href: str, layer: Layer) -> gpd.GeoDataFrame:
-        options: dict[str, Any] = {"layer": layer.layer, "where": layer.where, "crs": layer.crs}
+        options: dict[str, Any] = {"layer": layer.layer, "where": layer.where, "crs": layer.crs, "origin": "settings"}
         if not href.startswith("s3://"):
             return read_vector(href, **options)
         with tempfile.TemporaryDirectory() as folder:
@@ -135,3 +136,19 @@ class Layers:
             for key in filesystem.glob(stem + ".*"):
                 filesystem.get_file(key, str(Path(folder) / Path(key).name))
             return read_vector(Path(folder) / Path(href).name, **options)
+
+
+def _aligned(files: dict[str, gpd.GeoDataFrame], layer: Layer) -> list[gpd.GeoDataFrame]:
+    """Spell each column alike in all of a layer's files, so that joining them leaves no value behind."""
+    if column := getattr(layer, "column", None):
+        has = {href: find_column(part, column) is not None for href, part in files.items() if len(part)}
+        if any(has.values()) and not all(has.values()):
+            lacking, other = min(has, key=has.__getitem__), max(has, key=has.__getitem__)
+            raise InputError(f"{lacking} has no column '{column}', unlike {other}. Add or rename it.")
+    spelt: dict[str, str] = {}
+    parts = []
+    for part in files.values():
+        names = {name: spelt.get(column_key(name), name) for name in part.columns}
+        parts.append(part.rename(columns={name: usual for name, usual in names.items() if usual not in part}))
+        spelt = {column_key(name): name for name in part.columns} | spelt
+    return parts
