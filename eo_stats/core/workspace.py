@@ -1,6 +1,7 @@
 """The workspace: a folder whose `eo-stats.toml` says what to produce and where to keep it."""
 
 import os
+import re
 import tomllib
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 FILE_NAME = "eo-stats.toml"
 _PREFIX = "EO_STATS_"
+# The keys whose text is never a path.
+_PLAIN_TEXT = ("name", "credits", "where", "crs", "code", "column", "layer", "experiment", "uri")
 
 
 def home() -> Path:
@@ -51,13 +54,12 @@ class Workspace:
                 "or create one with `eo-stats init`."
             )
         try:
-            data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+            text = path.read_text(encoding="utf-8-sig")
+            data = _with_slashes(tomllib.loads(text), "", path)
         except UnicodeDecodeError:
             raise ConfigError(f"{path} is not in UTF-8. Save it again with that encoding.") from None
         except tomllib.TOMLDecodeError as error:
-            raise ConfigError(
-                f"{path} is not valid TOML: {error}. Put text in quotes, and write paths with /."
-            ) from None
+            raise ConfigError(f"{path} is not valid TOML: {error}. {_toml_remedy(text, str(error))}") from None
         if isinstance(data.get("format"), int) and data["format"] > FORMAT:
             raise ConfigError(f"{path} has format {data['format']}, from a later eo-stats. Upgrade this one.")
         overrides = _override(data)
@@ -82,6 +84,36 @@ class Workspace:
         if self.settings.store.url.startswith("http"):
             raise ConfigError("store.url must be a folder or s3://BUCKET. The server goes in store.endpoint.")
         return Store(self.settings.store.url, self.settings.store.endpoint)
+
+
+def _toml_remedy(text: str, fault: str) -> str:
+    found = re.search(r"at line (\d+)", fault)
+    line = text.split("\n")[int(found[1]) - 1].strip() if found else ""
+    if re.search("twice|overwrite", fault):
+        remedy = "Merge it with the earlier one of that name."
+    elif re.search("[\u00a0\u202f\u00ab\u201c\u2018]", line):
+        remedy = "Type its quotes and spaces again: a word processor or a web page has changed them."
+    else:
+        remedy = "Put text in quotes, give numbers a decimal point, and write paths with /."
+    return f"The line is: {line[:120]}. {remedy}" if line else remedy
+
+
+def _with_slashes(value: Any, key: str, path: Path) -> Any:
+    """Return settings whose paths have /, where Windows wrote a backslash."""
+    if isinstance(value, dict):
+        return {name: _with_slashes(inner, f"{key}.{name}".lstrip("."), path) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_with_slashes(inner, key, path) for inner in value]
+    if not isinstance(value, str) or key.rpartition(".")[2] in _PLAIN_TEXT:
+        return value
+    # Between double quotes, the \t of "data\trees.gpkg" is a tab.
+    if re.search(r"[\b\t\n\f\r]", value):
+        raise ConfigError(f"{path}: in {key}, a backslash in {value!r} was read as an escape. Write paths with /.")
+    if re.match(r"[A-Za-z]:[\\/]|\\\\", value):
+        raise ConfigError(
+            f"{path}: {key} is '{value}', a place on Windows. Give its path on this machine; under WSL, C: is /mnt/c."
+        )
+    return value.replace("\\", "/")
 
 
 def _override(data: dict[str, Any]) -> list[str]:
@@ -110,5 +142,6 @@ def _explain(error: Any) -> str:
     if error["type"] == "value_error":
         return (f"in {place}, " if place else "") + str(error["ctx"]["error"])
     if error["type"].startswith("union_tag"):
-        return f"in {place}, set 'kind' to stac, folder, orthophotos or bd-ortho."
+        given = f", not '{error['ctx']['tag']}'" if "tag" in error["ctx"] else ""
+        return f"in {place}, set 'kind' to stac, folder, orthophotos or bd-ortho{given}."
     return f"{place} is {error['input']!r}: {error['msg'][0].lower()}{error['msg'][1:]}."
