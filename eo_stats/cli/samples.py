@@ -80,12 +80,12 @@ def draw(product: Product = "land-use", period: MapPeriod = None, size: Size = N
     frame, size = _show_design(product, period, size, cv)
     with showing_progress():
         drawn = frame.draw("command", size)
-    typer.echo(f"Sample {drawn.number} is drawn. Next: eo-stats sample export {product} --out sample.gpkg")
+    typer.echo(f"Sample {drawn.number} is drawn. Next: eo-stats sample export {product} --out sample.xlsx (or .gpkg)")
 
 
 @sample.command()
 def export(
-    out: Annotated[Path, typer.Option(help="A new .csv or .gpkg file.")],
+    out: Annotated[Path, typer.Option(help="A new .xlsx, .csv or .gpkg file.")],
     product: Product = "land-use",
     period: Annotated[str | None, typer.Option(help="Under rotation, keep that year's wave.")] = None,
     version: Version = None,
@@ -117,13 +117,12 @@ def import_(
     from eo_stats.products.fieldwork import import_labels, import_survey, sampled_product
 
     workspace, key, month = Workspace.open(), sampled_product(product), Month.parse(period)
-    if survey or strata:
-        if key != "land_use":
-            raise InputError(
-                "Only a land-use survey can be imported. For counted plots, use `eo-stats estimate trees`."
-            )
-        found, count = import_survey(workspace, file, strata, month, crs)
-    else:
-        found, count = import_labels(workspace, key, file, month, version)
+    if (survey or strata) and key != "land_use":
+        raise InputError("Only a land-use survey can be imported. For counted plots, use `eo-stats estimate trees`.")
+    with showing_progress():
+        if survey or strata:
+            found, count = import_survey(workspace, file, strata, month, crs)
+        else:
+            found, count = import_labels(workspace, key, file, month, version)
     typer.echo(f"Sample {found.number} has labels for {count:,} of its {len(found.due(month)):,} units in {month}.")
     typer.echo(f"Next: eo-stats run {product} --period {month}")

@@ -6,17 +6,19 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
+import xlsxwriter
 
+from eo_stats.core import progress
 from eo_stats.core.crs import LONLAT, recognise, to_crs
 from eo_stats.core.csv_output import to_csv
 from eo_stats.core.errors import InputError, listing
 from eo_stats.core.files import replacing
-from eo_stats.core.names import column_key
-from eo_stats.core.nomenclatures import load_nomenclature
+from eo_stats.core.names import code_key
+from eo_stats.core.nomenclatures import Nomenclature, load_nomenclature
 from eo_stats.core.periods import Month
 from eo_stats.core.settings import LandUse
-from eo_stats.core.tables import Table, read_table
-from eo_stats.core.vectors import read_vector, text_column
+from eo_stats.core.tables import Table, column_names, read_table
+from eo_stats.core.vectors import GEOPACKAGE, Origin, read_vector, text_column
 from eo_stats.core.workspace import Workspace, product_key
 from eo_stats.estimation.design import Design
 from eo_stats.estimation.files import ALIASES, read_design, read_strata
@@ -37,8 +39,11 @@ _ALIASES = ALIASES | {
     "latitude": "lat",
     "arbres": "counted",
     "part_verger": PERCENT,
+    PERCENT[:10]: PERCENT,  # as a shapefile cuts it
 }
-_CANNOT_TELL = "?"
+_VECTORS = (".gpkg", ".shp", ".geojson", ".zip")
+# A spreadsheet may save degrees with the two decimals that it shows.
+_ROUNDED_DEGREES = 0.01
 # Outlines from two sources differ by this many metres.
 _EDGE_METRES = 100
 
@@ -82,8 +87,8 @@ def export_sample(workspace: Workspace, product: str, sample: Sample, out: Path,
 
     The stratum is left out: it tells what the map says, and would bias the observer.
     """
-    if out.suffix.lower() not in (".csv", ".gpkg"):
-        raise InputError(f"{out} must end in .csv or .gpkg.")
+    if out.suffix.lower() not in (".xlsx", ".csv", ".gpkg"):
+        raise InputError(f"{out} must end in .xlsx, .csv or .gpkg.")
     if out.exists():
         raise InputError(f"{out} already exists, and may hold labels. Choose another name.")
     units = sample.due(period) if period else sample.units
@@ -97,24 +102,44 @@ def export_sample(workspace: Workspace, product: str, sample: Sample, out: Path,
     if product == "orchards":
         table[PERCENT] = np.nan
     shapes = shapely.from_wkb(units["outline"].to_numpy()) if "outline" in units else places
+    outlines = {"outline": shapely.to_wkt(shapes, 2)} if "outline" in units else {}
     with replacing(out) as draft:
         if out.suffix.lower() == ".gpkg":
-            gpd.GeoDataFrame(table, geometry=shapes, crs=sample.crs).to_file(draft, layer="sample")
+            gpd.GeoDataFrame(table, geometry=shapes, crs=sample.crs).to_file(draft, layer="sample", **GEOPACKAGE)
+        elif out.suffix.lower() == ".xlsx":
+            classes = load_nomenclature(settings.nomenclature) if isinstance(settings, LandUse) else None
+            _write_workbook(table.assign(**outlines), classes, draft)
         else:
-            outlines = {"outline": shapely.to_wkt(shapes, 2)} if "outline" in units else {}
             draft.write_bytes(to_csv(table.assign(**outlines)))
     return len(table)
 
 
-def _read(path: Path, required: list[str]) -> Table:
+def _write_workbook(table: pd.DataFrame, classes: Nomenclature | None, path: Path) -> None:
+    """Write the units, and on a second sheet the classes to choose among."""
+    with xlsxwriter.Workbook(path, {"strings_to_formulas": False, "strings_to_urls": False}) as book:
+        sheet = book.add_worksheet("sample")
+        sheet.freeze_panes(1, 0)
+        sheet.set_column(0, table.shape[1] - 1, 16)
+        for number, row in enumerate([table.columns, *table.to_numpy(object, na_value=None)]):
+            sheet.write_row(number, 0, row)
+        if classes:
+            legend, column = book.add_worksheet("classes"), table.columns.get_loc("ref_class")
+            rows = [("code", "label_en", "label_fr"), *((c.code, c.label_en, c.label_fr) for c in classes.classes)]
+            for number, cells in enumerate(rows):
+                legend.write_row(number, 0, cells)
+            legend.autofit()
+            # As text, or a code such as 1.1 would become a date.
+            sheet.set_column(column, column, 30, book.add_format({"num_format": "@"}))
+
+
+def _read(path: Path, required: list[str], crs: str | None = None, origin: Origin = "command") -> Table:
     """Read a table, or a vector file's attributes with its features' places."""
-    if path.suffix.lower() not in (".gpkg", ".shp", ".geojson"):
+    if path.suffix.lower() not in _VECTORS:
         return read_table(path, required, _ALIASES)
-    features = read_vector(path)
+    features = read_vector(path, crs=crs, origin=origin)
     names = [name for name in features.columns if name != "geometry"]
-    cells = pd.DataFrame(
-        {_ALIASES.get(column_key(name), column_key(name)): text_column(features, name, str(path)) for name in names}
-    )
+    columns = zip(column_names(names, _ALIASES, str(path)), names, strict=True)
+    cells = pd.DataFrame({column: text_column(features, name, str(path)) for column, name in columns})
     if absent := [name for name in required if name not in cells]:
         raise InputError(f"{path} lacks the column {listing(absent)}; it has: {listing(names, 12)}. Add or rename it.")
     if "x" not in cells and "lon" not in cells:
@@ -125,7 +150,6 @@ def _read(path: Path, required: list[str]) -> Table:
 
 def _labels(workspace: Workspace, product: str, table: Table) -> pd.DataFrame:
     settings = workspace.product(product)
-    table = Table(table.name, table.cells.replace(_CANNOT_TELL, ""), table.delimiter)
     if not isinstance(settings, LandUse):
         labels = pd.DataFrame({"counted": table.numbers("counted", whole=True, optional=True)})
         if table.has(PERCENT):
@@ -156,11 +180,39 @@ def _labels(workspace: Workspace, product: str, table: Table) -> pd.DataFrame:
     return labels
 
 
+def _require_same_places(table: Table, sample: Sample, names: pd.Series) -> None:
+    """A column sorted on its own, or a file of another sample, would put labels on the wrong ground."""
+    axes, places, slack = ["x", "y"], sample.units.loc[names, ["x", "y"]].to_numpy(), 1.0
+    if not all(map(table.has, axes)):
+        axes, slack = ["lon", "lat"], _ROUNDED_DEGREES
+        places = shapely.get_coordinates(to_crs(shapely.points(places), sample.crs, LONLAT))
+    if not all(map(table.has, axes)):
+        return
+    given = np.column_stack([table.numbers(axis, signed=True, optional=True) for axis in axes])
+    moved = pd.Series((np.abs(given - places) > slack).any(axis=1), names.index)
+    if moved.any():
+        raise table.refuse(
+            moved.idxmax(),
+            f"{' and '.join(axes)} are not those of {names[moved.idxmax()]} in sample {sample.number}. "
+            "Export it again; or add --survey, if these points were not drawn here.",
+        )
+
+
 def import_labels(
     workspace: Workspace, product: str, path: Path, period: Month, number: int | None
 ) -> tuple[Sample, int]:
     """Record a month's labels for a drawn sample, and return the sample and how many of its units have one."""
-    table = _read(path, [_ID[product], _LABEL[product]])
+    try:
+        table = _read(path, [_ID[product], _LABEL[product]])
+    except InputError as error:
+        other = next(key for key in SAMPLED if key != product)
+        try:
+            _read(path, [_ID[other], _LABEL[other]])
+        except InputError:
+            raise error from None
+        name = other.replace("_", "-")
+        raise InputError(f"{path} is a sample for {name}. Use `eo-stats sample import {name}`.") from None
+    table.unique(_ID[product])
     if table.has("sample") and number is None:
         number = int(table.numbers("sample", whole=True).iloc[0])
     sample = sample_of(workspace, product, number)
@@ -168,18 +220,9 @@ def import_labels(
         raise table.refuse(
             foreign.idxmax(), f"it belongs to sample {table.cells['sample'][foreign.idxmax()]}, not {sample.number}."
         )
-    table.unique(_ID[product])
     names = table.choices(_ID[product], {name: name for name in sample.units.index}, f"in sample {sample.number}")
     labels = _labels(workspace, product, table)
-    if table.has("x") and table.has("y"):
-        # A column sorted on its own, or a file of another sample, would put labels on the wrong ground.
-        given = np.column_stack([table.numbers(axis, signed=True, optional=True) for axis in "xy"])
-        moved = pd.Series(np.abs(given - sample.units.loc[names, ["x", "y"]].to_numpy()).max(1) > 1, names.index)
-        if moved.any():
-            raise table.refuse(
-                moved.idxmax(),
-                f"x and y are not those of {names[moved.idxmax()]} in sample {sample.number}. Export it again.",
-            )
+    _require_same_places(table, sample, names)
     early = ~names.isin(sample.due(period).index) & labels.notna().any(axis=1)
     if early.any():
         raise table.refuse(
@@ -195,7 +238,8 @@ def import_survey(
 ) -> tuple[Sample, int]:
     """Record an existing land-use survey, with its own strata, clusters or weights. See `import_labels`."""
     ground = territory.prepare(workspace, "land_use", period.year)
-    strata, table = read_strata(strata_path, []) if strata_path else None, _read(path, ["ref_class"])
+    strata = read_strata(strata_path, []) if strata_path else None
+    table = _read(path, ["ref_class", *(["stratum"] if strata_path else [])], crs, "command with --crs")
     units, labels = read_design(table, strata), _labels(workspace, "land_use", table)
     axes = ("x", "y") if table.has("x") else ("lon", "lat")
     if not all(map(table.has, axes)):
@@ -227,7 +271,30 @@ def import_survey(
         raise table.refuse(
             names.duplicated().idxmax(), "this point comes twice. Keep one row, or add a point_id column."
         )
-    record = {"origin": "survey", "crs": ground.crs, "territory": ground.identity}
-    sample = Samples(workspace.store, "land_use").add(units.set_axis(names.tolist()).sort_index(), strata, record)
+    samples, units = Samples(workspace.store, "land_use"), units.set_axis(names.tolist()).sort_index()
+    sample = samples.latest()
+    if sample and sample.record["territory"] == ground.identity and _same_design(sample, units, strata):
+        names = names.map(code_key).map({code_key(name): name for name in sample.units.index})
+    else:
+        if sample and sample.record["origin"] == "survey":
+            progress.done(
+                f"The points, strata or weights differ from those of sample {sample.number}, so this is a new "
+                "sample. No change is estimated between the two."
+            )
+        sample = samples.add(units, strata, {"origin": "survey", "crs": ground.crs, "territory": ground.identity})
     sample.add_labels(period, labels.set_axis(names), path.name)
-    return sample, int(labels["ref_class"].notna().sum())
+    return sample, int(sample.labels(period)["ref_class"].notna().sum())
+
+
+def _same_design(sample: Sample, units: pd.DataFrame, strata: pd.DataFrame | None) -> bool:
+    """Tell whether a survey is a sample's next round, however its files were sorted and their codes spelt."""
+
+    def plain(table: pd.DataFrame) -> pd.DataFrame:
+        codes = {name: table[name].map(code_key) for name in ("name", "stratum", "cluster") if name in table}
+        return table.assign(**codes).sort_index(axis=1).sort_values(list(codes), ignore_index=True)
+
+    if not plain(units.reset_index(names="name")).equals(plain(sample.units.reset_index(names="name"))):
+        return False
+    if strata is None or sample.strata is None:
+        return strata is None and sample.strata is None
+    return plain(strata).equals(plain(sample.strata))

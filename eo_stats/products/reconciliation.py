@@ -19,8 +19,10 @@ from eo_stats.publication.vintages import Vintage, Vintages
 from eo_stats.structures.places import Places, apart
 
 _COLUMNS = {"trees": "trees", "area": "area_ha"}
-_ALIASES = dict.fromkeys(("territory", "commune", "codgeo", "insee", "holding", "exploitation", "pacage"), "code")
-_ALIASES |= dict.fromkeys(("area", "ha", "surface", "superficie", "surface_ha"), "area_ha") | {"arbres": "trees"}
+_ZONE_CODES = dict.fromkeys(("territory", "commune", "codgeo", "insee", "code_insee", "code_commune"), "code")
+_HOLDING_CODES = dict.fromkeys(("holding", "exploitation", "pacage"), "code")
+_ALIASES = dict.fromkeys(("area", "ha", "surface", "superficie", "surface_ha", "superficie_ha"), "area_ha")
+_ALIASES |= dict.fromkeys(("arbres", "nb_arbres", "nombre_d_arbres"), "trees")
 HOLDING = "holding"
 _SHOWN = ["code", "name", "indicator", "unit", "survey", "value", "ci_low", "ci_high", "quality", "difference"]
 
@@ -46,6 +48,8 @@ def _declared(table: Table, known: pd.Series) -> pd.DataFrame:
         raise table.refuse(codes.index[0], f"no code is known, such as '{codes.iloc[0]}'. Check --by.")
     codes = codes.map(code_key).map(spelt).fillna(codes).rename("code")
     figures = pd.DataFrame(given)
+    if code_key(codes.iloc[-1]) in {"total", "ensemble"} - set(spelt):
+        figures, codes = figures[:-1], codes[:-1]
     sums = figures.groupby(codes).sum().mask(figures.isna().groupby(codes).any())
     return sums.reset_index().melt("code", var_name="indicator", value_name="survey")
 
@@ -62,7 +66,7 @@ def disagreements(
         period: The vintage's; by default, the latest.
         tolerance: The share by which the survey may differ from a figure that has no interval.
     """
-    table, vintage = read_table(path, ["code"], _ALIASES), Vintages(workspace.store, "orchards").get(period)
+    vintage = Vintages(workspace.store, "orchards").get(period)
     published = vintage.table()
     levels = published.groupby("level")["territory"].nunique()
     by = by or str(levels.iloc[::-1].sort_values(kind="stable").index[-1])
@@ -70,6 +74,8 @@ def disagreements(
         raise InputError(f"There is no level '{by}'. {suggest(by, [*levels.index, HOLDING])}")
     ours = _by_holding(workspace, vintage) if by == HOLDING else published[published["level"] == by]
     ours = ours.rename(columns={"territory": "code", "territory_name": "name"})
+    # A table of holdings often gives their communes too.
+    table = read_table(path, ["code"], _ALIASES | (_HOLDING_CODES if by in _HOLDING_CODES else _ZONE_CODES))
     theirs = _declared(table, ours["code"])
     both = theirs.merge(
         ours[ours["indicator"].isin(theirs["indicator"])], "outer", ["code", "indicator"], indicator=True
