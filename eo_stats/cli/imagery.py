@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from eo_stats.cli.display import showing_progress
+from eo_stats.core.errors import InputError
 
 app = typer.Typer()
 
@@ -26,6 +27,10 @@ def composite(
     """Write the cloud-free median of Sentinel-2 or Landsat scenes."""
     from eo_stats.preprocessing.files import composite_files
 
+    if out.suffix.lower() not in (".tif", ".tiff"):
+        raise InputError(f"{out} must end in .tif: the composite is a GeoTIFF.")
+    if folder := next((item for item in items if item.is_dir()), None):
+        raise InputError(f"{folder} is a folder. Name the STAC items (.json) or the _MTL files in it.")
     with showing_progress():
         share = composite_files(
             items,

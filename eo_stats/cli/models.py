@@ -17,7 +17,7 @@ Encoder = Annotated[str | None, typer.Option(help="A timm ImageNet network, or '
 Steps = Annotated[int | None, typer.Option(min=1, help="By default, chosen from the amount of data.")]
 Seed = Annotated[int, typer.Option(min=0, help="On one machine, a seed gives the same model again.")]
 Model = Annotated[str, typer.Option(help="NAME, NAME@alias, NAME/version, an MLflow URI, or a DeepForest model.")]
-Images = Annotated[list[Path], typer.Argument(help="Rasters with the model's bands.")]
+Images = Annotated[list[Path], typer.Argument(help="Rasters with the model's bands, or folders of them.")]
 Base = Annotated[
     str | None, typer.Option("--from", help="A model to fine-tune, which may have other bands or classes.")
 ]

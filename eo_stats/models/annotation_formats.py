@@ -55,9 +55,13 @@ def file_name(text: str) -> str:
 def _frame(path: Path, rows: Iterator[Row], *, relative: bool) -> pd.DataFrame:
     boxes = pd.DataFrame(rows, columns=["image", "label", *SIDES]).astype(dict.fromkeys(SIDES, float))
     wrong = (boxes["xmax"] < boxes["xmin"]) | (boxes["ymax"] < boxes["ymin"]) | np.isinf(boxes[SIDES]).any(axis=1)
+    wrong |= boxes[SIDES].isna().any(axis=1) & boxes[SIDES].notna().any(axis=1)
     if wrong.any():
         box = boxes[wrong].iloc[0]
-        raise InputError(f"{path}: the box {listing(box[SIDES])} of {box['image']} ends before it starts. Correct it.")
+        raise InputError(
+            f"{path}: the box {listing(box[SIDES])} of {box['image']} lacks a side, or ends before it starts. "
+            "Correct it."
+        )
     return boxes.assign(relative=relative)
 
 
@@ -85,6 +89,8 @@ def _table(path: Path) -> pd.DataFrame:
     wrong |= boxes.isna().any(axis=1) & boxes.notna().any(axis=1)
     if wrong.any():
         raise table.refuse(wrong.idxmax(), "the box lacks a side, or its maximum is below its minimum. Correct it.")
+    if 0 < boxes.max(axis=None) <= 1:
+        raise table.refuse(boxes["xmax"].idxmax(), "no coordinate is above 1. Give pixels, not shares of the image.")
     boxes["image"] = table.texts("image_path").map(file_name) if table.has("image_path") else path.name
     labelled = table.has("label") and not table.empty("label")[boxes["xmin"].notna()].all()
     if labelled:
@@ -105,12 +111,15 @@ def _pascal_voc(path: Path) -> Iterator[Row]:
 
 def _coco(record: dict[str, Any]) -> Iterator[Row]:
     images = {image["id"]: file_name(image["file_name"]) for image in record["images"]}
-    names = {category["id"]: str(category["name"]) for category in record.get("categories", [])}
+    names = {
+        category["id"]: str(category["name"] or "").strip() or DEFAULT_LABEL
+        for category in record.get("categories", [])
+    }
     yield from ((image, DEFAULT_LABEL, *_NONE) for image in images.values())
     for tree in record["annotations"]:
         if tree["image_id"] not in images:
             raise ValueError(f"an annotation names the image {tree['image_id']}, which is not listed")
-        if tree.get("iscrowd"):  # many trees under one outline
+        if int(tree.get("iscrowd") or 0):  # many trees under one outline
             continue
         if tree.get("bbox"):
             left, top, width, height = map(float, tree["bbox"])

@@ -13,6 +13,8 @@ from odc.geo.geobox import GeoBox
 
 from eo_stats.core.errors import InputError, listing
 from eo_stats.core.grid import crs_of, outline_of
+from eo_stats.core.names import fold
+from eo_stats.core.tables import usual_spelling
 from eo_stats.core.vectors import find_column, in_crs, read_vector, text_column
 from eo_stats.models.annotation_formats import DEFAULT_LABEL, SIDES, TABLES, YOLO_NAMES, file_name, read_boxes
 
@@ -52,10 +54,10 @@ class Annotations:
         """
         exact, by_stem = set(names), dict[str, list[str]]()
         for name in sorted(exact):
-            by_stem.setdefault(Path(name).stem.lower(), []).append(name)
+            by_stem.setdefault(fold(Path(name).stem), []).append(name)
         found: dict[str, str | None] = {}
         for image in self._by_image:
-            alike = [image] if image in exact else by_stem.get(Path(image).stem.lower()) or by_stem.get(image.lower())
+            alike = [image] if image in exact else by_stem.get(fold(Path(image).stem)) or by_stem.get(fold(image))
             if alike and len(alike) > 1:
                 raise InputError(f"{self.name} names {image}, which could be {listing(alike)}. Keep one of them.")
             found[image] = alike[0] if alike else None
@@ -93,7 +95,7 @@ class Annotations:
 def of_features(features: gpd.GeoDataFrame, name: str, column: str = "label") -> Annotations:
     """Take each polygon or point as a tree, whose class is in a column if there is one."""
     labels = text_column(features, column, name) if find_column(features, column) else pd.Series("", features.index)
-    trees = gpd.GeoDataFrame({"label": labels.replace("", DEFAULT_LABEL)}, geometry=features.geometry)
+    trees = gpd.GeoDataFrame({"label": usual_spelling(labels.replace("", DEFAULT_LABEL))}, geometry=features.geometry)
     scattered = trees.geom_type == "MultiPoint"
     return Annotations(name, features=pd.concat([trees[~scattered], trees[scattered].explode()]))
 
@@ -105,12 +107,16 @@ def read_annotations(path: Path, column: str = "label") -> Annotations:
     folder = path if path.is_dir() else path.parent if path.name in YOLO_NAMES else None
     parts = [_read(file, column, one_of_many=folder is not None) for file in (_files_in(folder) if folder else [path])]
     if all(part.boxes is not None for part in parts):
-        return Annotations(str(path), pd.concat([part.boxes for part in parts], ignore_index=True))
+        boxes = pd.concat([part.boxes for part in parts], ignore_index=True)
+        drawn = boxes["xmin"].notna()
+        boxes.loc[drawn, "label"] = usual_spelling(boxes.loc[drawn, "label"])
+        return Annotations(str(path), boxes)
     layers = [part.features for part in parts if part.features is not None]
     if len(layers) < len(parts) or len({layer.crs is None for layer in layers}) > 1:
         raise InputError(f"{path} mixes trees in pixels and on the ground. Keep one kind in the folder.")
     crs = layers[0].crs
-    return Annotations(str(path), features=pd.concat([in_crs(layer, crs) for layer in layers], ignore_index=True))
+    features = pd.concat([in_crs(layer, crs) for layer in layers], ignore_index=True)
+    return Annotations(str(path), features=features.assign(label=usual_spelling(features["label"])))
 
 
 def _files_in(folder: Path) -> list[Path]:

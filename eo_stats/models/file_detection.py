@@ -18,10 +18,10 @@ from eo_stats.core.files import replacing
 from eo_stats.core.grid import crs_of, offset_in, outline_of, part
 from eo_stats.core.rasters import Reader
 from eo_stats.core.resampling import whole_ratio
-from eo_stats.core.vectors import in_crs, read_vector
+from eo_stats.core.vectors import GEOPACKAGE, in_crs, read_vector
 from eo_stats.models.annotation_formats import SIDES
 from eo_stats.models.detections import centres, distinct, find_trees, on_ground
-from eo_stats.models.file_prediction import open_runner, require_distinct
+from eo_stats.models.file_prediction import PICTURE_SUFFIXES, images_in, note_unused, open_runner, require_distinct
 from eo_stats.models.images import Image
 from eo_stats.models.registry import Registry
 from eo_stats.models.runner import Runner
@@ -60,8 +60,10 @@ def detect_files(
         raise InputError("--out, --orchards and --parcels name the same file, which would be replaced. Rename one.")
     if parcels and not orchards:
         raise InputError("--parcels serves to outline orchards. Name a file for them with --orchards.")
+    paths = images_in(paths, PICTURE_SUFFIXES)
     require_distinct(paths, [path.name for path in paths])
-    declared = declared_parcels(read_vector(parcels), str(parcels)) if parcels else None
+    fields = read_vector(parcels) if parcels else None
+    declared = declared_parcels(fields, str(parcels)) if parcels else None
     with Reader() as reader:
         opened = [Image.open(str(path), reader, anywhere=True) for path in paths]
         unplaced = [image.name for image in opened if image.box.crs is None]
@@ -69,13 +71,15 @@ def detect_files(
             raise InputError(f"{unplaced[0]} has no CRS, and orchards are measured in metres. Georeference it.")
         if 0 < len(unplaced) < len(opened) and out.suffix.lower() == ".gpkg":
             raise InputError(f"{unplaced[0]} has no CRS, while other images have one. Run them separately.")
+        if parcels and fields is not None:
+            note_unused(fields, parcels, opened)
         runner, label = open_runner(registry, reference, "trees")
         found = detect_images(runner, [image.suited_to(runner.network.card, label) for image in opened])
         write_trees(found, runner.network.card.classes, out)
         outlined = orchards_of(found, declared) if orchards else None
     if orchards and outlined is not None:
         with replacing(orchards) as draft:
-            outlined.to_file(draft, layer="orchards", promote_to_multi=True, geometry_type="MultiPolygon")
+            outlined.to_file(draft, layer="orchards", promote_to_multi=True, geometry_type="MultiPolygon", **GEOPACKAGE)
     return sum(len(own.trees) for own in found), outlined
 
 
@@ -149,7 +153,7 @@ def write_trees(found: Sequence[Found], classes: list[str], out: Path) -> None:
         crs = crs_of(found[0].image.box) if found[0].image.box.crs else None
         crowns = np.concatenate([_crowns(own, crs) for own in found])
         gpd.GeoDataFrame(table, geometry=crowns, crs=crs).to_file(
-            draft, layer="trees", geometry_type="Polygon", use_arrow=True
+            draft, layer="trees", geometry_type="Polygon", use_arrow=True, **GEOPACKAGE
         )
 
 

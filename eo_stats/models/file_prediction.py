@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import geopandas as gpd
 import numpy as np
 
+from eo_stats.core import progress
+from eo_stats.core.crs import outline_in
 from eo_stats.core.errors import InputError, ModelError, listing
-from eo_stats.core.grid import crs_of, offset_in, part
+from eo_stats.core.grid import crs_of, offset_in, outline_of, part
 from eo_stats.core.nomenclatures import built_in, load_nomenclature
-from eo_stats.core.rasters import Reader
+from eo_stats.core.rasters import RASTER_SUFFIXES, Reader
 from eo_stats.core.vectors import in_crs, read_vector, require_polygons
 from eo_stats.models.card import Task
 from eo_stats.models.images import Image
@@ -19,6 +22,7 @@ from eo_stats.models.runner import Runner, for_inference
 from eo_stats.models.segmentation import NO_PERCENT, Piece, class_layout, pieces, write_map
 from eo_stats.models.series import dated
 
+PICTURE_SUFFIXES = (*RASTER_SUFFIXES, ".png", ".jpg", ".jpeg")
 _COMMANDS = {"land_cover": "segment", "trees": "detect"}
 
 
@@ -29,6 +33,25 @@ def open_runner(registry: Registry, reference: str, task: Task) -> tuple[Runner,
     if network.card.task != task:
         raise ModelError(f"{version.label} is a model for `eo-stats {_COMMANDS[network.card.task]}`. Name another.")
     return Runner(for_inference(network)), version.label
+
+
+def images_in(paths: Sequence[Path], suffixes: tuple[str, ...]) -> list[Path]:
+    """Return some files, with each folder among them replaced by its own images."""
+    images = []
+    for path in paths:
+        inside = sorted(path.glob("[!.]*")) if path.is_dir() else None
+        found = [path] if inside is None else [file for file in inside if file.suffix.lower() in suffixes]
+        if not found:
+            raise InputError(f"{path} holds no image ending in {listing(suffixes)}. Name the folder that does.")
+        images += found
+    return images
+
+
+def note_unused(parcels: gpd.GeoDataFrame, owner: Path, images: Sequence[Image]) -> None:
+    """Say so if no parcel lies on an image, since the result would not show it."""
+    grounds = [outline_in(outline_of(image.box), crs_of(image.box), parcels.crs.to_wkt()) for image in images]
+    if not parcels.sindex.query(grounds, "intersects").size:
+        progress.done(f"No parcel of {owner} lies on these images, so none is used. Check the file and its CRS.")
 
 
 def require_distinct(images: Sequence[Path], names: list[str]) -> None:
@@ -47,6 +70,7 @@ def segment_files(
     parcels: Path | None = None,
 ) -> list[Path]:
     """Write each image's class map on its own pixels, and its confidence under `confidence/`."""
+    paths = images_in(paths, RASTER_SUFFIXES)
     require_distinct(paths, [path.stem for path in paths])
     targets = [out / f"{path.stem}.tif" for path in paths]
     written = {file.resolve() for target in targets for file in (target, out / "confidence" / target.name)}
@@ -57,6 +81,8 @@ def segment_files(
         require_polygons(fields, str(parcels))
     with Reader() as reader:
         opened = [dated(Image.open(str(path), reader)) for path in paths]
+        if parcels and fields is not None:
+            note_unused(fields, parcels, opened)
         runner, label = open_runner(registry, reference, "land_cover")
         runner.network.finish(smoothing, probabilities=False)
         for image, target in zip(

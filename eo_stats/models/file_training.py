@@ -14,7 +14,7 @@ from eo_stats.core.vectors import read_vector
 from eo_stats.models.annotations import Annotations
 from eo_stats.models.card import Version
 from eo_stats.models.detections import find_trees
-from eo_stats.models.file_prediction import open_runner
+from eo_stats.models.file_prediction import PICTURE_SUFFIXES, open_runner
 from eo_stats.models.grounds import Ground
 from eo_stats.models.images import Image
 from eo_stats.models.land_cover_data import LandCoverData
@@ -23,8 +23,6 @@ from eo_stats.models.series import dated
 from eo_stats.models.training import Choices, resolution_of, train_land_cover, train_trees
 from eo_stats.models.tree_training import Parcel, tree_data
 from eo_stats.preprocessing.labels import Labels, RasterLabels, VectorLabels, layered
-
-_PICTURE_SUFFIXES = (*RASTER_SUFFIXES, ".png", ".jpg", ".jpeg")
 
 
 @dataclass(frozen=True)
@@ -54,6 +52,11 @@ def train_land_cover_files(
     """Train on pairs of an image and its labels, at the first image's resolution, on `bands` or on all of its own."""
     with Reader() as reader:
         first = dated(Image.open(str(pairs[0][0]), reader))
+        if 0 < len(bands) < len(first.bands) and all(band.startswith("band") for band in bands):
+            raise InputError(
+                f"{first.name} does not name its {len(first.bands)} bands, so a model could not find "
+                f"{listing(bands)} again. Name the bands in the file, or save it with those bands alone."
+            )
         first = first.with_bands(bands, "--bands") if bands else first
         grounds, labels = [], []
         for image_path, labels_path in pairs:
@@ -114,7 +117,7 @@ def train_trees_from_teacher(registry: Registry, name: str, folder: Path, teache
 
 
 def _files(folder: Path, reader: Reader) -> dict[str, str]:
-    hrefs = list(reader.access.find(str(folder), _PICTURE_SUFFIXES))
+    hrefs = list(reader.access.find(str(folder), PICTURE_SUFFIXES))
     files = {Path(href).name: href for href in hrefs}
     if twice := [href for href in hrefs if files[Path(href).name] != href]:
         raise InputError(f"{twice[0]} and {files[Path(twice[0]).name]} have the same name. Rename or omit one.")
