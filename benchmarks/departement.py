@@ -85,22 +85,34 @@ def working(log: Path) -> float:
     return seconds(end["timestamp"]) - seconds(start["timestamp"])
 
 
+def processor_seconds(stack: Stack) -> dict[str, float]:
+    """Return what each service has used so far, with its children."""
+    used = {"benchmark": time.process_time()}
+    for name, process in stack.processes.items():
+        with suppress(psutil.Error):
+            family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
+            used[name] = sum(sum(member.cpu_times()[:4]) for member in family)
+    return used
+
+
 def measure(stack: Stack, territory: str, workers: list[str]) -> dict:
     peaks, ended = [], threading.Event()
 
     def watch() -> None:
         roots = [psutil.Process(stack.processes[name].pid) for name in workers]
-        while not ended.wait(0.5):
+        while not ended.wait(1):
             with suppress(psutil.Error):
                 peaks.append((time.time(), max(own.memory_info().rss for root in roots for own in root.children(True))))
 
     threading.Thread(target=watch).start()
+    before = processor_seconds(stack)
     run = stack.trigger(f"{territory}.land_use", period=str(JUNE))
     while (record := stack.airflow.ask("GET", f"dags/{run[0]}/dagRuns/{run[1].replace('+', '%2B')}"))[
         "end_date"
     ] is None:
         time.sleep(5)
     ended.set()
+    show([{name: used - before[name] for name, used in processor_seconds(stack).items()}])
     assert stack.outcome(run) is None, stack.outcome(run)
     workspace = Workspace.open(stack.folder / "cli/workspaces" / territory)
     vintage, tasks = Vintages(workspace.store, "land_use").get(), {}

@@ -116,7 +116,7 @@ def test_the_first_territory_goes_through_on_local_files(tmp_path, monkeypatch):
     simulate(folder)
     monkeypatch.chdir(folder)
     monkeypatch.setattr("eo_stats.api.run_dags", without_airflow)
-    monkeypatch.setattr("eo_stats.orchestration.local.run_dags", without_airflow)
+    monkeypatch.setattr("eo_stats.orchestration.running.run_dags", without_airflow)
     said = {}
     for program, *words in commands(GUIDE):
         if program == "cd":

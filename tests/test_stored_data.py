@@ -7,12 +7,14 @@ import sys
 import tarfile
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
+from eo_stats.api import Project
 from tests.helpers import invoke, produce, rows
 
 #: The last commit of each release's formats.
-RELEASES = {"0.1.0": "bd77dd4"}
+RELEASES = {"0.1.0": "bd77dd4", "0.2.0": "c28c6a3"}
 MAKE = """
 import sys
 from pathlib import Path
@@ -40,10 +42,15 @@ def test_models_samples_and_vintages_of_a_release_still_serve(commit, tmp_path):
         files.extractall(tmp_path / "code", filter="data")
     home = tmp_path / "home"
     subprocess.run([sys.executable, "-c", MAKE, home], cwd=tmp_path / "code", env=os.environ, check=True)
-    assert '"format":1' in next(home.glob("store/models/*/card.json")).read_text()
+    assert (
+        f'"format":{1 if commit == RELEASES["0.1.0"] else 2}' in next(home.glob("store/models/*/card.json")).read_text()
+    )
+    invoke("clean", "--older-than", 0, home=home).ok()
+    assert "sentinel-2" in invoke("series", "land-use", home=home).ok()
     assert "land-cover/1" in invoke("explain", "land-use", home=home).ok()
     invoke("sample", "design", "orchards", home=home).ok()
-    assert produce(home, "land_use", "2023-06").number == 1
+    published = Project(home).indicators("land-use")["value"]
+    pd.testing.assert_series_equal(produce(home, "land_use", "2023-06").table()["value"], published)
     later, trees = produce(home, "land_use", "2024-06"), produce(home, "orchards", "2024-06")
     assert (later.lineage["model"]["label"], len(rows(later.table(), "flow")) > 0) == ("land-cover/1", True)
     before = type(trees)(trees.store, trees.store.entry("published/orchards/2024-06", 1)).table().iloc[0]

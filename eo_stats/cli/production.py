@@ -76,7 +76,9 @@ def init(
     """Create a workspace that takes its imagery and its zones from open services."""
     from eo_stats.products.setup import create_workspace
 
-    typer.echo(f"Wrote {create_workspace(folder, territory, crs)}. Its comments say what to do next.")
+    with showing_progress():
+        path = create_workspace(folder, territory, crs)
+    typer.echo(f"Wrote {path}. Its comments say what to do next.")
 
 
 @app.command()

@@ -60,10 +60,6 @@ class Nomenclature:
         labels = {label: c.code for c in self.classes for label in (c.label_en, c.label_fr)}
         return labels | {category.code: category.code for category in self.classes}
 
-    def with_role(self, role: str) -> list[str]:
-        """Return the codes of the classes that have a role."""
-        return [category.code for category in self.classes if category.role == role]
-
 
 def built_in() -> list[str]:
     """Return the names of the code lists that ship with the package."""

@@ -192,10 +192,10 @@ def areas_from_files(
         before, after = (one_hot(both[column], classes) for column in ("earlier_class", "ref_class"))
         panel = Panel(design_of(both), before, after, np.zeros(len(both), int), [TOTAL])
         parts += [
-            part.replace({"unit": {"ha": unit}})
+            part.replace({"unit": {"ha": unit}}).assign(response_rate=len(both) / len(sample))
             for part in (panel.flows(classes), panel.balances(classes, np.eye(len(classes))))
         ]
-    return finish([part.assign(response_rate=rate) for part in parts])
+    return finish([part if "response_rate" in part else part.assign(response_rate=rate) for part in parts])
 
 
 def _assisted(

@@ -69,7 +69,11 @@ def _assisted(evidence: Evidence) -> tuple[Estimates, Interval]:
     predicted = evidence.mapped @ evidence.rates
     misses = evidence.truth - evidence.rates[evidence.map_class]
     errors, (low, high) = domain_totals(evidence.design, misses, evidence.zone, len(predicted))
-    return Estimates(predicted + np.nan_to_num(errors.value), errors.variance), (predicted + low, predicted + high)
+    in_zone, value = indicators(evidence.zone, len(predicted)).T, predicted + np.nan_to_num(errors.value)
+    # Points that all miss a class show next to no variance for it, so that comes from their map classes.
+    unmet = (in_zone @ evidence.truth == 0) & (predicted > 0) & (high > low)
+    modelled = in_zone @ (evidence.doubt[evidence.map_class] * evidence.design.weight[:, None] ** 2)
+    return Estimates(value, np.maximum(errors.variance, modelled * unmet)), (predicted + low, predicted + high)
 
 
 def _points(evidence: Evidence) -> Estimates:

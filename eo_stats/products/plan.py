@@ -161,7 +161,8 @@ def draft_plan(
     if not months[0]["scenes"]:
         raise CoverageError(
             f"No image of {span} covers the {'territory' if area is None else 'training area'} in "
-            f"{listing(settings.sources)}. Nothing was published. Choose another month, or add imagery."
+            f"{listing(settings.sources)}. Nothing was published. Choose another month, or add imagery"
+            + ("." if area is None else f", or give ground that the images show in {product}.training.area.")
         )
     record = {
         "product": product,

@@ -160,7 +160,7 @@ class PlotFrame:
             "crs": self.plan.grid.crs,
             "territory": self.plan.territory.identity,
             "period": str(self.plan.period),
-            "design": settings.model_dump(mode="json"),
+            "design": settings.model_dump(mode="json") | ({"size": size} if size else {}),
         }
         units = named_units(units, settings.seed, settings.rotation, in_full)
         return Samples(self.plan.store, self.plan.product).add(units, strata[["stratum", "n_units"]], record)

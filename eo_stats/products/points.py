@@ -207,7 +207,7 @@ class PointFrame:
             "territory": self.plan.territory.identity,
             "period": str(self.plan.period),
             "map": self._facts["tiles"],
-            "design": self.settings.model_dump(mode="json"),
+            "design": self.settings.model_dump(mode="json") | ({"size": size} if size else {}),
         }
         units = named_units(units.drop(columns=["h", "order"]), self.settings.seed, self.settings.rotation, in_full)
         return Samples(self.plan.store, self.plan.product).add(units, strata[["stratum", "n_units", "area_ha"]], record)

@@ -12,12 +12,11 @@ from eo_stats.publication.vintages import TABLE, Vintage, Vintages, joined
 
 def series(workspace: Workspace, product: str, level: str, zones_of: int | None = None) -> pd.DataFrame:
     """Return one level's rows of every month. With `zones_of`, each is estimated again on the zones of that year."""
-    vintages = Vintages(workspace.store, product)
-    if zones_of is None:
-        table = vintages.series(level)
-    else:
-        tables = [(_restated(workspace, past, zones_of), past) for past in vintages.each_month()]
-        table = joined([(rows[rows["level"] == level], past.number, past.lineage) for rows, past in tables])
+    months = []
+    for past in Vintages(workspace.store, product).each_month():
+        rows = past.table(level=level) if zones_of is None else _restated(workspace, past, zones_of)
+        months.append((rows[rows["level"] == level], past.number, past.lineage))
+    table = joined(months)
     if table.empty:
         raise InputError(f"No figure has the level '{level}'. {suggest(level, [TERRITORY, *workspace.settings.zones])}")
     return table if zones_of is None else table.assign(zones_of=zones_of)

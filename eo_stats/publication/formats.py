@@ -6,6 +6,7 @@ import pandas as pd
 import pyogrio
 
 from eo_stats.core.csv_output import to_csv
+from eo_stats.core.vectors import GEOPACKAGE
 from eo_stats.publication.edition import Edition
 from eo_stats.publication.report import render_report
 from eo_stats.publication.sdmx import write_sdmx
@@ -23,7 +24,11 @@ def write_files(edition: Edition, folder: Path) -> None:
     for name, features in edition.layers.items():
         marked = features.assign(data=edition.table["data"].iloc[0])
         marked.to_file(
-            folder / f"{edition.product}.gpkg", layer=name, geometry_type="MultiPolygon", promote_to_multi=True
+            folder / f"{edition.product}.gpkg",
+            layer=name,
+            geometry_type="MultiPolygon",
+            promote_to_multi=True,
+            **GEOPACKAGE,
         )
     write_workbook(edition, folder / "indicators.xlsx")
     write_sdmx(edition, folder / "sdmx-data.csv", folder / "sdmx-structure.xml")
@@ -43,5 +48,5 @@ def _write_geopackage(edition: Edition, path: Path) -> None:
         )
         layer = zones.drop(columns="level").join(wide, on="code")
         layer = layer.assign(period=str(edition.period), data=rows["data"].iloc[0])
-        layer.to_file(path, layer=level, promote_to_multi=True)
-    pyogrio.write_dataframe(edition.table, path, layer="indicator_table", use_arrow=True)
+        layer.to_file(path, layer=level, promote_to_multi=True, **GEOPACKAGE)
+    pyogrio.write_dataframe(edition.table, path, layer="indicator_table", use_arrow=True, **GEOPACKAGE)

@@ -129,10 +129,6 @@ class Vintages:
                 return Vintage(self._store, {**record, "number": number})
             self._store.discard(folder)
 
-    def series(self, level: str = TERRITORY, **equal: str) -> pd.DataFrame:
-        """Return some rows of each month, as `joined` gives them."""
-        return joined([(past.table(level=level, **equal), past.number, past.lineage) for past in self.each_month()])
-
     def each_month(self) -> list[Vintage]:
         """Return the current vintage of every month. There must be one."""
         return list(ahead(self.get, self.periods(), self._store.threads)) or [self.get()]

@@ -12,7 +12,7 @@ from eo_stats.core.store import Store
 from eo_stats.estimation.table import TERRITORY
 from eo_stats.publication.explanation import select
 from eo_stats.publication.labels import INDICATORS
-from eo_stats.publication.vintages import Vintage, Vintages, revisions
+from eo_stats.publication.vintages import Vintage, Vintages, joined, revisions
 from eo_stats.workbench.access import Signed
 from eo_stats.workbench.rendering import page
 
@@ -28,6 +28,13 @@ def _table(store: Store, key: str, level: str) -> pd.DataFrame:
 def table_of(vintage: Vintage, level: str) -> pd.DataFrame:
     """Return one level of a vintage's table, which never changes and so is read once."""
     return _table(vintage.store, vintage.key, level)
+
+
+@lru_cache(maxsize=128)
+def _figure(store: Store, key: str, level: str, indicator: str, category: str) -> pd.DataFrame:
+    """Return one figure of every zone, with only what a curve needs: a series holds one of these for each month."""
+    rows = Vintage(store, {"folder": key}).table(level=level, indicator=indicator, category=category)
+    return rows[["territory", "period", "unit", "value", "se", "ci_low", "ci_high"]]
 
 
 def _records(rows: pd.DataFrame) -> list[dict[str, Any]]:
@@ -116,12 +123,14 @@ def zone(
     """Return the panel of one zone: its figures, their series, and its largest flows."""
     shown, level = visitor.vintage(product, period, vintage), level if code else TERRITORY
     table = table_of(shown, level)
-
     own = table[table["territory"] == code] if code else table
     rows = own[(own["indicator"] == indicator) & ((own["value"] != 0) | (own["category"] == category))]
     flows = own[(own["indicator"] == "flow") & (own["value"] > 0)]
     flows = flows[np.array([len(set(pair.split(">"))) > 1 for pair in flows["category"]], bool)]
-    keys = {"indicator": indicator, "category": category, **({"territory": code} if code else {})}
+    months = []
+    for past in Vintages(shown.store, product).each_month():
+        zones = _figure(past.store, past.key, level, indicator, category)
+        months.append((zones[zones["territory"] == code] if code else zones, past.number, past.lineage))
     return page(
         visitor,
         "zone",
@@ -129,7 +138,7 @@ def zone(
         zone=next(iter(_records(own[:1])), {}),
         rows=_records(rows),
         category=category,
-        curve=_curve(Vintages(shown.store, product).series(level, **keys)),
+        curve=_curve(joined(months)),
         flows=_records(flows.nlargest(_MOST_ROWS // 2, "value")) if indicator != "flow" else [],
     )
 
