@@ -67,6 +67,7 @@ def measure(size: str, demo: Path) -> dict[str, float]:
         if name == "sample import":
             pd.read_csv(home / "sample.csv").assign(ref_class=31).to_csv(home / "labelled.csv", index=False)
         seconds[name] = timed("-m", "eo_stats", *arguments, cwd=home)[0]
+        print(f"{size}, {name}: {seconds[name]:.1f} s", flush=True)
     for call in ("indicators('land-use')", "map()", "trees()"):
         seconds[f"Python: {call}"] = timed("-c", PYTHON.format(call), cwd=home)[0]
     return seconds

@@ -44,7 +44,6 @@ x-airflow: &airflow
     AIRFLOW__CELERY__SYNC_PARALLELISM: "1"
     # A task may queue for hours behind another territory's.
     AIRFLOW__SCHEDULER__TASK_QUEUED_TIMEOUT: "86400"
-    AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME: "0.5"
     # After many tasks, a worker sleeps this long before it sees that the task has ended.
     AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL: "1"
     # The server's first answer takes longer than the default allows.

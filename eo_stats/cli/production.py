@@ -1,8 +1,10 @@
 """The commands that set up a workspace and run its DAGs."""
 
+import importlib
 import math
 import signal
 import sys
+import threading
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -89,6 +91,8 @@ def run(product: Product, period: Annotated[str, typer.Option(help="The month, a
 
     key, month, workspace = product_key(product), Month.parse(period), Workspace.open()
     workspace.product(key)
+    # What the summary needs is loaded while Airflow works in its own process.
+    threading.Thread(target=importlib.import_module, args=["eo_stats.publication.vintages"]).start()
     with showing_progress():
         run_dags(workspace.home, [(key, {"period": str(month)})])
     from eo_stats.publication.vintages import REPORT, Vintages

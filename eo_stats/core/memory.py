@@ -1,6 +1,7 @@
-"""Keeping freed memory for the next array, in the processes that the product owns."""
+"""How memory is reclaimed in the processes that the product owns."""
 
 import ctypes
+import gc
 import platform
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
@@ -11,6 +12,8 @@ def reuse_freed_memory() -> None:
 
     Otherwise the next window or chunk faults all its pages in again, which can take a quarter of the time.
     """
+    # At Python's default of 700, the collector goes through the libraries again and again as they are imported.
+    gc.set_threshold(30_000)
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_MMAP_THRESHOLD, 256 * 2**20)

@@ -9,6 +9,7 @@ import threading
 from pathlib import Path
 
 from eo_stats.core import progress
+from eo_stats.core.memory import reuse_freed_memory
 from eo_stats.orchestration.local import PAUSED_VARIABLE, shipped
 
 
@@ -58,6 +59,7 @@ def main(pipe: str, *runs: str) -> int:
             os.write(int(pipe), f"{json.dumps([kind, message])}\n".encode())
 
     progress.listeners.append(send)
+    reuse_freed_memory()
     with (home / "run.lock").open("w") as turn:
         # SQLite serves one run at a time.
         try:

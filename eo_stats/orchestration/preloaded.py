@@ -24,6 +24,7 @@ _MODULES = (
     "pyarrow.dataset",
     "pyarrow.parquet",
     "s3fs",
+    "segmentation_models_pytorch",
 )
 
 

@@ -86,7 +86,7 @@ def _stop(processes: dict[str, tuple[subprocess.Popen, Path]]) -> None:
 def _answers(url: str, *parts: str) -> bool:
     with requests.Session() as session, suppress(requests.RequestException):
         session.trust_env = False  # a proxy cannot reach this machine's loopback
-        answer = session.get(url, timeout=10)
+        answer = session.get(url, timeout=30)
         return answer.ok and all(answer.json()[part]["status"] == "healthy" for part in parts)
     return False
 
@@ -186,7 +186,9 @@ def serving(
         progress.doing("Starting Airflow" + " and MLflow" * bool(mlflow))
         deadline = time.monotonic() + _START_SECONDS
         while not (
-            _answers(f"{url}/api/v2/monitor/health", "scheduler", "dag_processor")
+            # The tasks' API builds itself at its first request, which can be while the scheduler is loading.
+            _answers(f"{url}/execution/health")
+            and _answers(f"{url}/api/v2/monitor/health", "scheduler", "dag_processor")
             and (not mlflow or _answers(f"{mlflow}/health"))
         ):
             servers.check()

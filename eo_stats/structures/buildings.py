@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+import scipy
 import shapely
 from affine import Affine
 from rasterio.features import rasterize
-from scipy import ndimage, signal
+from scipy import ndimage
 
 from eo_stats.core.grid import polygonal
 from eo_stats.core.vectors import shared_areas
@@ -69,7 +70,7 @@ def shifts(detected: np.ndarray, reference: np.ndarray, max_shift: float) -> np.
         if len(near[1]):
             shape, transform = (round(side / _PIXEL),) * 2, Affine(_PIXEL, 0, west, 0, -_PIXEL, north)
             ours, theirs = (rasterize(shapes, shape, transform=transform).astype(np.float32) for shapes in near)
-            overlaps[col, row] = signal.correlate(theirs, ours[reach:-reach, reach:-reach], "valid", "fft")
+            overlaps[col, row] = scipy.signal.correlate(theirs, ours[reach:-reach, reach:-reach], "valid", "fft")
     for (col, row), members in groups.items():
         around = [overlaps.get((col + east, row + north)) for east in (-1, 0, 1) for north in (-1, 0, 1)]
         # A square's own buildings weigh most; where it has few, its neighbours' decide.

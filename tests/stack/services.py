@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import requests
 from celery import Celery
 
 from eo_stats.orchestration.client import ENDED, Airflow, run_path
@@ -148,6 +149,7 @@ class Stack:
         for name in names:
             self.start(name)
         self._await("api-server")
+        requests.get(f"http://{self.addresses['api-server']}/execution/health", timeout=120).raise_for_status()
         password = self.services["cli"]["environment"]["EO_STATS_AIRFLOW_PASSWORD"]
         self.airflow = Airflow(f"http://{self.addresses['api-server']}", "admin", password)
 
