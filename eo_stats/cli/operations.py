@@ -1,7 +1,7 @@
 """The commands that keep a production going: past years, series, checks and room in the store."""
 
 from collections import Counter
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,6 +10,9 @@ from eo_stats.cli.estimates import Out, write_table
 from eo_stats.cli.production import Product
 from eo_stats.core.errors import EoStatsError, listing
 from eo_stats.core.periods import Month
+
+if TYPE_CHECKING:
+    from eo_stats.products.forecast import Forecast
 
 app = typer.Typer()
 
@@ -28,6 +31,17 @@ def _duration(seconds: float) -> str:
         if seconds > 120
         else f"{seconds:.0f} s"
     )
+
+
+def _show_forecast(months: "list[Forecast]") -> None:
+    def totals(part: "list[Forecast]") -> list[str]:
+        scenes, size, seconds = (sum(getattr(own, name) for own in part) for name in ("scenes", "size", "seconds"))
+        return [f"{scenes:,}", _size(size), _duration(seconds)]
+
+    rows = [[str(own.month), " + ".join(own.sensors) or "no image", *totals([own])] for own in months]
+    header = ["Month", "Sensor", "Scenes", "To read", "Expected"]
+    print_table("Nothing was run", header, [*rows, ["In all", "", *totals(months)]], 2)
+    typer.echo("Sizes are before compression. Times are for two cores, without downloading or a first training.")
 
 
 @app.command()
@@ -52,15 +66,7 @@ def backfill(
         else:
             failed = backfills.backfill(workspace, key, months, model)
     if dry_run:
-        rows = [
-            [str(own.month), " + ".join(own.sensors) or "no image", own.scenes, own.size, own.seconds] for own in found
-        ]
-        rows.append(["In all", "", *(sum(row[column] for row in rows) for column in (2, 3, 4))])  # type: ignore[misc]
-        lines = [
-            [month, sensors, f"{count:,}", _size(size), _duration(time)] for month, sensors, count, size, time in rows
-        ]  # type: ignore[arg-type]
-        print_table("Nothing was run", ["Month", "Sensor", "Scenes", "To read", "Expected"], lines, 2)  # type: ignore[arg-type]
-        typer.echo("Sizes are before compression. Times are for two cores, without downloading or a first training.")
+        _show_forecast(found)
     elif failed:
         month = min(failed)
         raise EoStatsError(
