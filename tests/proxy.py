@@ -1,8 +1,9 @@
 """A loopback proxy in front of one of the tests' own servers, which fails as a test tells it to."""
 
-import threading
 from http.client import HTTPConnection
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from tests.servers import Loopback
 
 #: Hang up at once; or pass the request on, and hang up halfway through the answer.
 DOWN, CUT = "down", "cut"
@@ -51,28 +52,13 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-class Proxy(ThreadingHTTPServer):
+class Proxy(Loopback):
     """`fault(method, path)` returns None to pass a request on, a status to refuse it with, `DOWN` or `CUT`."""
 
-    request_queue_size = 256
-    block_on_close = False
-
     def __init__(self, target):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.target, self.address = target, f"127.0.0.1:{self.server_port}"
-        self.url = f"http://{self.address}"
+        super().__init__(_Handler)
+        self.target, self.address = target, self.url.removeprefix("http://")
         self.heal()
 
     def heal(self):
         self.fault = lambda method, path: None
-
-    def handle_error(self, request, client_address):
-        """Clients hang up, and are killed."""
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()

@@ -76,21 +76,16 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-class Server(ThreadingHTTPServer):
+class Loopback(ThreadingHTTPServer):
     request_queue_size = 256
     block_on_close = False
 
-    def __init__(self, latency=0.0):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, handler):
+        super().__init__(("127.0.0.1", 0), handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.routes, self.requests, self.latency = {}, [], latency
-
-    def serve_folder(self, prefix, folder):
-        self.routes[prefix] = lambda request: file_answer(Path(folder) / request.path.removeprefix(prefix), request)
-        return self.url + prefix
 
     def handle_error(self, request, client_address):
-        """GDAL hangs up on downloads that it no longer needs."""
+        """Clients hang up on downloads that they no longer need, and some are killed."""
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -99,3 +94,13 @@ class Server(ThreadingHTTPServer):
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
+
+
+class Server(Loopback):
+    def __init__(self, latency=0.0):
+        super().__init__(_Handler)
+        self.routes, self.requests, self.latency = {}, [], latency
+
+    def serve_folder(self, prefix, folder):
+        self.routes[prefix] = lambda request: file_answer(Path(folder) / request.path.removeprefix(prefix), request)
+        return self.url + prefix

@@ -84,6 +84,7 @@ def test_the_dags_run_on_s3_with_an_mlflow_server_and_a_rerun_publishes_nothing(
         "EO_STATS_TRACKING__URI": mlflow_server,
     }
     store = Store(bucket, s3_endpoint)
+    edit(fresh, "steps = 60", 'architecture = "random-forest"')  # the other two products train networks
     for product in ("land-use", "orchards", "cadastre"):
         report = (
             command("run", product, "--period", "2024-06", home=fresh, **deployment)

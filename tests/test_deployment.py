@@ -13,7 +13,7 @@ from eo_stats.core.errors import ConfigError, StoreError
 from eo_stats.core.store import Store
 from eo_stats.core.workspace import Workspace
 from eo_stats.orchestration import doctor
-from eo_stats.orchestration.limits import GPU, IGN, Pools, wanted_pools
+from eo_stats.orchestration.limits import GPU, IGN, Pools, first_slots
 from tests.helpers import invoke
 from tests.proxy import CUT, DOWN, Proxy
 from tests.stack.services import DOCKER, MISSING, compose_config
@@ -48,7 +48,7 @@ def test_territories_get_pools_for_their_services_and_may_not_share_a_store(tmp_
     monkeypatch.setenv("EO_STATS_GPUS", "3")
     assert list(folders()) == ["Drôme_nord", "mayotte"]
     satellites, settings = "eo_stats_earth_search_aws_element84_com", open_workspace("mayotte").settings
-    assert wanted_pools() == {GPU: 3, IGN: 2, satellites: 8}
+    assert [first_slots(pool) for pool in (GPU, IGN, satellites)] == [3, 2, 8]
     assert Pools.of(settings, "land_use") == Pools(IGN, satellites)
     assert Pools.of(settings, "orchards") == Pools(IGN, IGN, IGN)
     monkeypatch.setenv("EO_STATS_STORE__URL", "s3://figures/all")

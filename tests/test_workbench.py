@@ -60,7 +60,7 @@ def routes():
     """Every route, read from the source so that a new one cannot be forgotten."""
     for path in (Path(__file__).parents[1] / "eo_stats/workbench").glob("*.py"):
         prefix = "".join(re.findall(r'APIRouter\(prefix="(.*)"\)', path.read_text()))
-        for method, route in re.findall(r'@(?:router|app)\.(get|post)\("(.*?)"', path.read_text()):
+        for method, route in re.findall(r'@(?:router|_routes|app)\.(get|post)\("(.*?)"', path.read_text()):
             yield method, prefix + route.format(product="land_use", period="2023-06", number=1, name="report.html")
 
 
@@ -71,10 +71,11 @@ def test_all_is_on_loopback_and_every_route_refuses_without_a_login(site):
     }
     assert (site.home / "airflow/passwords.json").stat().st_mode & 0o077 == 0
     answers = [
-        requests.request(method, f"{site.url}/eo-stats{path}", headers={"X-EO-Stats": "1"}, timeout=60)
+        requests.request(method, f"{site.url}/eo-stats{territory}{path}", headers={"X-EO-Stats": "1"}, timeout=60)
         for method, path in routes()
+        for territory in ("", "/in/drome")
     ]
-    assert len(answers) > 15
+    assert len(answers) > 30
     assert {answer.status_code for answer in answers} == {401}
     command("up", home=site.home).refused("already running")
 

@@ -1,5 +1,7 @@
 """The commands that keep a production going: past years, series, checks and room in the store."""
 
+import signal
+import sys
 from collections import Counter
 from typing import TYPE_CHECKING, Annotated
 
@@ -64,6 +66,10 @@ def backfill(
 
             found = list(forecast(workspace, key, months))
         else:
+            for stop in (signal.SIGTERM, signal.SIGHUP):
+                # Leave in order, so that servers started for it stop too. Under nohup, SIGHUP stays ignored.
+                if signal.getsignal(stop) == signal.SIG_DFL:
+                    signal.signal(stop, lambda number, _: sys.exit(128 + number))
             failed = backfills.backfill(workspace, key, months, model)
     if dry_run:
         _show_forecast(found)

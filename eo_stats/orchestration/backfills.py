@@ -12,7 +12,7 @@ from eo_stats.core.errors import ConfigError, EoStatsError, InputError
 from eo_stats.core.periods import Month
 from eo_stats.core.settings import CURRENT_ONLY
 from eo_stats.core.workspace import Workspace
-from eo_stats.orchestration.client import ENDED, POLL_SECONDS, Airflow, run_path
+from eo_stats.orchestration.client import ENDED, POLL_SECONDS, Airflow, draining, run_path
 from eo_stats.orchestration.limits import ign_layers
 from eo_stats.orchestration.serving import HOST, already_serving, serving
 
@@ -51,6 +51,10 @@ def _airflow(workspace: Workspace) -> Iterator[Airflow]:
 
 def backfill(workspace: Workspace, product: str, months: list[Month], model: str | None = None) -> dict[Month, str]:
     """Produce some months in order, with one model version, and return the reason of each that failed."""
+    if model:  # a misspelt name must not fail each month in turn
+        from eo_stats.models.registry import Registry
+
+        Registry.of(workspace).resolve(model)
     with _airflow(workspace) as airflow:
         job = _create(airflow, airflow.dag(workspace.home, product), months, model)
         try:
@@ -85,7 +89,7 @@ def _create(airflow: Airflow, dag: dict[str, Any], months: list[Month], model: s
         "reprocess_behavior": "completed",
         # A month builds on those before: its sample, its last flight, its series. Its tiles are shared out.
         "max_active_runs": 1,
-        "drain_dag": dag["is_paused"],
+        **draining(dag),
     }
     return airflow.ask("POST", "backfills", asked)
 

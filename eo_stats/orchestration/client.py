@@ -107,6 +107,14 @@ class Airflow:
         return NO_CAUSE
 
 
+def draining(dag: dict[str, Any]) -> dict[str, bool]:
+    """Return what lets a paused DAG make a run without starting its schedule, and pause again.
+
+    One that is still draining after its last run would otherwise pause under the new one, for good.
+    """
+    return {"drain_dag": dag["scheduling_state"] != "active"}
+
+
 def run_path(dag: str, run: str) -> str:
     """Return a run's place in the API."""
     return f"dags/{dag}/dagRuns/{quote(run, safe='')}"

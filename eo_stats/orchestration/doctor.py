@@ -123,7 +123,7 @@ def _source(name: str, product: str, workspace: Workspace) -> str:
             scene = max(scenes, key=lambda scene: scene.acquired)
             with source.reader() as reader:
                 reader.box(next(iter(scene.assets.values())).href, scene.crs)
-            return f"Its newest image, of {scene.acquired}, opens."
+            return f"It answers, and its newest image is of {scene.acquired}."
         end = start.shifted(-1)
     raise SourceError(f"It has no image of the middle of the territory. Check sources.{name}, and the territory's CRS.")
 

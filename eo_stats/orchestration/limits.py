@@ -2,16 +2,13 @@
 
 import os
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from eo_stats.core.deployment import folders
 from eo_stats.core.errors import ConfigError
 from eo_stats.core.settings import Layer, Product, Settings, Source
-from eo_stats.core.workspace import Workspace
 
 GPUS_VARIABLE, GPU_QUEUE = "EO_STATS_GPUS", "gpu"
 GPU, IGN, UNBOUNDED = "eo_stats_gpu", "eo_stats_ign", "default_pool"
@@ -30,13 +27,6 @@ def number(variable: str, default: int) -> int:
 def on_gpu() -> dict[str, Any]:
     """Return the arguments of a task that runs a network. A queue that no worker serves would hold it for ever."""
     return {"pool": GPU, **({"queue": GPU_QUEUE} if number(GPUS_VARIABLE, 0) else {})}
-
-
-def settings_in(folder: Path) -> Settings | None:
-    """Return a workspace's settings, or None if they are wrong: its tasks will say why."""
-    with suppress(ConfigError):
-        return Workspace.open(folder).settings
-    return None
 
 
 @dataclass(frozen=True)
@@ -85,11 +75,8 @@ def _service(source: Source) -> str | None:
     return host and "eo_stats_" + re.sub(r"\W", "_", host)
 
 
-def wanted_pools() -> dict[str, int]:
-    """Return every pool that the DAGs name, with the slots that it starts with."""
-    pools = {GPU: number(GPUS_VARIABLE, 0) or (1 if Path("/dev/nvidiactl").exists() else _NO_GPU_SLOTS)}
-    for settings in filter(None, map(settings_in, folders().values())):
-        for product in settings.products:
-            for name in Pools.of(settings, product).names:
-                pools[name] = _IGN_SLOTS if name == IGN else _SERVICE_SLOTS
-    return pools
+def first_slots(pool: str) -> int:
+    """Return the slots that a pool starts with."""
+    if pool == GPU:
+        return number(GPUS_VARIABLE, 0) or (1 if Path("/dev/nvidiactl").exists() else _NO_GPU_SLOTS)
+    return _IGN_SLOTS if pool == IGN else _SERVICE_SLOTS

@@ -7,7 +7,7 @@ from typing import Any
 
 from eo_stats.core import progress
 from eo_stats.core.errors import EoStatsError
-from eo_stats.orchestration.client import ENDED, POLL_SECONDS, Airflow, run_path
+from eo_stats.orchestration.client import ENDED, POLL_SECONDS, Airflow, draining, run_path
 from eo_stats.orchestration.local import run_here
 
 
@@ -19,8 +19,7 @@ def run_dags(home: Path, runs: Sequence[tuple[str, dict[str, Any]]]) -> None:
         return
     for name, parameters in runs:
         dag = airflow.dag(home, name)
-        # Draining lets a paused DAG run without starting its schedule.
-        asked = {"logical_date": None, "conf": parameters, "drain_dag": dag["is_paused"]}
+        asked = {"logical_date": None, "conf": parameters, **draining(dag)}
         run = airflow.ask("POST", f"dags/{dag['dag_id']}/dagRuns", asked)
         names = run["dag_id"], run["dag_run_id"]
         while run["state"] not in ENDED:

@@ -6,11 +6,13 @@ from typing import Any
 
 from airflow import sdk
 from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
-from airflow.sdk import DAG, Asset, CronDataIntervalTimetable, Param, TaskGroup
+from airflow.sdk import DAG, Asset, CronDataIntervalTimetable, Param, TaskGroup, get_parsing_context
 
 from eo_stats.core.deployment import dag_id, folders
+from eo_stats.core.errors import ConfigError
+from eo_stats.core.workspace import Workspace
 from eo_stats.orchestration import tasks
-from eo_stats.orchestration.limits import Pools, number, on_gpu, settings_in
+from eo_stats.orchestration.limits import Pools, number, on_gpu
 from eo_stats.orchestration.local import RETRIES_VARIABLE
 from eo_stats.orchestration.notices import notify
 
@@ -25,7 +27,13 @@ def _text(description: str) -> Param:
 def _dags(name: str, product: str | None = None, **options: Any) -> Iterator[tuple[DAG, Pools]]:
     """Yield an empty DAG for each territory. Retries, time-outs and the notice of a failure are set here alone."""
     for territory, folder in folders().items():
-        settings = settings_in(folder)
+        # A task parses the file again, and needs only its own DAG.
+        if get_parsing_context().dag_id not in (None, dag_id(territory, name)):
+            continue
+        try:
+            settings = Workspace.open(folder).settings
+        except ConfigError:
+            settings = None  # its tasks will say why
         if territory and settings and product and product not in settings.products:
             continue
         defaults = {

@@ -126,7 +126,7 @@ class Vintages:
                     **more,
                 }
             if self._store.enter(ledger, number, record):
-                return Vintage(self._store, {**record, "number": number})
+                return Vintage(self._store, self._store.entry(ledger, number))
             self._store.discard(folder)
 
     def each_month(self) -> list[Vintage]:

@@ -129,6 +129,9 @@ def test_from_init_to_stored_composites_and_orthophotos(tmp_path, server, shared
         assert (plan.grid.crs, record["coverage"], record["scenes"][0]["sensor"]) == (crs, 1, sensor)
         assert np.nanmedian(pixels[:6], axis=1) == pytest.approx([0.1] * 6, abs=0.007)
         assert plan.territory.zones["name"].tolist()[1:] == [f"As in {edition}", "Together (part)"]
+    forecast = invoke("backfill", "orchards", "--from", "2020-05", "--to", "2020-06", "--dry-run", home=home).ok()
+    flown, after = (line.split() for line in forecast.splitlines() if "aerial" in line)
+    assert (float(flown[3]) > 0, float(after[3])) == (True, 0)
     _, record, pixels = stored(home, "orchards", "2020-06")
     assert (record["coverage"], record["scenes"][0]["acquired"]) == (1, "2020-05-18")
     assert np.nanmedian(pixels, axis=1).tolist() == [60, 120, 90]

@@ -16,7 +16,7 @@ import psutil
 import requests
 from celery import Celery
 
-from eo_stats.orchestration.client import ENDED, Airflow, run_path
+from eo_stats.orchestration.client import ENDED, Airflow, draining, run_path
 from eo_stats.orchestration.local import shipped
 
 DOCKER = Path(__file__).parents[2] / "docker"
@@ -163,8 +163,8 @@ class Stack:
         return folder
 
     def trigger(self, dag, **conf):
-        paused = self.airflow.ask("GET", f"dags/{dag}")["is_paused"]
-        run = self.airflow.ask("POST", f"dags/{dag}/dagRuns", {"logical_date": None, "conf": conf, "drain_dag": paused})
+        drain = draining(self.airflow.ask("GET", f"dags/{dag}"))
+        run = self.airflow.ask("POST", f"dags/{dag}/dagRuns", {"logical_date": None, "conf": conf, **drain})
         return dag, run["dag_run_id"]
 
     def tasks(self, run):

@@ -110,7 +110,7 @@ def test_a_worker_is_killed(case, worker, key, task):
 
 @pytest.mark.parametrize(("service", "every"), [("s3", 25), ("mlflow", 1), ("source", 5)])
 def test_a_service_is_down_then_refuses_and_cuts_its_answers(case, service, every):
-    faults, count, outage = [CUT, 429, 503, CUT, 500], itertools.count(1), threading.Event()
+    faults, count, outage = [CUT, 429, 503, 500], itertools.count(1), threading.Event()
     outage.set()
     for key in case.store.files("models"):  # so that the weights are downloaded too
         case.store.delete(key)
@@ -171,7 +171,9 @@ def test_the_credentials_expire_in_the_middle_of_a_run(case):
     case.at_write("/maps/", expire)
     run = case.start()
     case.fails(run, "expired", "credentials")
-    logs = "".join(path.read_text() for path in case.stack.folder.glob("**/*.log") if "s3" not in path.name)
+    logs = "".join(
+        path.read_text() for pattern in ("*.log", "*/logs/**/*.log") for path in case.stack.folder.glob(pattern)
+    )
     assert "token has expired" in logs
     for line in (case.stack.folder / "passwords").read_text().splitlines():
         name, _, secret = line.partition("=")

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from eo_stats.core.periods import Month
+from eo_stats.models.registry import Registry
 from eo_stats.orchestration.client import run_path
 from eo_stats.publication.vintages import Vintages
 from tests.helpers import invoke, produce
@@ -126,3 +127,12 @@ def test_the_doctor_passes_the_stack_and_says_how_to_mend_it(deployment):
     result.refused("Model of land_use, Source sentinel_2, Source landsat, Airflow, Workers")
     assert "eo_stats_gpu has no slot" in result.out
     assert "No worker serves the queue large" in result.out
+
+
+def test_a_dump_brings_back_the_models(deployment):
+    stack, registry = deployment.stack, Registry.of(deployment.workspace("faults"))
+    stack.client("pg_dump", "--format=custom", f"--file={stack.folder}/mlflow.dump", "mlflow")
+    stack.client("psql", "--dbname=mlflow", "--command=TRUNCATE registered_models CASCADE")
+    assert registry.find("land-cover") is None
+    stack.client("pg_restore", "--clean", "--dbname=mlflow", stack.folder / "mlflow.dump")
+    assert registry.card(registry.resolve("land-cover@champion")).architecture == "random-forest"
