@@ -16,8 +16,8 @@ from eo_stats.publication.vintages import Vintages
 from eo_stats.sources.scenes import Scene
 
 # Measured on two cores with the default networks: see docs/performance.md. Downloading is not in them.
-_MONTH_SECONDS, _SECONDS_A_GB = 12, 9
-_SECONDS_A_MEGAPIXEL = {"land_use": 1.3, "orchards": 0.3, "cadastre": 1.3}
+_MONTH_SECONDS, _SECONDS_A_GB = 15, 9
+_SECONDS_A_MEGAPIXEL = {"land_use": 1.6, "orchards": 0.4, "cadastre": 1.3}
 _TEN_METRES = ("blue", "green", "red", "nir")
 
 
