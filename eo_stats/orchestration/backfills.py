@@ -3,7 +3,7 @@
 import socket
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -36,17 +36,20 @@ def months_of(workspace: Workspace, product: str, first: Month, last: Month) -> 
 
 
 @contextmanager
-def _airflow(workspace: Workspace) -> Iterator[Airflow]:
-    """Yield the deployment's Airflow, else that of `eo-stats up`, else one that lasts as long as the block."""
+def _airflow(workspace: Workspace) -> Iterator[tuple[Airflow, Callable[[], None]]]:
+    """Yield the deployment's Airflow, else one that lasts as long as the block, and what starts its scheduler."""
     if deployed := Airflow.deployed():
-        yield deployed
-    elif running := already_serving(workspace.home):
-        yield Airflow(running[0], "admin", running[1])
-    else:
-        with socket.create_server((HOST, 0)) as probe:
-            port = probe.getsockname()[1]
-        with serving(workspace, port, None, [], schedule=False) as servers:
-            yield Airflow(servers.airflow, "admin", servers.passwords["admin"])
+        yield deployed, lambda: None
+        return
+    if already_serving(workspace.home):
+        raise ConfigError(
+            f"`eo-stats up` or another backfill is running in {workspace.home}. Stop it first: "
+            "SQLite cannot take a backfill beside a running scheduler."
+        )
+    with socket.create_server((HOST, 0)) as probe:
+        port = probe.getsockname()[1]
+    with serving(workspace, port, None, [], schedule=False) as servers:
+        yield Airflow(servers.airflow, "admin", servers.passwords["admin"]), servers.start_scheduler
 
 
 def backfill(workspace: Workspace, product: str, months: list[Month], model: str | None = None) -> dict[Month, str]:
@@ -55,31 +58,43 @@ def backfill(workspace: Workspace, product: str, months: list[Month], model: str
         from eo_stats.models.registry import Registry
 
         Registry.of(workspace).resolve(model)
-    with _airflow(workspace) as airflow:
-        job = _create(airflow, airflow.dag(workspace.home, product), months, model)
+    with _airflow(workspace) as (airflow, start_scheduler):
+        dag = airflow.dag(workspace.home, product)
+        progress.doing(f"Creating {len(months)} runs")
+        job = _under_way(airflow, dag, months, model) or _create(airflow, dag, months, model)
         try:
-            return _follow(airflow, job)
+            start_scheduler()
+            return _follow(airflow, job, months)
         except KeyboardInterrupt:
             _cancel(airflow, job)
             raise
 
 
-def _create(airflow: Airflow, dag: dict[str, Any], months: list[Month], model: str | None) -> dict[str, Any]:
+def _under_way(airflow: Airflow, dag: dict[str, Any], months: list[Month], model: str | None) -> dict[str, Any] | None:
+    """Return this same backfill if Airflow is still at it."""
     for job in airflow.every("backfills", "backfills", dag_id=dag["dag_id"]):
         if job["completed_at"]:
             continue
-        # The scheduler takes up to half a minute to notice that one has ended.
-        if all(run["dag_run_state"] in (None, *ENDED) for run in _runs(airflow, job)):
+        first, last = (Month.parse(job[end][:7]) for end in ("from_date", "to_date"))
+        runs, conf = _runs(airflow, job), job["dag_run_conf"] or {}
+        # Airflow may leave one half created, and takes half a minute to notice that one has ended.
+        half_made = "backfill" in conf and len(runs) < len(first.through(last))
+        if half_made or all(run["dag_run_state"] in (None, *ENDED) for run in runs):
             _cancel(airflow, job)
-            continue
-        first, last, pinned = job["from_date"][:7], job["to_date"][:7], (job["dag_run_conf"] or {}).get("model")
-        if (first, last, pinned) != (str(months[0]), str(months[-1]), model):
+        elif (first, last, conf.get("model")) == (months[0], months[-1], model):
+            progress.done("This backfill was already under way.")
+            return job
+        else:
             raise InputError(
-                f"{dag['dag_id']} is still being backfilled from {first} to {last}{f' with {pinned}' * bool(pinned)}. "
+                f"{dag['dag_id']} is still being backfilled from {first} to {last}. "
                 "Give the same command as then to follow it; Ctrl-C then cancels it."
             )
-        progress.done("This backfill was already under way.")
-        return job
+    return None
+
+
+def _create(airflow: Airflow, dag: dict[str, Any], months: list[Month], model: str | None) -> dict[str, Any]:
+    # What a cancelled backfill left running would keep its month out of this one.
+    _stop_runs(airflow, dag["dag_id"])
     asked = {
         "dag_id": dag["dag_id"],
         "from_date": f"{months[0].first_day}T00:00:00Z",
@@ -95,17 +110,15 @@ def _create(airflow: Airflow, dag: dict[str, Any], months: list[Month], model: s
 
 
 def _runs(airflow: Airflow, job: dict[str, Any]) -> list[dict[str, Any]]:
-    runs = airflow.every(f"backfills/{job['id']}/dag_runs", "backfill_dag_runs")
-    return sorted(runs, key=lambda run: run["logical_date"])
+    return list(airflow.every(f"backfills/{job['id']}/dag_runs", "backfill_dag_runs"))
 
 
-def _follow(airflow: Airflow, job: dict[str, Any]) -> dict[Month, str]:
-    failed, runs = {}, _runs(airflow, job)
-    for place, run in enumerate(runs, 1):
-        month, names = Month.parse(run["logical_date"][:7]), (job["dag_id"], run["dag_run_id"])
-        title = f"{month} ({place} of {len(runs)})"
-        if run["dag_run_id"] is None:
-            failed[month] = "Another run of this month was under way. Backfill it again when that has ended."
+def _follow(airflow: Airflow, job: dict[str, Any], months: list[Month]) -> dict[Month, str]:
+    failed, runs = {}, {run["logical_date"][:7]: run["dag_run_id"] for run in _runs(airflow, job)}
+    for place, month in enumerate(months, 1):
+        title, names = f"{month} ({place} of {len(months)})", (job["dag_id"], runs.get(str(month), ""))
+        if not names[1]:
+            failed[month] = "Airflow made no run of it, as when another is under way. Backfill it again afterwards."
         else:
             while (state := airflow.ask("GET", run_path(*names))["state"]) not in ENDED:
                 progress.doing(f"{title}: {airflow.activity(*names)}")
@@ -119,6 +132,9 @@ def _follow(airflow: Airflow, job: dict[str, Any]) -> dict[Month, str]:
 def _cancel(airflow: Airflow, job: dict[str, Any]) -> None:
     with suppress(EoStatsError):  # it has just ended
         airflow.ask("PUT", f"backfills/{job['id']}/cancel")
-    for run in _runs(airflow, job):
-        if run["dag_run_state"] == "running":
-            airflow.ask("PATCH", run_path(job["dag_id"], run["dag_run_id"]), {"state": "failed"})
+    _stop_runs(airflow, job["dag_id"])
+
+
+def _stop_runs(airflow: Airflow, dag: str) -> None:
+    for run in list(airflow.every(f"dags/{dag}/dagRuns", "dag_runs", state=["queued", "running"], run_type="backfill")):
+        airflow.ask("PATCH", run_path(dag, run["dag_run_id"]), {"state": "failed"})

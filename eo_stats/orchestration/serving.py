@@ -12,7 +12,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
@@ -39,7 +39,45 @@ class Servers:
     airflow: str
     mlflow: str | None
     passwords: dict[str, str]
-    processes: dict[str, tuple[subprocess.Popen, Path]]
+    folder: Path
+    environment: dict[str, str] = field(repr=False)
+    processes: dict[str, tuple[subprocess.Popen, Path]] = field(default_factory=dict)
+
+    def start(self, name: str, *module: str) -> None:
+        """Start one, with its output in a log."""
+        log = self.folder / f"{name.lower().replace(' ', '-')}.log"
+        with log.open("w") as output:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", *module],
+                cwd=self.folder,
+                env=self.environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        self.processes[name] = process, log
+
+    def wait_for(self, url: str, *parts: str) -> None:
+        """Wait until an address answers, and calls these parts healthy."""
+        deadline = time.monotonic() + _START_SECONDS
+        while not _answers(url, *parts):
+            self.check()
+            if time.monotonic() > deadline:
+                raise EoStatsError(
+                    f"The servers did not answer in {_START_SECONDS} s. Their logs are in {self.folder}."
+                )
+            time.sleep(0.5)
+
+    def start_scheduler(self) -> None:
+        """Start what runs the DAGs, and wait for it."""
+        progress.doing("Starting Airflow's scheduler")
+        # Its own server of logs would listen on every address.
+        self.start("scheduler", "eo_stats.orchestration.preloaded", "scheduler", "--skip-serve-logs")
+        self.start("DAG processor", "airflow", "dag-processor")
+        # The tasks' API builds itself at its first request, which can be while the scheduler is loading.
+        self.wait_for(f"{self.airflow}/execution/health")
+        self.wait_for(f"{self.airflow}/api/v2/monitor/health", "scheduler", "dag_processor")
 
     def check(self) -> None:
         """Fail if one has stopped."""
@@ -115,7 +153,8 @@ def serving(
 ) -> Iterator[Servers]:
     """Start the servers, wait until they answer, and stop them all when the block ends.
 
-    Without a port for MLflow, they are for a backfill: there are no pages, and nobody is waiting for a failure.
+    Without a port for MLflow, they are for a backfill: the scheduler is left for the caller to start, since on SQLite
+    its writes would fail the creation of the runs.
     """
     folder, users = workspace.home / "airflow", ["admin:admin", *users]
     folder.mkdir(exist_ok=True)
@@ -130,17 +169,10 @@ def serving(
         passwords, url = _passwords(folder / _PASSWORDS, users), f"http://{HOST}:{port}"
         lock.truncate(0)
         print(url, file=lock, flush=True)
-        commands = {
-            "web server": ["airflow", "api-server", "--host", HOST, "--port", str(port), "--workers", "1"],
-            # Its own server of logs would listen on every address.
-            "scheduler": ["eo_stats.orchestration.preloaded", "scheduler", "--skip-serve-logs"],
-            "DAG processor": ["airflow", "dag-processor"],
-        }
         tracking, mlflow = _own_tracking(workspace) if mlflow_port else None, None
         if mlflow_port and tracking:
             _require_free(mlflow_port, "--mlflow-port")
             mlflow = f"http://{HOST}:{mlflow_port}"
-            commands["MLflow server"] = ["mlflow", "server", f"--host={HOST}", f"--port={mlflow_port}", "--workers=1"]
         idle = [name for name in PRODUCTS if schedule and name not in workspace.settings.products]
         run_here(workspace.home, [], {PAUSED_VARIABLE: json.dumps(idle)})
         environment = airflow_environment(workspace.home) | {
@@ -168,34 +200,13 @@ def serving(
             "no_proxy": ",".join(filter(None, [os.environ.get("no_proxy", os.environ.get("NO_PROXY")), HOST])),
             RETRIES_VARIABLE: os.environ.get(RETRIES_VARIABLE, "3" if schedule or not mlflow_port else "0"),
         }
-        servers = Servers(url, mlflow, passwords, {})
+        servers = Servers(url, mlflow, passwords, folder, environment)
         stack.callback(_stop, servers.processes)
-        for name, command in commands.items():
-            log = folder / f"{name.lower().replace(' ', '-')}.log"
-            with log.open("w") as output:
-                process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", *command],
-                    cwd=folder,
-                    env=environment,
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                    start_new_session=True,
-                )
-            servers.processes[name] = process, log
-        progress.doing("Starting Airflow" + " and MLflow" * bool(mlflow))
-        deadline = time.monotonic() + _START_SECONDS
-        while not (
-            # The tasks' API builds itself at its first request, which can be while the scheduler is loading.
-            _answers(f"{url}/execution/health")
-            and _answers(f"{url}/api/v2/monitor/health", "scheduler", "dag_processor")
-            and (not mlflow or _answers(f"{mlflow}/health"))
-        ):
-            servers.check()
-            if time.monotonic() > deadline:
-                raise EoStatsError(f"The servers did not answer within {_START_SECONDS} s. Their logs are in {folder}.")
-            time.sleep(0.5)
-        # The first request loads the pages.
+        servers.start("web server", "airflow", "api-server", f"--host={HOST}", f"--port={port}", "--workers=1")
+        if mlflow:
+            servers.start("MLflow server", "mlflow", "server", f"--host={HOST}", f"--port={mlflow_port}", "--workers=1")
         if mlflow_port:
-            _answers(f"{url}/eo-stats/")
+            servers.start_scheduler()
+            _answers(f"{url}/eo-stats/")  # the first request loads the pages
+        servers.wait_for(f"{mlflow}/health" if mlflow else f"{url}/api/v2/version")
         yield servers

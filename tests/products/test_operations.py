@@ -3,6 +3,7 @@
 import io
 import shutil
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from eo_stats.core.errors import StoreError
 from eo_stats.core.grid import Grid
 from eo_stats.core.periods import Month
 from eo_stats.core.workspace import Workspace
+from eo_stats.orchestration.backfills import _follow
 from eo_stats.products.cleaning import unneeded
 from eo_stats.products.holds import Holds
 from eo_stats.products.late_scenes import months_to_revise
@@ -138,3 +140,9 @@ def test_a_backfill_on_this_machine_starts_its_own_scheduler(home):
     said = invoke("backfill", "land-use", "--from", "07/2024", "--to", "2024-07", home=home)
     assert "is published" in said.ok()
     assert sorted(path.name for path in home.glob("store/published/land_use/*")) == ["2023-06", "2024-07"]
+
+
+def test_a_month_that_airflow_made_no_run_of_counts_as_failed():
+    made = [{"logical_date": "2024-05-01T00:00:00Z", "dag_run_id": "may"}]
+    airflow = SimpleNamespace(every=lambda *_: made, ask=lambda *_: {"state": "success"})
+    assert list(_follow(airflow, {"id": 1, "dag_id": "land_use"}, [Month(2024, 5), Month(2024, 6)])) == [Month(2024, 6)]
