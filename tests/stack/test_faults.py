@@ -171,13 +171,13 @@ def test_the_credentials_expire_in_the_middle_of_a_run(case):
     case.at_write("/maps/", expire)
     run = case.start()
     case.fails(run, "expired", "credentials")
-    logs = "".join(
-        path.read_text() for pattern in ("*.log", "*/logs/**/*.log") for path in case.stack.folder.glob(pattern)
-    )
-    assert "token has expired" in logs
-    for line in (case.stack.folder / "passwords").read_text().splitlines():
-        name, _, secret = line.partition("=")
-        assert secret not in logs, name
+    paths = [path for pattern in ("*.log", "*/logs/**/*.log") for path in case.stack.folder.glob(pattern)]
+    logs = {path: path.read_text() for path in paths}
+    assert any("token has expired" in text for text in logs.values())
+    secrets = [line.split("=", 1) for line in (case.stack.folder / "passwords").read_text().splitlines()]
+    shown = {(name, path.name) for name, secret in secrets for path, text in logs.items() if secret in text}
+    # SeaweedFS logs the id of its own key, and not its secret.
+    assert shown <= {("S3_ACCESS_KEY", "s3.log")}
 
 
 def test_two_runs_of_one_month_at_once_publish_one_vintage(case):
