@@ -33,7 +33,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def scratch() -> Iterator[Path]:
-    """Yield a temporary folder. If its disk fills up, fail: GDAL and SQLite may leave a short file without a word."""
+    """Yield a temporary folder. An error that comes of a full disk is replaced by one that says so."""
     with tempfile.TemporaryDirectory(prefix="eo-stats-") as folder:
         full = StoreError(f"The disk of {tempfile.gettempdir()} is full. Free some space, or name another in TMPDIR.")
         try:

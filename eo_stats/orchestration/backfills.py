@@ -12,7 +12,7 @@ from eo_stats.core.errors import ConfigError, EoStatsError, InputError
 from eo_stats.core.periods import Month
 from eo_stats.core.settings import CURRENT_ONLY
 from eo_stats.core.workspace import Workspace
-from eo_stats.orchestration.client import ENDED, POLL_SECONDS, Airflow, draining, run_path
+from eo_stats.orchestration.client import ENDED, Airflow, await_run, draining, run_path
 from eo_stats.orchestration.limits import ign_layers
 from eo_stats.orchestration.serving import HOST, already_serving, serving
 
@@ -116,15 +116,11 @@ def _runs(airflow: Airflow, job: dict[str, Any]) -> list[dict[str, Any]]:
 def _follow(airflow: Airflow, job: dict[str, Any], months: list[Month]) -> dict[Month, str]:
     failed, runs = {}, {run["logical_date"][:7]: run["dag_run_id"] for run in _runs(airflow, job)}
     for place, month in enumerate(months, 1):
-        title, names = f"{month} ({place} of {len(months)})", (job["dag_id"], runs.get(str(month), ""))
-        if not names[1]:
+        title, run = f"{month} ({place} of {len(months)})", runs.get(str(month))
+        if not run:
             failed[month] = "Airflow made no run of it, as when another is under way. Backfill it again afterwards."
-        else:
-            while (state := airflow.ask("GET", run_path(*names))["state"]) not in ENDED:
-                progress.doing(f"{title}: {airflow.activity(*names)}")
-                time.sleep(POLL_SECONDS)
-            if state == "failed":
-                failed[month] = airflow.cause(*names)
+        elif cause := await_run(airflow, job["dag_id"], run, title):
+            failed[month] = cause
         progress.done(f"{title}: {failed.get(month, 'done.')}")
     return failed
 

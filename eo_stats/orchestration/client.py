@@ -1,6 +1,7 @@
 """Airflow's REST API, as the commands use it."""
 
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,13 @@ import requests
 from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
+from eo_stats.core import progress
 from eo_stats.core.deployment import dag_id, territory_name
 from eo_stats.core.errors import ConfigError, EoStatsError, first_cause
 from eo_stats.orchestration.notices import CAUSE, NO_CAUSE
 
 URL_VARIABLE, _USER, _PASSWORD = "EO_STATS_AIRFLOW_URL", "EO_STATS_AIRFLOW_USER", "EO_STATS_AIRFLOW_PASSWORD"
-ENDED, POLL_SECONDS = ("success", "failed"), 1.0
+ENDED, _POLL_SECONDS = ("success", "failed"), 1.0
 
 
 class Airflow:
@@ -105,6 +107,14 @@ class Airflow:
             found = self.ask("GET", f"{path}/{left['task_id']}/xcomEntries/{CAUSE}", map_index=left["map_index"])
             return found["value"] if found else NO_CAUSE
         return NO_CAUSE
+
+
+def await_run(airflow: Airflow, dag: str, run: str, title: str) -> str | None:
+    """Show a run's progress until it ends, and return why it failed, if it did."""
+    while (state := airflow.ask("GET", run_path(dag, run))["state"]) not in ENDED:
+        progress.doing(f"{title}: {airflow.activity(dag, run)}")
+        time.sleep(_POLL_SECONDS)
+    return airflow.cause(dag, run) if state == "failed" else None
 
 
 def draining(dag: dict[str, Any]) -> dict[str, bool]:

@@ -1,13 +1,12 @@
 """Running DAGs for a command: in the deployment that the environment names, else on this machine."""
 
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from eo_stats.core import progress
 from eo_stats.core.errors import EoStatsError
-from eo_stats.orchestration.client import ENDED, POLL_SECONDS, Airflow, draining, run_path
+from eo_stats.orchestration.client import Airflow, await_run, draining
 from eo_stats.orchestration.local import run_here
 
 
@@ -21,11 +20,6 @@ def run_dags(home: Path, runs: Sequence[tuple[str, dict[str, Any]]]) -> None:
         dag = airflow.dag(home, name)
         asked = {"logical_date": None, "conf": parameters, **draining(dag)}
         run = airflow.ask("POST", f"dags/{dag['dag_id']}/dagRuns", asked)
-        names = run["dag_id"], run["dag_run_id"]
-        while run["state"] not in ENDED:
-            progress.doing(f"{dag['dag_id']}: {airflow.activity(*names)}")
-            time.sleep(POLL_SECONDS)
-            run = airflow.ask("GET", run_path(*names))
-        if run["state"] == "failed":
-            raise EoStatsError(airflow.cause(*names))
+        if cause := await_run(airflow, run["dag_id"], run["dag_run_id"], dag["dag_id"]):
+            raise EoStatsError(cause)
         progress.done(f"{dag['dag_id']} has succeeded.")
