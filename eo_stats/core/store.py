@@ -235,14 +235,17 @@ class Store:
         whole = all(sizes.get(name) == size for name, size in manifest["files"].items())
         return Output(key, manifest["facts"]) if whole else None
 
-    def step(self, folder: str, inputs: Facts, build: Callable[[Path], Facts]) -> Output:
+    def step(self, folder: str, inputs: Facts, build: Callable[[Path], Facts], *, revision: int) -> Output:
         """Return the output for these inputs, building it only if the store lacks it.
 
         Args:
             folder: Where outputs of this kind go.
             inputs: Everything that the output depends on.
             build: Writes files into a local folder, and returns facts for the manifest.
+            revision: That of the step's code. Raise it with any change to what `build` gives, or to what it calls,
+                so that stored outputs are built again.
         """
+        inputs = {"revision": revision, **inputs}
         if found := self.finished(folder, inputs):
             return found
         key = f"{folder}/{fingerprint(inputs)}"

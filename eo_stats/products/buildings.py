@@ -30,7 +30,6 @@ from eo_stats.structures.buildings import SURE
 BUILDINGS, _BUILT, _OPEN = "buildings", 1, 2
 OUTLINES, ROOFS = "buildings.parquet", "sure.parquet"
 _BUILDING_CLASSES = {BUILDINGS: [_BUILT], "flair19": [1], "teruti13": [11]}
-_REVISION = 1
 # Square metres under which a patch is noise.
 _SPECK = 4
 
@@ -97,7 +96,7 @@ def _outline(plan: Plan, tile: Tile, map_key: str, values: list[int]) -> str:
         ).to_parquet(folder / OUTLINES)
         return {}
 
-    return plan.store.step(f"{map_key}/buildings", {"revision": _REVISION, "classes": values}, build).key
+    return plan.store.step(f"{map_key}/buildings", {"classes": values}, build, revision=1).key
 
 
 def merge_buildings(plan: Plan, imagery_key: str, model_key: str, batch_keys: Sequence[str]) -> str:
@@ -121,6 +120,6 @@ def merge_buildings(plan: Plan, imagery_key: str, model_key: str, batch_keys: Se
         buildings.to_parquet(folder / OUTLINES)
         return {"buildings": len(buildings), "model": model_key, "imagery": imagery_key}
 
-    merged = plan.store.step("buildings/merged", {"buildings": keys, "imagery": imagery_key}, build)
+    merged = plan.store.step("buildings/merged", {"buildings": keys, "imagery": imagery_key}, build, revision=1)
     progress.done(f"Detected {merged.facts['buildings']:,} buildings in {plan.period}.")
     return merged.key

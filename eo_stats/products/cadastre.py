@@ -34,7 +34,6 @@ from eo_stats.structures.parcels import identifiers
 
 #: The layers of the GeoPackage.
 LAYERS = ("parcels", "checks", "buildings", "new_buildings")
-_REVISION = 2
 
 
 def _middles(features: gpd.GeoDataFrame) -> np.ndarray:
@@ -81,13 +80,12 @@ def compare(plan: Plan, buildings_key: str) -> str:
         return {"sample": None, "since": earlier and str(earlier[0].period)}
 
     inputs = {
-        "revision": _REVISION,
         "buildings": [buildings_key, earlier and [str(earlier[0].period), earlier[1]]],
         "register": [layers.identity(layer) for layer in (settings.parcels, settings.buildings)],
         "rules": [settings.max_shift, settings.min_area],
         "territory": plan.territory.identity,
     }
-    return plan.store.step("cadastre", inputs, build).key
+    return plan.store.step("cadastre", inputs, build, revision=2).key
 
 
 def _by_zone(plan: Plan, level: str, features: gpd.GeoDataFrame, by_area: bool) -> np.ndarray:

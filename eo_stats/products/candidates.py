@@ -90,4 +90,4 @@ def _keep_map(plan: Plan, label: str, layer: TrainingLabels) -> str:
     content = Layers(plan.workspace, plan.period.year).identity(layer)
     table = Path(layer.crosswalk).read_bytes().hex() if layer.crosswalk and Path(layer.crosswalk).is_file() else None
     inputs = {**facts, "content": content, "crosswalk": fingerprint(table), "classes": nomenclature.spellings}
-    return plan.store.step("models", inputs, build).key
+    return plan.store.step("models", inputs, build, revision=1).key

@@ -103,7 +103,7 @@ def keep_model(plan: Plan, registry: "Registry", version: Version) -> Model:
                 shutil.copyfile(files / name, folder / name)
         return facts
 
-    model = Model(plan.store, plan.store.step("models", facts, build).key)
+    model = Model(plan.store, plan.store.step("models", facts, build, revision=1).key)
     require_suitable(plan.workspace, plan.product, model.card, version.label)
     return model
 

@@ -212,7 +212,7 @@ def compare(plan: Plan, merged_keys: Sequence[str], run_id: str = "") -> Facts:
         run = Registry.of(plan.workspace).log_comparison(described, record["verdict"]["en"], children, folder)
         return {"run_id": run, "files": sorted(file.name for file in folder.iterdir())}
 
-    written = plan.store.step(f"comparisons/{plan.product}/files", {"record": fingerprint(record)}, build)
+    written = plan.store.step(f"comparisons/{plan.product}/files", {"record": fingerprint(record)}, build, revision=1)
     kept = Comparisons(plan.store, plan.product).add(record | written.facts | {"folder": written.key})
     progress.done(f"Comparison {kept['number']} is recorded.")
     return kept

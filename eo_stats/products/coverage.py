@@ -40,4 +40,4 @@ def zone_coverage(plan: Plan, imagery_key: str, level: str) -> np.ndarray:
         return {"coverage": np.where(wanted > 0, seen / wanted.clip(1), imagery["coverage"]).round(4).tolist()}
 
     inputs = {"tiles": imagery["tiles"], "territory": plan.territory.key, "level": level}
-    return np.array(plan.store.step("coverage", inputs, build).facts["coverage"])
+    return np.array(plan.store.step("coverage", inputs, build, revision=1).facts["coverage"])

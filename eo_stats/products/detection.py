@@ -20,7 +20,6 @@ from eo_stats.products.plan import Plan
 from eo_stats.structures.rows import find_rows
 
 TREES, _ROWS = "trees.parquet", "rows.parquet"
-_REVISION = 1
 # No crown reaches further than this many pixels into the next tile.
 _REACH = 128
 
@@ -48,9 +47,9 @@ def _detect(plan: Plan, tile: Tile, images: dict[str, str], model: Model) -> str
         return {"trees": len(table)}
 
     # The period is not among the inputs: a month without a new flight finds its trees already there.
-    return plan.store.step(
-        f"detections/{tile.name}", {"revision": _REVISION, "images": context, "model": model.key}, build
-    ).file(TREES)
+    return plan.store.step(f"detections/{tile.name}", {"images": context, "model": model.key}, build, revision=1).file(
+        TREES
+    )
 
 
 def rows_of(plan: Plan, tile: Tile, images: dict[str, str]) -> str:
@@ -62,7 +61,7 @@ def rows_of(plan: Plan, tile: Tile, images: dict[str, str]) -> str:
             find_rows(image.read, plan.grid.box(tile), plan.grid.resolution).to_parquet(folder / _ROWS)
         return {}
 
-    return plan.store.step(f"rows/{tile.name}", {"revision": _REVISION, "images": context}, build).file(_ROWS)
+    return plan.store.step(f"rows/{tile.name}", {"images": context}, build, revision=1).file(_ROWS)
 
 
 def merge_trees(plan: Plan, imagery_key: str, model_key: str, batch_keys: Sequence[str]) -> str:
@@ -90,6 +89,6 @@ def merge_trees(plan: Plan, imagery_key: str, model_key: str, batch_keys: Sequen
         "territory": plan.territory.identity,
         "imagery": imagery_key,
     }
-    merged = plan.store.step("detections/merged", inputs, build)
+    merged = plan.store.step("detections/merged", inputs, build, revision=1)
     progress.done(f"Detected {merged.facts['trees']:,} trees.")
     return merged.key

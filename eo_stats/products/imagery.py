@@ -30,8 +30,6 @@ from eo_stats.sources.scenes import Scene
 from eo_stats.sources.sentinel2 import measure_offset, with_offset
 
 IMAGE = "image.tif"
-# Raised when a change to the code changes the pixels, so that stored tiles are made again.
-_REVISION = 1
 
 
 class _Tiles:
@@ -73,21 +71,20 @@ class _Tiles:
             return {"scenes": [_lineage(scene) for scene in settled]}
 
         inputs = {
-            "revision": _REVISION,
             "pixels": [plan.grid.crs, *box.affine[:6], *box.shape],
             "bands": self._recipe.bands,
             "cloud_margin": None if plan.aerial else plan.settings.cloud_margin,
             "scenes": [scene.identity() for scene in scenes],
         }
         when = "flights" if plan.aerial else plan.period.shifted(-back)
-        return plan.store.step(f"imagery/{when}/{tile.name}", inputs, build)
+        return plan.store.step(f"imagery/{when}/{tile.name}", inputs, build, revision=1)
 
     def _settled(self, scene: Scene) -> Scene:
         if not scene.offset_in_doubt:
             return scene
         reader = self._readers[scene.source]
         decided = self._plan.store.step(
-            "offsets", {"scene": scene.identity()}, lambda _: {"offset": measure_offset(scene, reader)}
+            "offsets", {"scene": scene.identity()}, lambda _: {"offset": measure_offset(scene, reader)}, revision=1
         )
         return with_offset(scene, decided.facts["offset"])
 
@@ -106,7 +103,7 @@ class _Tiles:
             return {"scenes": recent.facts["scenes"] + earlier.facts["scenes"]}
 
         return self._plan.store.step(
-            f"imagery/{self._plan.period}/{tile.name}", {"fill": [recent.key, earlier.key]}, build
+            f"imagery/{self._plan.period}/{tile.name}", {"fill": [recent.key, earlier.key]}, build, revision=1
         )
 
     def _read(self, image: Output, bands: list[int] | None = None) -> np.ndarray:
@@ -125,7 +122,7 @@ class _Tiles:
             return {"wanted": len(first), "seen": int(np.count_nonzero(first)), **observations}
 
         inputs = {"image": image.key, "ground": [round(ground.area), np.round(ground.bounds).tolist()]}
-        return self._plan.store.step(f"{image.key}/quality", inputs, build).facts
+        return self._plan.store.step(f"{image.key}/quality", inputs, build, revision=1).facts
 
 
 def _lineage(scene: Scene) -> Facts:

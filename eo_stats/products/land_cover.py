@@ -30,7 +30,6 @@ from eo_stats.products.plan import Plan
 from eo_stats.sources.layers import Layers
 
 CELLS = "cells.parquet"
-_REVISION = 2
 
 
 def land_settings(plan: Plan) -> LandUse:
@@ -159,8 +158,8 @@ def _outside_map(plan: Plan, model: Model, reader: Reader) -> Callable[[Tile], s
             )
             return {}
 
-        inputs = {"revision": _REVISION, "model": model.key, "pixels": [asdict(plan.grid), asdict(tile)]}
-        return plan.store.step(f"maps/{tile.name}", inputs, build).key
+        inputs = {"model": model.key, "pixels": [asdict(plan.grid), asdict(tile)]}
+        return plan.store.step(f"maps/{tile.name}", inputs, build, revision=2).key
 
     return draw
 
@@ -181,8 +180,8 @@ def _cells(tile_map: TileMap, codes: list[str]) -> str:
         pd.DataFrame(columns | dict(zip(names, sums.T, strict=True))).to_parquet(folder / CELLS)
         return {}
 
-    inputs = {"revision": _REVISION, "map": tile_map.key, "territory": territory.key, "codes": codes}
-    return tile_map.plan.store.step(f"{tile_map.key}/cells", inputs, build).file(CELLS)
+    inputs = {"map": tile_map.key, "territory": territory.key, "codes": codes}
+    return tile_map.plan.store.step(f"{tile_map.key}/cells", inputs, build, revision=2).file(CELLS)
 
 
 def merge_maps(plan: Plan, imagery_key: str, model_key: str, batch_keys: Sequence[str]) -> str:
@@ -206,7 +205,7 @@ def merge_maps(plan: Plan, imagery_key: str, model_key: str, batch_keys: Sequenc
         }
 
     inputs = {"cells": [tile["cells"] for tile in tiles.values()], "imagery": imagery_key}
-    return plan.store.step(f"runs/{plan.product}/{plan.period}/map", inputs, build).key
+    return plan.store.step(f"runs/{plan.product}/{plan.period}/map", inputs, build, revision=2).key
 
 
 def map_at(plan: Plan, map_key: str, places: np.ndarray) -> pd.DataFrame:

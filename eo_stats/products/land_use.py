@@ -66,7 +66,7 @@ def observe_sample(plan: Plan, map_key: str, *, strict: bool = True) -> str:
     inputs = {"sample": sample.number, "design": sample.record["key"], "map": map_key, "since": str(since)}
     inputs |= {} if strict else {"strict": False}
     inputs |= {"labels": str(pd.util.hash_pandas_object(labels).sum())}
-    return plan.store.step("observations", inputs, build).key
+    return plan.store.step("observations", inputs, build, revision=1).key
 
 
 def _labels(plan: Plan, sample: Sample, period: Month, nomenclature: Nomenclature) -> pd.DataFrame:
@@ -91,7 +91,9 @@ def _labels(plan: Plan, sample: Sample, period: Month, nomenclature: Nomenclatur
         return {"classes": [nomenclature.code_of_value.get(value) for value in values.tolist()]}
 
     inputs = {"sample": sample.record["key"], "layer": layers.identity(reference), "classes": nomenclature.spellings}
-    read = pd.Series(plan.store.step("references", inputs, build).facts["classes"], sample.units.index, object)
+    read = pd.Series(
+        plan.store.step("references", inputs, build, revision=1).facts["classes"], sample.units.index, object
+    )
     if read.isna().mean() > _MOST_UNLABELLED:
         # Declared parcels, say, are not missing at random, so the rest could not stand for the gaps.
         raise InputError(

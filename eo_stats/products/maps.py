@@ -20,7 +20,6 @@ from eo_stats.products.plan import Plan
 from eo_stats.sources.layers import Layers
 
 CLASSES, CONFIDENCE, CHANCES = "classes.tif", "confidence.tif", "probabilities.tif"
-_REVISION = 1
 
 
 @dataclass(frozen=True)
@@ -89,5 +88,5 @@ class Mapper:
                 write_map(drawn, box, model.card, self.nomenclature, *files)
             return {}
 
-        inputs = {"revision": _REVISION, "images": context, "model": model.key, **self._options}
-        return self.plan.store.step(f"maps/{tile.name}", inputs, build).key
+        inputs = {"images": context, "model": model.key, **self._options}
+        return self.plan.store.step(f"maps/{tile.name}", inputs, build, revision=1).key

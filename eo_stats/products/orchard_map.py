@@ -23,7 +23,6 @@ from eo_stats.structures.orchards import CROWNS, HEDGEROW, NOT_SEEN, changes, de
 from eo_stats.structures.parcels import UNDECLARED, declared_parcels
 
 _ORCHARDS, _OWNERS, _CHANGES = "orchards.parquet", "owners.parquet", "changes.parquet"
-_REVISION = 1
 #: The columns that break the figures down, each with its value for ground outside the orchards that were found.
 BREAKDOWNS = {"species": UNDECLARED, "density_class": "unknown"}
 
@@ -68,11 +67,10 @@ class OrchardMap:
             return {}
 
         inputs = {
-            "revision": _REVISION,
             "parcels": layer and layers.identity(layer),
             "classes": settings.density_classes,
         }
-        return plan.store.step(f"{self.trees_key}/orchards", inputs, build).key
+        return plan.store.step(f"{self.trees_key}/orchards", inputs, build, revision=1).key
 
     @property
     def layer(self) -> str:
@@ -138,5 +136,5 @@ class OrchardMap:
             changes(self.orchards, before.orchards, now.intersection(then)).to_parquet(folder / _CHANGES)
             return {}
 
-        made = self.plan.store.step(f"{self.key}/changes", {"revision": _REVISION, "before": before.key}, build)
+        made = self.plan.store.step(f"{self.key}/changes", {"before": before.key}, build, revision=1)
         return str(before.plan.period), made.file(_CHANGES)

@@ -36,4 +36,4 @@ def packed_outlines(store: Store, territory_key: str, level: str) -> bytes:
         )
         return {}
 
-    return store.read_bytes(store.step(f"{territory_key}/outlines", {"level": level}, build).file(_FILE))
+    return store.read_bytes(store.step(f"{territory_key}/outlines", {"level": level}, build, revision=1).file(_FILE))

@@ -45,7 +45,7 @@ def observe_sample(plan: Plan, trees_key: str, *, strict: bool = True) -> str:
 
     inputs = {"sample": sample.number, "design": sample.record["key"], "orchards": found.key, "strict": strict}
     digest = str(pd.util.hash_pandas_object(labels).sum())
-    return plan.store.step("observations", inputs | {"labels": digest}, build).key
+    return plan.store.step("observations", inputs | {"labels": digest}, build, revision=1).key
 
 
 def _was_learnt(plan: Plan, trees_key: str, sample: Sample, shapes: np.ndarray, strict: bool) -> bool:
@@ -88,7 +88,9 @@ def _labels(plan: Plan, sample: Sample) -> pd.DataFrame:
             return {"counts": percent.tolist()}
 
         inputs = {"sample": sample.record["key"], "layer": layers.identity(layer), "trees": trees}
-        return pd.Series(plan.store.step("references", inputs, build).facts["counts"], sample.units.index, float)
+        return pd.Series(
+            plan.store.step("references", inputs, build, revision=1).facts["counts"], sample.units.index, float
+        )
 
     labels["counted"] = labels["counted"].fillna(read(reference, trees=True))
     if reference.outlines:

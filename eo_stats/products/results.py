@@ -33,7 +33,7 @@ def no_observations(plan: Plan) -> str:
         "sample": None,
         "exists": Samples(plan.store, plan.product).latest() is not None or bool(plan.settings.reference),
     }
-    return plan.store.step("observations", facts, lambda _: facts).key
+    return plan.store.step("observations", facts, lambda _: facts, revision=1).key
 
 
 def label_table(
@@ -106,7 +106,10 @@ def store_results(
         return {"lineage": lineage, "substance": fingerprint(substance), "layers": layers or {}}
 
     return plan.store.step(
-        f"runs/{plan.product}/{plan.period}/results", {"substance": substance, "lineage": fingerprint(lineage)}, build
+        f"runs/{plan.product}/{plan.period}/results",
+        {"substance": substance, "lineage": fingerprint(lineage)},
+        build,
+        revision=1,
     ).key
 
 

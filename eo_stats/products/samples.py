@@ -127,7 +127,7 @@ class Samples:
             return {}
 
         digests = [str(pd.util.hash_pandas_object(table).sum()) for table in (units, strata) if table is not None]
-        key = self._store.step(f"{self._ledger}/designs", {"tables": digests}, build).key
+        key = self._store.step(f"{self._ledger}/designs", {"tables": digests}, build, revision=1).key
         record = {**record, "key": key, "has_strata": strata is not None, "drawn": _now()}
         while True:  # another run may be drawing the same sample
             number, latest = max(self._store.numbers(self._ledger), default=0) + 1, self.latest()

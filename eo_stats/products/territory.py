@@ -144,7 +144,7 @@ def prepare(workspace: Workspace, product: str, year: int) -> Territory:
         "territory": layers.identity(own),
         "zones": [[level, layers.identity(layer)] for level, layer in settings.zones.items()],
     }
-    return Territory.load(workspace.store, workspace.store.step("territories", inputs, build).key)
+    return Territory.load(workspace.store, workspace.store.step("territories", inputs, build, revision=1).key)
 
 
 def _zones(

@@ -112,7 +112,9 @@ class Layers:
 
         dated = any(character.isdigit() for character in kind.name.partition(".")[2])
         inputs = {"service": self._url, "type": kind.name, **selection, "for": None if dated else self._year}
-        features = read_features(self._store, self._store.step("layers", inputs, build).file("features.parquet"))
+        features = read_features(
+            self._store, self._store.step("layers", inputs, build, revision=1).file("features.parquet")
+        )
         if not where or features.empty:
             return features
         with tempfile.TemporaryDirectory() as folder:

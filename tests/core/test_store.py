@@ -28,13 +28,13 @@ def test_a_step_is_built_once_and_again_only_if_damaged(store):
         built.append((folder / "data.bin").write_bytes(b"whole"))
         return {"rows": 3}
 
-    output = store.step("things", {"a": 1}, build)
-    assert store.step("things", {"a": 1}, build) == output
+    output = store.step("things", {"a": 1}, build, revision=1)
+    assert store.step("things", {"a": 1}, build, revision=1) == output
     assert len(built) == 1
     store.write_bytes(output.file("data.bin"), b"cut")
-    store.step("things", {"a": 1}, build)
+    store.step("things", {"a": 1}, build, revision=1)
     assert store.read_bytes(output.file("data.bin")) == b"whole"
-    assert store.step("things", {"a": 2}, build).key != output.key
+    assert store.step("things", {"a": 2}, build, revision=1).key != output.key
 
 
 def test_a_step_that_fails_leaves_nothing(store):
@@ -43,7 +43,7 @@ def test_a_step_that_fails_leaves_nothing(store):
         raise ValueError("stopped")
 
     with pytest.raises(ValueError, match="stopped"):
-        store.step("things", {}, build)
+        store.step("things", {}, build, revision=1)
     assert store.sizes("things") == {}
 
 
