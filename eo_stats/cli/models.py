@@ -49,18 +49,26 @@ def land_cover(
     with showing_progress():
         from eo_stats.core.bands import band_name
         from eo_stats.core.crosswalks import load_crosswalk
-        from eo_stats.core.nomenclatures import built_in, load_nomenclature
+        from eo_stats.core.nomenclatures import load_nomenclature
+
+        # A wrong table is refused before torch is loaded.
+        classes = load_nomenclature(nomenclature) if nomenclature else None
+        from eo_stats.core.workspace import FILE_NAME, Workspace, home
         from eo_stats.models.file_training import Legend, train_land_cover_files
+        from eo_stats.models.legends import inherited_nomenclature
         from eo_stats.models.registry import Registry
         from eo_stats.models.training import Choices
+        from eo_stats.products.class_codes import recover_base_codes
 
         registry, pairs = Registry.of(), list(zip(image, labels, strict=True))
         choices = Choices.checked(
             registry, name, "land_cover", base, architecture=architecture, encoder=encoder, steps=steps, seed=seed
         )
-        if not nomenclature and choices.base_card and choices.base_card.nomenclature in built_in():
-            nomenclature = choices.base_card.nomenclature
-        classes = load_nomenclature(nomenclature or "teruti13") if nomenclature or crosswalk else None
+        store = Workspace.open().store if choices.base and (home() / FILE_NAME).exists() else None
+        recover_base_codes(store, choices.base, classes)
+        classes = classes or inherited_nomenclature(choices.base_card)
+        if crosswalk and classes is None:
+            classes = load_nomenclature("teruti13")
         legend = Legend(classes, load_crosswalk(crosswalk, classes) if crosswalk and classes else None, column, margin)
         wanted = [band_name(band) for band in bands.split(",") if band.strip()]
         version = train_land_cover_files(registry, name, pairs, choices, legend, wanted)
@@ -128,6 +136,36 @@ def product(
     chosen = {"period": period, "name": name, "architecture": architecture, "base": base, "steps": steps, "seed": seed}
     with showing_progress():
         run_dags(Workspace.open().home, [("train_model", {"product": product_key(product), **chosen})])
+
+
+@app.command()
+def add_codes(
+    model: Annotated[str, typer.Argument(help="A land-cover model that does not record its class codes.")],
+    nomenclature: Annotated[str, typer.Option(help="The file of classes, as it was when the model was trained.")],
+) -> None:
+    """Register a land-cover model again, with the same weights and with the code of each of its classes."""
+    with showing_progress():
+        from eo_stats.core.nomenclatures import load_nomenclature
+
+        classes = load_nomenclature(nomenclature)
+        from eo_stats.models.legends import with_codes_of
+        from eo_stats.models.registry import CHAMPION, Registry, name_in
+
+        registry = Registry.of()
+        version = registry.resolve(model)
+        name = name_in(version.label)
+        network = registry.load(version)
+        earlier = network.card.classes
+        network.card = with_codes_of(network.card, version.label, classes)
+        # A name without a champion means its newest version, which an older one must not displace.
+        if (current := registry.resolve(name)).run_id != version.run_id:
+            registry.set_alias(current, CHAMPION)
+        with registry.run(name) as run:
+            run.describe({"copy_of": version.label, "classes": network.card.codes})
+            registered = run.register(network)
+    typer.echo(f"Registered {registered.label}, with the weights of {version.label}.")
+    for value, category in zip(earlier, network.card.categories, strict=True):
+        typer.echo(f"{value} is {category.code} ({category.label_en})")
 
 
 @app.command()

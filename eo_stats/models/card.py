@@ -1,6 +1,7 @@
 """What a model version carries beside its weights, to check its input and to keep its ground out of samples."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -10,8 +11,9 @@ from pydantic import BaseModel, ConfigDict
 
 from eo_stats.core.crs import LONLAT, outline_in
 from eo_stats.core.errors import ModelError
+from eo_stats.core.nomenclatures import Category
 
-FORMAT = 2
+FORMAT = 3
 CARD_FILE, WEIGHTS_FILE = "card.json", "weights.safetensors"
 #: The encoder that means random starting weights.
 NO_PRETRAINING = "none"
@@ -42,7 +44,7 @@ class Card(BaseModel):
         task: What it does.
         architecture: Its network's name.
         encoder: The ImageNet network that it is built on.
-        shape: The sizes that its architecture leaves open. Format 1 had none.
+        shape: The sizes that its architecture leaves open.
         bands: Its input bands, in order; `band3` where the training images gave no name.
         dates: How many dates of those bands it takes.
         eight_bit: Whether it learnt from 8-bit pictures.
@@ -50,7 +52,8 @@ class Card(BaseModel):
         std: Likewise, the standard deviation.
         resolution: The ground size of its pixels in metres, if the training images had one.
         classes: For land cover, the raster value of each output; for trees, the labels.
-        nomenclature: The name of the legend that the values belong to, if it is known.
+        nomenclature: The name of the nomenclature that the values belong to, if it is known.
+        legend: That nomenclature's classes at the training, each with its code and its value. Format 2 had none.
         temperature: Divides the logits, so that probabilities are calibrated.
         threshold: The score from which a detection counts.
         footprint: The ground whose labels it learnt from or was tuned on, as WKT in degrees.
@@ -76,6 +79,7 @@ class Card(BaseModel):
     resolution: float | None
     classes: list[str]
     nomenclature: str | None = None
+    legend: list[Category] = []
     temperature: float = 1.0
     threshold: float = 0.3
     footprint: str | None = None
@@ -98,6 +102,17 @@ class Card(BaseModel):
         """Read the card in a model's folder."""
         return cls.parse((folder / CARD_FILE).read_bytes(), str(folder))
 
+    @property
+    def categories(self) -> list[Category]:
+        """The class of each output, if the card has a legend."""
+        by_value = {str(category.value): category for category in self.legend}
+        return [by_value[value] for value in self.classes] if self.legend else []
+
+    @property
+    def codes(self) -> list[str]:
+        """The code of each output; without a legend, its value or its label."""
+        return [category.code for category in self.categories] or self.classes
+
     def ground(self, crs: str) -> shapely.Geometry:
         """Return the training ground in a CRS; it is empty if the images had no position."""
         return outline_in(shapely.from_wkt(self.footprint), LONLAT, crs) if self.footprint else shapely.Polygon()
@@ -114,3 +129,9 @@ class Card(BaseModel):
         )
         first = f"{self.base}, before fine-tuning: {before}.\n" if before else ""
         return f"{first}Registered {label}. On validation ground: {after or 'too little unseen ground to score'}."
+
+
+def metric_names(metric: str, classes: list[str]) -> list[str]:
+    """Return a name for each class's score, in the characters that MLflow accepts."""
+    names = [re.sub(r"[^\w.-]+|\.{2,}", "_", name)[:100] for name in classes]
+    return [f"{metric}_{name}" + f"_{place}" * (names.count(name) > 1) for place, name in enumerate(names, 1)]

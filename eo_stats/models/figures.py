@@ -26,14 +26,15 @@ def _colours(values: np.ndarray, card: Card) -> np.ndarray:
 def maps_figure(examples: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]], card: Card) -> Figure:
     """Draw validation blocks, each given as its bands, its class numbers and the predicted ones."""
     figure, count = Figure(figsize=(2.4 * len(examples) + 1.2, 7.4), layout="constrained"), len(card.classes)
-    palette = ListedColormap([default_colour(index) for index in range(count)]).with_extremes(over="white")
+    colours = [category.colour for category in card.categories] or [default_colour(index) for index in range(count)]
+    palette = ListedColormap(colours).with_extremes(over="white")
     for column, (values, *maps) in zip(figure.subplots(3, len(examples), squeeze=False).T, examples, strict=True):
         column[0].imshow(_colours(values, card))
         for axes, classes in zip(column[1:], maps, strict=True):
             axes.imshow(classes, palette, vmin=-0.5, vmax=count - 0.5, interpolation="nearest")
         for axes, title in zip(column, ("Image", "Labels", "Model"), strict=True):
             axes.set(xticks=[], yticks=[], title=title)
-    keys = [Patch(color=palette(index), label=code) for index, code in enumerate(card.classes)]
+    keys = [Patch(color=palette(index), label=code) for index, code in enumerate(card.codes)]
     figure.legend(handles=keys, loc="outside right center")
     return figure
 
@@ -43,8 +44,8 @@ def confusion_figure(confusion: np.ndarray, card: Card) -> Figure:
     figure = Figure(figsize=(7, 6), layout="constrained")
     axes, places = figure.subplots(), range(len(card.classes))
     figure.colorbar(axes.imshow(confusion / confusion.sum(1, keepdims=True).clip(1), "Blues", vmin=0, vmax=1))
-    axes.set_xticks(places, card.classes, rotation=90)
-    axes.set_yticks(places, card.classes)
+    axes.set_xticks(places, card.codes, rotation=90)
+    axes.set_yticks(places, card.codes)
     axes.set(xlabel="Model", ylabel="Labels")
     return figure
 

@@ -11,6 +11,7 @@ from eo_stats.core import progress
 from eo_stats.core.crs import outline_in
 from eo_stats.core.errors import InputError, ModelError, listing
 from eo_stats.core.grid import crs_of, offset_in, outline_of, part
+from eo_stats.core.names import code_key
 from eo_stats.core.nomenclatures import built_in, load_nomenclature
 from eo_stats.core.rasters import RASTER_SUFFIXES, Reader
 from eo_stats.core.vectors import in_crs, read_vector, require_polygons
@@ -85,6 +86,9 @@ def segment_files(
             note_unused(fields, parcels, opened)
         runner, label = open_runner(registry, reference, "land_cover")
         runner.network.finish(smoothing, probabilities=False)
+        categories = runner.network.card.categories
+        if any(code_key(category.code) != str(category.value) for category in categories):
+            progress.done(f"In the maps, {', '.join(f'{own.value} is {own.code}' for own in categories)}.")
         for image, target in zip(
             [image.suited_to(runner.network.card, label) for image in opened], targets, strict=True
         ):
@@ -95,7 +99,7 @@ def segment_files(
 def segment_image(runner: Runner, image: Image, target: Path, parcels: Sequence | None = None) -> None:
     """Write the map of an image that suits the model."""
     card = runner.network.card
-    legend = load_nomenclature(card.nomenclature) if card.nomenclature in built_in() else None
+    legend = load_nomenclature(card.nomenclature) if not card.legend and card.nomenclature in built_in() else None
     found = pieces(runner, image.read, image.at(card.resolution), doing=f"Segmenting {image.name}")
     parts = (_on_own_pixels(piece, image, runner) for piece in found)
     drawn = parts if parcels is None else by_parcel(parts, np.array(parcels), card)

@@ -18,9 +18,10 @@ from eo_stats.models.file_prediction import PICTURE_SUFFIXES, open_runner
 from eo_stats.models.grounds import Ground
 from eo_stats.models.images import Image
 from eo_stats.models.land_cover_data import LandCoverData
+from eo_stats.models.legends import require_same_values
 from eo_stats.models.registry import Registry
 from eo_stats.models.series import dated
-from eo_stats.models.training import Choices, resolution_of, train_land_cover, train_trees
+from eo_stats.models.training import Base, Choices, resolution_of, train_land_cover, train_trees
 from eo_stats.models.tree_training import Parcel, tree_data
 from eo_stats.preprocessing.labels import Labels, RasterLabels, VectorLabels, layered
 
@@ -34,9 +35,11 @@ class Legend:
     column: str = "class"
     margin: float = 0
 
-    def open(self, path: Path, reader: Reader) -> Labels:
-        """Return the labels of a raster or of a vector file."""
+    def open(self, path: Path, reader: Reader, base: Base | None = None) -> Labels:
+        """Return the labels of a raster or of a vector file, for fine-tuning `base` if there is one."""
         if path.suffix.lower() in RASTER_SUFFIXES:
+            if base and self.nomenclature and not self.crosswalk:
+                require_same_values(self.nomenclature, base.network.card.legend, str(path), f"for {base.label}")
             return RasterLabels([str(path)], reader, self.nomenclature, None, self.crosswalk)
         return VectorLabels(read_vector(path), self.column, str(path), self.nomenclature, self.crosswalk)
 
@@ -67,11 +70,9 @@ def train_land_cover_files(
                     f"{image.name} and {first.name} differ in bits or in dates. Give images that are alike."
                 )
             grounds.append(Ground.load(image, image.at(resolution_of(first))))
-            labels.append(partial(layered, [(legend.open(labels_path, reader), legend.margin)]))
+            labels.append(partial(layered, [(legend.open(labels_path, reader, choices.base), legend.margin)]))
         data = LandCoverData(grounds, labels, choices.seed, base=choices.base_card)
-    return train_land_cover(
-        registry, name, data, first, choices, legend.nomenclature.name if legend.nomenclature else None
-    )
+    return train_land_cover(registry, name, data, first, choices, legend.nomenclature)
 
 
 def train_tree_files(registry: Registry, name: str, folder: Path, trees: Annotations, choices: Choices) -> Version:

@@ -23,6 +23,8 @@ def by_parcel(parts: Iterable[Piece], parcels: np.ndarray, card: Card) -> Iterat
     """
     parcels = parcels[np.argsort(-shapely.area(parcels), kind="stable")]
     tree, values = shapely.STRtree(parcels), np.array([int(value) for value in card.classes])
+    output_of = np.zeros(values.max() + 1, int)
+    output_of[values] = np.arange(len(values))
     votes, boxes = np.zeros((len(parcels), len(values)), np.int64), list[GeoBox]()
     with tempfile.TemporaryFile() as spool:
         for piece in parts:
@@ -30,7 +32,7 @@ def by_parcel(parts: Iterable[Piece], parcels: np.ndarray, card: Card) -> Iterat
             shapes = zip(parcels[near], near.tolist(), strict=True)
             owner = rasterize(shapes, piece.box.shape, -1, transform=piece.box.affine, dtype="int32")
             owner[piece.confidence == NO_PERCENT] = -1
-            np.add.at(votes, (owner[owner >= 0], np.searchsorted(values, piece.classes[owner >= 0])), 1)
+            np.add.at(votes, (owner[owner >= 0], output_of[piece.classes[owner >= 0]]), 1)
             boxes.append(piece.box)
             for array in (owner, piece.classes, piece.confidence, piece.percent):
                 np.save(spool, array)

@@ -33,7 +33,7 @@ def class_layout(card: Card, nomenclature: Nomenclature | None = None) -> Layout
     """Return the layout of a model's class maps."""
     values = [int(value) for value in card.classes]
     dtype = "uint8" if max(values) < 255 else "uint16"
-    known = {category.value: category.colour for category in nomenclature.classes} if nomenclature else {}
+    known = {category.value: category.colour for category in (nomenclature.classes if nomenclature else card.legend)}
     colours = {value: known.get(value, default_colour(index)) for index, value in enumerate(values)}
     table = {value: tuple(bytes.fromhex(colour[1:])) for value, colour in colours.items()}
     return Layout([Band("class")], dtype, np.iinfo(dtype).max if 0 in values else 0, table)  # type: ignore[arg-type]
@@ -83,7 +83,7 @@ def write_map(
     with ExitStack() as stack:
         drawn = stack.enter_context(cog(classes, box, class_layout(card, nomenclature)))
         sure = stack.enter_context(cog(confidence, box, Layout([Band("confidence", 0.01)], "uint8", NO_PERCENT)))
-        each = Layout([Band(value, 0.01) for value in card.classes], "uint8", NO_PERCENT)
+        each = Layout([Band(code, 0.01) for code in card.codes], "uint8", NO_PERCENT)
         likely = stack.enter_context(cog(probabilities, box, each)) if probabilities else None
         for piece in (_within(piece, box) for piece in parts):
             if not piece.classes.size:

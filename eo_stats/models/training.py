@@ -11,9 +11,10 @@ import torch
 
 from eo_stats.core import progress
 from eo_stats.core.errors import ModelError
+from eo_stats.core.nomenclatures import Nomenclature
 from eo_stats.core.store import fingerprint
 from eo_stats.models import architectures, figures, transfer
-from eo_stats.models.card import NO_PRETRAINING, Card, Task, Version
+from eo_stats.models.card import NO_PRETRAINING, Card, Task, Version, metric_names
 from eo_stats.models.grounds import Ground, cut, statistics
 from eo_stats.models.images import Image
 from eo_stats.models.land_cover_data import Block, LandCoverData
@@ -36,6 +37,7 @@ class Base:
 
     label: str
     network: Network
+    run_id: str = ""
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Choices:
             )
         if (chosen.get("architecture") and architecture != card.architecture) or chosen.get("encoder"):
             raise ModelError(f"A fine-tuning keeps the architecture and the encoder of {version.label}. Omit both.")
-        return cls(**chosen, base=Base(version.label, network))
+        return cls(**chosen, base=Base(version.label, network, version.run_id))
 
     @property
     def base_card(self) -> Card | None:
@@ -78,7 +80,12 @@ def resolution_of(image: Image) -> float | None:
 
 
 def train_land_cover(
-    registry: Registry, name: str, data: LandCoverData, image: Image, choices: Choices, nomenclature: str | None
+    registry: Registry,
+    name: str,
+    data: LandCoverData,
+    image: Image,
+    choices: Choices,
+    nomenclature: Nomenclature | None,
 ) -> Version:
     """Train a land-cover model and register it.
 
@@ -88,9 +95,11 @@ def train_land_cover(
         data: The labelled ground.
         image: One of its images, for the bands and the resolution.
         choices: The architecture and the length of training.
-        nomenclature: The name of the labels' legend, if it is known.
+        nomenclature: The classes of the labels, if they are known.
     """
-    fields = {"nomenclature": nomenclature, "reserve": data.reserve.tolist(), "avoided": data.avoided.tolist()}
+    fields = {"reserve": data.reserve.tolist(), "avoided": data.avoided.tolist()}
+    if nomenclature:
+        fields |= {"nomenclature": nomenclature.name, "legend": nomenclature.classes}
     network = _network("land_cover", [str(value) for value in data.classes], data, image, choices, fields)
     assert isinstance(network, Segmenter)
     card, teaching = network.card, LandCoverLesson(data, network, choices.seed)
@@ -100,9 +109,9 @@ def train_land_cover(
         before = {f"{key}_before": value for key, value in scores_of(teaching.confusion()).items()} if card.base else {}
         train(network, teaching.lesson(), given["steps"], choices.seed, run, _FINE_TUNING if card.base else 1)
         temperature, confusion = teaching.calibrate(), teaching.confusion()
-        by_class = {f"iou_{code}": iou for code, iou in zip(card.classes, class_iou(confusion), strict=True)}
+        by_class = dict(zip(metric_names("iou", card.codes), class_iou(confusion), strict=True))
         run.log({key: float(value) for key, value in by_class.items() if not np.isnan(value)})
-        run.log_json("confusion.json", {"classes": card.classes, "rows_true_columns_predicted": confusion.tolist()})
+        run.log_json("confusion.json", {"classes": card.codes, "rows_true_columns_predicted": confusion.tolist()})
         examples = [_example(teaching, block) for block in data.validation[: figures.MOST]]
         if examples:
             run.log_figure("confusion.png", figures.confusion_figure(confusion, card))
@@ -189,9 +198,10 @@ def _parameters(
     most = architectures.choose(card.task, card.architecture)[1].steps
     usual = min(max(_PASSES * pixels // per_step, _FEWEST_STEPS), most)
     steps = choices.steps or (max(round(usual * _FINE_TUNING), min(usual, 200)) if card.base else usual)
-    named = {"architecture", "encoder", "shape", "bands", "dates", "resolution", "classes", "base", "origin"}
+    named = {"architecture", "encoder", "shape", "bands", "dates", "resolution", "base", "origin"}
     digest = fingerprint([_digest(data.grounds), data.digest])
-    return {**card.model_dump(include=named), "steps": steps, "seed": choices.seed, "pixels": pixels, "data": digest}
+    given = {"classes": card.codes, "steps": steps, "seed": choices.seed, "pixels": pixels, "data": digest}
+    return card.model_dump(include=named) | given
 
 
 def _digest(grounds: Sequence[Ground]) -> list[Any]:

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from eo_stats.core.errors import ModelError, listing
+from eo_stats.core.names import code_key
 from eo_stats.models.card import Card
 from eo_stats.models.network import Network
 
@@ -43,13 +44,14 @@ def with_base_scale(card: Card, base: Card, sources: list[int | None]) -> Card:
 
 def inherit(network: Network, base: Network, sources: list[int | None]) -> None:
     """Copy a base's weights. A new band starts without effect, and a new class as unlikely."""
-    card, known = network.card, base.card.classes
+    card = network.card
+    known = [code_key(code) for code in base.card.codes]
     own = network.state_dict()
     fresh = {layer: layer.get_parameter("weight").detach().clone() for layer in network.outputs()}
     alike = {name: value for name, value in base.state_dict().items() if value.shape == own[name].shape}
     network.load_state_dict(alike, strict=False)
     # One class is the same class, whatever its name.
-    pairs = [(index, known.index(name)) for index, name in enumerate(card.classes) if name in known]
+    pairs = [(index, known.index(name)) for index, name in enumerate(map(code_key, card.codes)) if name in known]
     pairs = [(0, 0)] if len(known) == len(card.classes) == 1 else pairs
     with torch.no_grad():
         for layer, old in zip(network.inputs(), base.inputs(), strict=True):

@@ -17,12 +17,11 @@ from eo_stats.core.crs import metres_per_unit, to_crs
 from eo_stats.core.errors import InputError, listing, suggest
 from eo_stats.core.grid import crs_of, outline_of, part
 from eo_stats.core.names import code_key
-from eo_stats.core.nomenclatures import Nomenclature
+from eo_stats.core.nomenclatures import LARGEST_VALUE, Nomenclature
 from eo_stats.core.rasters import Dataset, Reader, missing, values_at
 from eo_stats.core.vectors import in_crs, text_column
 
 UNLABELLED = -1
-_LARGEST_VALUE = 9999
 
 
 class Labels(Protocol):
@@ -82,10 +81,10 @@ class RasterLabels:
         known = ~missing(dataset, window, raw)[None] & ((raw != 0) | zero_is_class)
         small = raw.dtype.kind == "u" and raw.itemsize < 4
         found = np.flatnonzero(np.bincount(raw[known])) if small else np.unique(raw[known])
-        wrong = [v for v in found.tolist() if (v not in legend if legend else v % 1 or not 0 <= v <= _LARGEST_VALUE)]
+        wrong = [v for v in found.tolist() if (v not in legend if legend else v % 1 or not 0 <= v <= LARGEST_VALUE)]
         if wrong:
             named = self._nomenclature
-            what = f"a class of {named.name}" if named else f"a whole number up to {_LARGEST_VALUE}"
+            what = f"a class of {named.name}" if named else f"a whole number up to {LARGEST_VALUE}"
             raise InputError(
                 f"{dataset.name} holds the value {listing(wrong, 4)}, which is not {what}. "
                 "Correct the raster or the nomenclature, or declare the value as the file's nodata."
@@ -155,7 +154,7 @@ def layered(layers: Sequence[tuple[Labels, float]], box: GeoBox) -> np.ndarray:
 
 def _value(text: str, column: str, owner: str, nomenclature: Nomenclature | None) -> int:
     if nomenclature is None:
-        if not code_key(text).isdigit() or int(code_key(text)) > _LARGEST_VALUE:
+        if not code_key(text).isdigit() or int(code_key(text)) > LARGEST_VALUE:
             raise InputError(f"{owner}: {column} '{text}' is not a class number. Use numbers, or name a nomenclature.")
         return int(code_key(text))
     codes = {code_key(spelling): code for spelling, code in nomenclature.spellings.items()}

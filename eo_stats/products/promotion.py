@@ -3,10 +3,14 @@
 from datetime import UTC, datetime
 
 from eo_stats.core.errors import ModelError
+from eo_stats.core.nomenclatures import load_nomenclature
+from eo_stats.core.settings import LandUse
 from eo_stats.core.store import Facts, Store
 from eo_stats.core.workspace import Workspace
-from eo_stats.models.card import Version
+from eo_stats.models.card import Card, Version
+from eo_stats.models.legends import output_classes
 from eo_stats.products.champion import require_suitable
+from eo_stats.products.class_codes import coded_card
 from eo_stats.publication.comparisons import Comparisons, difference
 
 
@@ -35,13 +39,23 @@ def _model_name(workspace: Workspace, product: str) -> str:
     return name_in(reference)
 
 
+def _require_usable(workspace: Workspace, product: str, card: Card, version: Version) -> None:
+    """Refuse a champion that the next run would refuse."""
+    require_suitable(workspace, product, card, version.label)
+    settings = workspace.product(product)
+    if isinstance(settings, LandUse):
+        nomenclature = load_nomenclature(settings.nomenclature)
+        coded = coded_card(workspace.store, card, version.label, version.run_id, nomenclature)
+        output_classes(coded, version.label, nomenclature)
+
+
 def promote(workspace: Workspace, product: str, reference: str, author: str, *, force: bool = False) -> Facts:
     """Make a version the champion, and return the record. One of another name is copied under the product's."""
     from eo_stats.models.registry import CHAMPION, Registry, name_in
 
     registry, name = Registry.of(workspace), _model_name(workspace, product)
     version, champion = registry.resolve(reference), registry.find(name)
-    require_suitable(workspace, product, registry.card(version), version.label)
+    _require_usable(workspace, product, registry.card(version), version)
     if champion and version.run_id == champion.run_id:
         # It may have served only as the newest version, which the next training would end.
         registry.set_alias(champion, CHAMPION)

@@ -10,6 +10,7 @@ from eo_stats.core import progress
 from eo_stats.core.crs import LONLAT, outline_in, to_crs
 from eo_stats.core.errors import ConfigError
 from eo_stats.core.grid import blocks, outline_of, polygonal
+from eo_stats.core.nomenclatures import Nomenclature
 from eo_stats.core.periods import Month
 from eo_stats.core.rasters import Reader
 from eo_stats.core.settings import Training, TrainingLabels
@@ -29,6 +30,7 @@ from eo_stats.preprocessing.labels import Labels, layered
 from eo_stats.products import territory
 from eo_stats.products.buildings import BUILDINGS, footprint_labels
 from eo_stats.products.champion import TASKS
+from eo_stats.products.class_codes import recover_base_codes
 from eo_stats.products.imagery import composite_batch, gather, model_inputs, open_imagery
 from eo_stats.products.land_cover import nomenclature_of, open_labels
 from eo_stats.products.plan import Plan, make_plan
@@ -86,13 +88,14 @@ def train_product(plan: Plan, registry: Registry, batch_keys: Sequence[str], ask
         grounds = _grounds(plan, image)
     near = outline_in(plan.outline, crs, LONLAT)
     if plan.product == "land_use":
+        recover_base_codes(plan.store, choices.base, nomenclature_of(plan))
         data = _land_cover_data(plan, training, layers, grounds, choices)
-        return train_land_cover(registry, name, data, image, choices, nomenclature_of(plan).name)
+        return train_land_cover(registry, name, data, image, choices, nomenclature_of(plan))
     if plan.product == "cadastre":
         margins = [layer.margin for layer in training.labels]
         labels = footprint_labels(_footprints(layers, training, near, crs), margins)
         data = LandCoverData(grounds, [labels] * len(grounds), choices.seed, base=choices.base_card)
-        return train_land_cover(registry, name, data, image, choices, BUILDINGS)
+        return train_land_cover(registry, name, data, image, choices, Nomenclature(BUILDINGS, ()))
     (layer,) = training.labels
     trees = of_features(layers.read(layer, near, crs), layers.name(layer), layer.column)
     parcels = tree_data([_parcel(ground, trees) for ground in grounds], trees.labels, choices.seed, choices.base_card)
