@@ -1,7 +1,7 @@
 """A run's indicator table with its lineage, and its publication."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -117,7 +117,13 @@ def _digest(features: gpd.GeoDataFrame) -> str:
     return str(pd.util.hash_pandas_object(features.to_wkb()).sum())
 
 
-def publish(plan: Plan, results_key: str, run_id: str = "", planned: float | None = None) -> Vintage:
+def publish(
+    plan: Plan,
+    results_key: str,
+    run_id: str = "",
+    planned: float | None = None,
+    confirm: Callable[[], None] = lambda: None,
+) -> Vintage:
     """Publish the results, unless the current vintage has them or has later ones, and return the current vintage.
 
     Args:
@@ -125,6 +131,7 @@ def publish(plan: Plan, results_key: str, run_id: str = "", planned: float | Non
         results_key: Its results.
         run_id: Its name in Airflow.
         planned: When it began to choose its inputs, in seconds since 1970.
+        confirm: Raises if the run has been cancelled.
     """
     facts, vintages = plan.store.output(results_key).facts, Vintages(plan.store, plan.product)
     vintage, holds = vintages.current(plan.period), Holds(plan.store, plan.product)
@@ -150,7 +157,7 @@ def publish(plan: Plan, results_key: str, run_id: str = "", planned: float | Non
         "territory": plan.territory.key,
         "levels": list(plan.territory.levels),
     }
-    vintage = vintages.publish(edition, facts["substance"], planned, more)
+    vintage = vintages.publish(edition, facts["substance"], planned, more, confirm)
     holds.record(plan.period, None, run_id)
     progress.done(f"Published vintage {vintage.number} of {plan.period}.")
     return vintage

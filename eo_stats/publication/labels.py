@@ -3,10 +3,11 @@
 import pandas as pd
 
 from eo_stats.core.nomenclatures import Nomenclature
-from eo_stats.estimation.table import TOTAL, UNMAPPED
+from eo_stats.estimation.table import TOTAL, UNMAPPED, UNRELIABLE
 from eo_stats.structures.parcels import SPECIES
 
 Names = tuple[str, str]
+_LARGEST_CV = 0.30
 
 _BALANCES = {
     "gain": ("Gain", "Gain"),
@@ -60,10 +61,21 @@ FINDINGS: dict[str, Names] = {
 }
 QUALITIES: dict[str, Names] = {
     "good": ("CV up to 15 %", "CV jusqu'à 15 %"),
-    "caution": ("CV of 15 to 30 %, or a response under 90 %", "CV de 15 à 30 %, ou moins de 90 % de réponses"),
+    "caution": (
+        "CV of 15 to 30 %, or units without a label or orchards that the sample may have missed could move it "
+        "that much",
+        "CV de 15 à 30 %, ou des unités sans réponse ou des vergers non vus par l'échantillon pourraient le "
+        "déplacer d'autant",
+    ),
     "unreliable": (
-        "CV above 30 %, under 10 points, or a response under 70 %: quote the interval only",
-        "CV supérieur à 30 %, moins de 10 points, ou moins de 70 % de réponses : ne citer que l'intervalle",
+        "CV above 30 % or an interval as wide, under 10 points, or a response under 70 %: quote the interval only",
+        "CV supérieur à 30 % ou intervalle aussi large, moins de 10 points, ou moins de 70 % de réponses : "
+        "ne citer que l'intervalle",
+    ),
+    "modelled": (
+        "Predicted by a model, as the zone has few sampled units: its error holds on average over zones, not for each",
+        "Prédit par un modèle, faute d'unités observées dans la zone : son erreur vaut en moyenne sur les zones, "
+        "pas pour chacune",
     ),
     "synthetic": (
         "Predicted from the map, with too few points there for an error",
@@ -82,8 +94,13 @@ QUALITIES: dict[str, Names] = {
         "Compté sur la carte, sans les haies fruitières, dont les arbres ne se distinguent pas : trop bas",
     ),
     "missing": ("Unknown", "Inconnu"),
-    "suppressed": ("Hidden to protect a holding", "Secret statistique"),
+    "suppressed": ("Hidden for statistical confidentiality", "Secret statistique"),
 }
+
+
+def too_uncertain(quality: str, cv: float | None) -> bool:
+    """Tell whether a figure should be quoted by its interval alone."""
+    return quality == UNRELIABLE or (quality == "modelled" and not (cv is not None and cv <= _LARGEST_CV))
 
 
 def _density_names(category: str) -> Names:

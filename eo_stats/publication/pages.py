@@ -5,6 +5,7 @@ import base64
 import jinja2
 import pandas as pd
 
+from eo_stats.publication.labels import too_uncertain
 from eo_stats.publication.numbers import number
 
 _templates = jinja2.Environment(
@@ -17,6 +18,7 @@ _templates = jinja2.Environment(
 _templates.filters["number"] = number
 _templates.filters["png"] = lambda data: "data:image/png;base64," + base64.b64encode(data).decode()
 _templates.tests["known"] = pd.notna
+_templates.tests["too_uncertain"] = too_uncertain
 
 
 def render(template: str, **values: object) -> str:

@@ -47,6 +47,8 @@ METHODS = {
     "the sampled plots.",
     "ratio-assisted": "A zone's detections are multiplied by the territory's ratio, then corrected by the zone's "
     "own plots.",
+    "ratio-synthetic": "What was observed on a zone's own plots is added to what the imagery predicts for the rest of "
+    "it, at the territory's ratio. The error is the model's, and holds on average over zones.",
     "difference": "The detections are corrected by their errors on the sampled plots.",
     "ratio of estimates": "The estimate of the trees is divided by that of the area.",
     "expansion": "Each counted plot stands for an equal part of its stratum.",

@@ -1,6 +1,7 @@
 """Vintages: numbered publications of a period, which never change once made."""
 
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -92,7 +93,9 @@ class Vintages:
             raise InputError(f"{period} has no vintage {number}. Choose among: {listing(numbers)}.")
         return Vintage(self._store, self._store.entry(f"{self._root}/{period}", number or numbers[-1]))
 
-    def publish(self, edition: Edition, substance: str, planned: float, more: Facts) -> Vintage:
+    def publish(
+        self, edition: Edition, substance: str, planned: float, more: Facts, confirm: Callable[[], None] = lambda: None
+    ) -> Vintage:
         """Make an edition the period's current vintage, unless that one `stands`.
 
         The files go to a new folder first. The vintage exists from the moment that its numbered
@@ -114,6 +117,7 @@ class Vintages:
             with scratch() as local:
                 series = self._series(edition, number)
                 write_files(replace(edition, number=number, revisions=changes, series=series), local)
+                confirm()
                 record = {
                     "product": self._product,
                     "period": str(edition.period),
@@ -125,6 +129,7 @@ class Vintages:
                     "planned": planned,
                     **more,
                 }
+            confirm()
             if self._store.enter(ledger, number, record):
                 return Vintage(self._store, self._store.entry(ledger, number))
             self._store.discard(folder)

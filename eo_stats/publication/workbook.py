@@ -10,7 +10,7 @@ import xlsxwriter
 
 from eo_stats.estimation.table import MAP_COUNT, SUPPRESSED, SYNTHETIC, TERRITORY, TOTAL, UNDERCOUNT, UNRELIABLE
 from eo_stats.publication.edition import SIMULATED, Edition
-from eo_stats.publication.labels import INDICATORS, QUALITIES
+from eo_stats.publication.labels import INDICATORS, QUALITIES, too_uncertain
 
 _HEADER_ROW = 3
 _WIDE = {
@@ -76,7 +76,8 @@ def _wide(sheet: Any, rows: pd.DataFrame, column: str, styles: dict[str, Any]) -
         pd.MultiIndex.from_frame(rows[["indicator", "category", "label_fr", "label_en", "unit"]])
     )
     values, flags = np.full((len(zones), len(categories)), np.nan), np.full((len(zones), len(categories)), "", object)
-    values[line, place], flags[line, place] = rows[column], rows["quality"]
+    uncertain = np.array(list(map(too_uncertain, rows["quality"], rows["cv"])), bool)
+    values[line, place], flags[line, place] = rows[column], rows["quality"].mask(uncertain, UNRELIABLE)
     titles = [
         f"{code} " * (kind == "area" and code != TOTAL) + " / ".join(dict.fromkeys([french, english])) + f" ({unit})"
         for kind, code, french, english, unit in categories

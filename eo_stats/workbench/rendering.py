@@ -13,6 +13,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 
 from eo_stats.publication import numbers
+from eo_stats.publication.labels import too_uncertain
 from eo_stats.workbench.access import Visitor
 from eo_stats.workbench.app import PREFIX
 
@@ -22,6 +23,7 @@ _templates = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
 _templates.tests["known"] = pd.notna
+_templates.tests["too_uncertain"] = too_uncertain
 
 
 def language_of(request: Request) -> str:
