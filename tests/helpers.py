@@ -46,6 +46,13 @@ def produce(home, product, period):
     return publish(plan, steps.estimate(plan, merged, steps.observe(plan, merged)))
 
 
+def flipped(content, random):
+    """Return some bytes with one bit changed."""
+    changed = bytearray(content)
+    changed[random.integers(len(changed))] ^= 1 << int(random.integers(8))
+    return bytes(changed)
+
+
 def rows(table, indicator="area", level="territory"):
     return table[(table["indicator"] == indicator) & (table["level"] == level)]
 

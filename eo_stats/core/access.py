@@ -147,10 +147,12 @@ class Access:
     Attributes:
         bucket: The service behind its `s3://` addresses.
         sign: Adds a short-lived signature to an HTTP address, just before it is opened.
+        verify: Refuses a file of the store that is damaged, and tells whether the file is one of the store's.
     """
 
     bucket: Bucket = field(default_factory=own_bucket)
     sign: Callable[[str], str] | None = None
+    verify: Callable[[str], bool] | None = None
 
     def env(self, href: str) -> rasterio.Env:
         """Return the GDAL settings under which to open and read a file."""

@@ -49,6 +49,10 @@ class StoreError(EoStatsError):
     transient = True
 
 
+class DamageError(StoreError):
+    """A stored file is missing, or is not as it was written."""
+
+
 def redact(text: str) -> str:
     """Remove passwords and query strings, which may hold signatures, from the addresses in a text."""
     text = re.sub(r"(://)[^/\s@]+@", r"\1", text)

@@ -11,9 +11,10 @@ from eo_stats.core.store import Store
 
 
 def _read(read: Callable[..., Any], store: Store, key: str, **options: Any) -> Any:
+    content = io.BytesIO(store.read_bytes(key))
     try:
-        return read(io.BytesIO(store.read_bytes(key)), **options)
-    except (ValueError, OSError):
+        return read(content, **options)
+    except (ValueError, OSError, LookupError, TypeError, NotImplementedError):  # format 1 had no checksums
         raise store.damaged(key) from None
 
 

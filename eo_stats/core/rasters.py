@@ -63,6 +63,7 @@ class Reader:
         self.access = access or Access()
         self._handles: OrderedDict[str, _Handle] = OrderedDict()
         self._boxes: dict[str, GeoBox] = {}
+        self._verified: set[str] = set()
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -75,6 +76,9 @@ class Reader:
 
     def use(self, href: str, work: Callable[[Dataset], Result]) -> Result:
         """Call `work` on an open file. A failure names the file; it is never read as missing data."""
+        if self.access.verify and href not in self._verified:
+            self.access.verify(href)
+            self._verified.add(href)
         if not is_remote(href) and not Path(href).is_file():
             raise InputError(f"{href} does not exist. Check the path.")
         retrying = tenacity.Retrying(

@@ -1,35 +1,32 @@
-"""The store: a folder or an S3 prefix, in which every step's output is kept under its fingerprint."""
+"""The store: records, ledgers and the outputs of steps, all checked against their checksums when they are read."""
 
 import hashlib
 import json
-import os
 import re
-import shutil
-import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
-
-import fsspec
 
 from eo_stats import __version__
-from eo_stats.core.access import Access, own_bucket
-from eo_stats.core.errors import EoStatsError, InputError, StoreError, first_cause
-from eo_stats.core.files import replacing, scratch
+from eo_stats.core.access import Access
+from eo_stats.core.errors import DamageError, StoreError
+from eo_stats.core.files import checksum, scratch
 from eo_stats.core.parallel import ahead
+from eo_stats.core.records import Facts, decode, encode, fingerprint
+from eo_stats.core.storage import Status, Storage
 
-#: The version of the manifests, and of every record in the store.
-FORMAT = 1
 MANIFEST = "manifest.json"
-
-Facts = dict[str, Any]
-
-
-def fingerprint(inputs: Any) -> str:
-    """Return a short digest of anything that JSON can hold."""
-    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:20]
+#: No run can make again what these folders hold.
+IRREPLACEABLE = ("samples/", "published/", "confidential/", "promotions/", "comparisons/")
+#: The name of a vintage's folder.
+VINTAGE = r"v\d+-[0-9a-f]{6}"
+# A file of a step's output, or of a vintage.
+_LISTED = re.compile(rf"(?P<folder>.+/(?:[0-9a-f]{{20}}|(?P<vintage>{VINTAGE})))/(?P<name>[^/]+)")
+# A smaller file is hashed each time that it is checked; a larger one once, until it is written again.
+_SMALL_BYTES = 2**20
+_REMEMBERED = 4096
 
 
 @dataclass(frozen=True)
@@ -44,92 +41,49 @@ class Output:
         return f"{self.key}/{name}"
 
 
-class Store:
-    """Keys are paths below the store's address, with `/` between their parts."""
+class Store(Storage):
+    """A folder or an S3 prefix. Each folder of files has a manifest, which holds their checksums."""
 
     def __init__(self, url: str, endpoint: str | None = None) -> None:
-        self.url = url.rstrip("/")
-        self.remote = url.startswith("s3://")
-        self.access = Access(own_bucket(endpoint))
-        self._fs = self.access.bucket.filesystem() if self.remote else fsspec.filesystem("file")
-        #: How many small files are worth asking for at once.
-        self.threads = 16 if self.remote else 1
+        super().__init__(url, endpoint)
+        self.access = Access(self._bucket, verify=self._verify_raster)
         self._entries: dict[str, dict[int, Facts]] = {}
-
-    def href(self, key: str) -> str:
-        """Return the address of a key, for GDAL and for users."""
-        return f"{self.url}/{key}"
+        self._known_checksum = lru_cache(_REMEMBERED)(self._checksum)
 
     def check(self) -> None:
         """Fail now, with the cause, if the store cannot be written."""
         if self.remote:
-            bucket, _, prefix = self.href("").removeprefix("s3://").partition("/")
-            with self._explained():
-                try:
-                    # Not HEAD, whose refusal has no body to say why.
-                    self._fs.call_s3("list_objects_v2", Bucket=bucket, Prefix=prefix, MaxKeys=1)
-                except FileNotFoundError:
-                    raise StoreError(
-                        f"The bucket '{bucket}' does not exist. Create it, or correct store.url."
-                    ) from None
+            self._require_bucket()
         if not self.write("eo-stats.json", {}, new=True):
-            self.read("eo-stats.json")
-
-    def read_bytes(self, key: str) -> bytes:
-        """Return a file's content."""
-        with self._explained():
             try:
-                # By default s3fs asks for the size first, which doubles the requests.
-                return self._fs.cat_file(self.href(key), **({"max_concurrency": 1} if self.remote else {}))
-            except FileNotFoundError:
-                raise self.lacking(key) from None
+                self.read("eo-stats.json")
+            except DamageError:
+                self.write("eo-stats.json", {})
 
-    def has(self, key: str) -> bool:
-        """Tell whether a file is there. Unlike fsspec's `exists`, a failure is not taken for a no."""
-        with self._explained():
-            try:
-                self._fs.info(self.href(key))
-            except FileNotFoundError:
-                return False
-        return True
+    def lacking(self, key: str) -> DamageError:
+        """Return the error for a file that should be there."""
+        return DamageError(f"The store lacks {self.href(key)}. {_remedy(key)}")
+
+    def damaged(self, key: str) -> DamageError:
+        """Return the error for a file that is not as it was written."""
+        return DamageError(f"{self.href(key)} is damaged. {_remedy(key)}")
+
+    def _required(self, key: str) -> bytes:
+        data = self._content(key)
+        if data is None:
+            raise self.lacking(key)
+        return data
 
     def read(self, key: str) -> Facts:
         """Return a JSON record."""
         try:
-            record = json.loads(self.read_bytes(key))
+            return decode(self._required(key), self.href(key))
         except ValueError:
             raise self.damaged(key) from None
-        if record.get("format", FORMAT) > FORMAT:
-            raise InputError(f"{self.href(key)} was written by a later eo-stats. Upgrade this one.")
-        return record
-
-    def lacking(self, key: str) -> StoreError:
-        """Return the error for a file that should be there."""
-        return StoreError(f"The store lacks {self.href(key)}. {_remedy(key)}")
-
-    def damaged(self, key: str) -> StoreError:
-        """Return the error for a file that cannot be understood."""
-        return StoreError(f"{self.href(key)} is damaged. {_remedy(key)}")
-
-    def write_bytes(self, key: str, data: bytes, *, new: bool = False) -> bool:
-        """Write a file atomically. With `new`, leave an existing one alone and return False."""
-        with self._explained():
-            return self._put(key, data, new) if self.remote else _write_file(Path(self.href(key)), data, new)
-
-    def _put(self, key: str, data: bytes, new: bool) -> bool:
-        try:
-            self._fs.pipe_file(self.href(key), data, mode="create" if new else "overwrite")
-        except OSError as error:
-            # s3fs recognises Amazon's way to refuse a second creation, and not other stores'.
-            status = getattr(error.__cause__, "response", {}).get("ResponseMetadata", {}).get("HTTPStatusCode")
-            if new and (isinstance(error, FileExistsError) or status in (409, 412)):
-                return False
-            raise
-        return True
 
     def write(self, key: str, record: Facts, *, new: bool = False) -> bool:
-        """Write a JSON record, stamped with its format."""
-        return self.write_bytes(key, _encoded(record), new=new)
+        """Write a JSON record, stamped with its format and its checksum."""
+        return self.write_bytes(key, encode(record), new=new)
 
     def keep(self, folder: str, record: Facts) -> str:
         """Write a record under its own fingerprint, and return its key."""
@@ -155,9 +109,10 @@ class Store:
 
     def enter(self, ledger: str, number: int, record: Facts) -> bool:
         """Write a record of a ledger, and return False if another writer has taken the number."""
-        key, record = f"{ledger}/v{number}.json", {**record, "number": number}
+        key = f"{ledger}/v{number}.json"
+        data = encode({**record, "number": number})
         # If the answer to a write is lost, its repetition is refused although the record is ours.
-        return self.write(key, record, new=True) or self.read(key) == json.loads(_encoded(record))
+        return self.write_bytes(key, data, new=True) or self._content(key) == data
 
     def append(self, ledger: str, record: Facts) -> int:
         """Write the next record of a ledger, and return its number."""
@@ -166,77 +121,130 @@ class Store:
             number += 1
         return number
 
-    def sizes(self, folder: str) -> dict[str, int]:
-        """Return the size of each file directly in a folder; a subfolder has size 0."""
-        with self._explained():
-            try:
-                entries = self._fs.ls(self.href(folder), detail=True)
-            except FileNotFoundError:
-                return {}
-        names = {entry["name"].rstrip("/").rsplit("/", 1)[-1]: entry for entry in entries}
-        return {
-            name: entry["size"] if entry["type"] == "file" else 0
-            for name, entry in sorted(names.items())
-            if not name.startswith(".")
-        }
+    def read_bytes(self, key: str) -> bytes:
+        """Return a file's content, if it is what the manifest of its folder says."""
+        data = self._required(key)
+        manifest, name = self._manifest_of(key)
+        if manifest is None:
+            return data
+        expected = manifest.get("checksums", {}).get(name)
+        if len(data) == manifest["files"][name] and expected in (None, hashlib.sha256(data).hexdigest()):
+            return data
+        if manifest.get("etags"):
+            # The server may not know of the damage, so the next run must look past the ETags.
+            with suppress(StoreError):
+                self.write(f"{key.removesuffix(name)}{MANIFEST}", manifest | {"etags": {}})
+        raise self.damaged(key)
+
+    def _verify_raster(self, href: str) -> bool:
+        """Check a file that GDAL is about to read in parts, and tell whether it is one of the store's."""
+        key = href.removeprefix(self.href(""))
+        if key == href or not _LISTED.fullmatch(key):
+            return False
+        status = self._status(key)
+        if status is None:
+            raise self.lacking(key)
+        manifest, name = self._manifest_of(key)
+        if manifest and not self._matches(key, status, manifest, name):
+            raise self.damaged(key)
+        return True
+
+    def _manifest_of(self, key: str) -> tuple[Facts | None, str]:
+        """Return the manifest that lists a file, if one does, and the file's name."""
+        found = _LISTED.fullmatch(key)
+        if not found or found["name"] == MANIFEST:
+            return None, ""
+        if found["vintage"] and not self.has(f"{found['folder']}/{MANIFEST}"):  # as in format 1
+            return None, ""
+        manifest = self._manifest(found["folder"])
+        return manifest if found["name"] in manifest["files"] else None, found["name"]
+
+    def _manifest(self, folder: str) -> Facts:
+        manifest = self.read(f"{folder}/{MANIFEST}")
+        if not {"files", "facts"} <= manifest.keys():
+            raise self.damaged(f"{folder}/{MANIFEST}")
+        return manifest
+
+    def _checksum(self, key: str, _status: Status) -> str:
+        with self._opened(key) as file:
+            return checksum(file)
+
+    def _matches(self, key: str, status: Status | None, manifest: Facts, name: str) -> bool:
+        if status is None or status.size != manifest["files"][name]:
+            return False
+        # An object that still has the ETag with which it was checked needs no download.
+        if "checksums" not in manifest or (status.version and status.version == manifest["etags"].get(name)):
+            return True
+        expected = manifest["checksums"][name]
+        if status.size > _SMALL_BYTES and self._known_checksum(key, status) == expected:
+            return True
+        return self._checksum(key, status) == expected
+
+    def _whole(self, folder: str) -> tuple[Facts, dict[str, Status]] | None:
+        """Return a folder's manifest and its listing, if every file is as it was written."""
+        try:
+            manifest = self._manifest(folder)
+        except DamageError:
+            return None
+        listing = self._listing(folder) if manifest["files"] else {}
+        whole = all(self._matches(f"{folder}/{name}", listing.get(name), manifest, name) for name in manifest["files"])
+        return (manifest, listing) if whole else None
+
+    def is_whole(self, folder: str, sizes: Mapping[str, int] | None = None) -> bool:
+        """Tell whether a folder's files are as they were written. A vintage of format 1 has only their `sizes`."""
+        if sizes is not None:
+            found = self.sizes(folder)
+            if any(found.get(name) != size for name, size in sizes.items()):
+                return False
+            if MANIFEST not in found:
+                return True
+        return self._whole(folder) is not None
 
     def upload(self, local: Path, folder: str) -> dict[str, int]:
-        """Move the files of a local folder into the store, and return their sizes."""
-        sizes = {}
-        for file in sorted(local.iterdir()):
-            sizes[file.name] = file.stat().st_size
-            target = self.href(f"{folder}/{file.name}")
-            with self._explained():
-                if self.remote:
-                    self._fs.put_file(str(file), target)
-                else:
-                    with replacing(Path(target)) as draft:
-                        shutil.move(file, draft)
-        return sizes
+        """Move the files of a local folder into the store, with a manifest of them, and return their sizes."""
+        manifest = {**_described(local), "facts": {}}
+        self._upload(local, folder, manifest)
+        return manifest["files"]
 
-    def discard(self, folder: str) -> None:
-        """Delete the files directly in a folder, one by one: some stores refuse bulk deletes."""
-        for name in self.sizes(folder):
-            self.delete(f"{folder}/{name}")
+    def _upload(self, local: Path, folder: str, manifest: Facts) -> None:
+        for name in manifest["files"]:
+            self._move_in(local / name, f"{folder}/{name}", durable=folder.startswith(IRREPLACEABLE))
+        listing = self._listing(folder) if manifest["files"] else {}
+        for name, size in manifest["files"].items():
+            if name not in listing or listing[name].size != size:
+                raise StoreError(
+                    f"The store kept only a part of {self.href(folder)}/{name}. Check its free space, and run again."
+                )
+        # Written last: without it, the output counts as absent.
+        self.write(f"{folder}/{MANIFEST}", manifest | {"etags": self._etags(manifest, listing)})
 
-    def files(self, folder: str) -> dict[str, tuple[int, float]]:
-        """Return the key of every file below a folder, with its size and the time of its writing."""
-        with self._explained():
-            found = self._fs.find(self.href(folder).rstrip("/"), detail=True)
-        start = len(self.url.removeprefix("s3://")) + 1
-        return {
-            name[start:]: (entry["size"], entry["LastModified"].timestamp() if self.remote else entry["mtime"])
-            for name, entry in found.items()
-            if entry["type"] == "file"
-        }
-
-    def delete(self, key: str) -> None:
-        """Delete a file and, on a disk, the folders that this leaves empty."""
-        with self._explained():
-            self._fs.rm_file(self.href(key))
-        with suppress(OSError):
-            for folder in () if self.remote else Path(key).parents[:-2]:
-                Path(self.href(str(folder))).rmdir()
+    def _etags(self, manifest: Facts, listing: dict[str, Status]) -> dict[str, str]:
+        return {name: listing[name].version for name in manifest["files"]} if self.remote else {}
 
     def output(self, key: str) -> Output:
         """Return an output that an earlier step has completed."""
-        return Output(key, self.read(f"{key}/{MANIFEST}")["facts"])
+        return Output(key, self._manifest(key)["facts"])
 
-    def finished(self, folder: str, inputs: Facts) -> Output | None:
-        """Return the output for these inputs, if it is there and whole."""
-        key = f"{folder}/{fingerprint(inputs)}"
-        sizes = self.sizes(key)
-        if MANIFEST not in sizes:
-            return None
+    def _finished(self, pointer: str) -> Output | None:
         try:
-            manifest = json.loads(self.read_bytes(f"{key}/{MANIFEST}"))
-        except ValueError:
+            key = self.read(pointer).get("output")
+        except DamageError:
             return None
-        whole = all(sizes.get(name) == size for name, size in manifest["files"].items())
-        return Output(key, manifest["facts"]) if whole else None
+        found = self._whole(key) if key else None
+        if key is None or found is None:
+            return None
+        manifest, listing = found
+        etags = self._etags(manifest, listing)
+        if etags != manifest["etags"]:  # the store was copied: one download is enough
+            with suppress(StoreError):
+                self.write(f"{key}/{MANIFEST}", manifest | {"etags": etags})
+        return Output(key, manifest["facts"])
 
     def step(self, folder: str, inputs: Facts, build: Callable[[Path], Facts], *, revision: int) -> Output:
-        """Return the output for these inputs, building it only if the store lacks it.
+        """Return the output for these inputs, building it only if the store lacks it or it is damaged.
+
+        Its key depends on its content too. So an output that is built again keeps its key if it comes out
+        the same, and otherwise changes the inputs of every step that reads it.
 
         Args:
             folder: Where outputs of this kind go.
@@ -246,54 +254,34 @@ class Store:
                 so that stored outputs are built again.
         """
         inputs = {"revision": revision, **inputs}
-        if found := self.finished(folder, inputs):
+        pointer = f"{folder}/{fingerprint(inputs)}.json"
+        if found := self._finished(pointer):
             return found
-        key = f"{folder}/{fingerprint(inputs)}"
         with scratch() as local:
-            facts = build(local)
-            files = self.upload(local, key)
-        # Written last: without it, the output counts as absent.
-        self.write(f"{key}/{MANIFEST}", {"eo_stats": __version__, "inputs": inputs, "files": files, "facts": facts})
-        return Output(key, json.loads(json.dumps(facts)))
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except EoStatsError:
-            raise
-        except Exception as error:  # s3fs lets botocore's and aiohttp's own errors through
-            remedy = (
-                "store.url, the endpoint, and that the credentials have not expired"
-                if self.remote
-                else "the path, its rights and free space"
-            )
-            raise StoreError(f"The store {self.url} cannot be used: {first_cause(error)}. Check {remedy}.") from None
+            facts = json.loads(json.dumps(build(local)))
+            files = _described(local)
+            key = f"{folder}/{fingerprint([inputs, files['checksums'], facts])}"
+            # `clean` keeps what a manifest names, and so the pointer.
+            manifest = {"eo_stats": __version__, "inputs": inputs, "pointer": pointer, **files, "facts": facts}
+            self._upload(local, key, manifest)
+        self.write(pointer, {"output": key})
+        return Output(key, facts)
 
 
-def _encoded(record: Facts) -> bytes:
-    return json.dumps({"format": FORMAT, **record}, ensure_ascii=False, allow_nan=False).encode()
+def _described(local: Path) -> Facts:
+    """Return the size and the checksum of each file of a local folder."""
+    described: Facts = {"files": {}, "checksums": {}}
+    for path in sorted(local.iterdir()):
+        described["files"][path.name] = path.stat().st_size
+        with path.open("rb") as file:
+            described["checksums"][path.name] = checksum(file)
+    return described
 
 
 def _remedy(key: str) -> str:
-    if not key.startswith(("samples/", "published/", "promotions/", "comparisons/")):
-        return "Run the period again, which makes it anew."
-    return "Restore it from a backup: docs/operations.md says what to do without one."
-
-
-def _write_file(path: Path, data: bytes, new: bool) -> bool:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}")
-    try:
-        with draft.open("wb") as file:
-            file.write(data)
-            if new:  # a ledger's record cannot be made again after a power cut
-                file.flush()
-                os.fsync(file.fileno())
-        # Unlike a rename, a link fails if the name is taken.
-        (os.link if new else os.replace)(draft, path)
-    except FileExistsError:
-        return False
-    finally:
-        draft.unlink(missing_ok=True)
-    return True
+    if key.startswith(IRREPLACEABLE):
+        return "Restore it from a backup: docs/operations.md says what to do without one."
+    if key.startswith(("holds/", "backfills/")):
+        return "Delete it, and run again."
+    month = re.search(r"/(\d{4}-\d\d)/", key)
+    return f"Run {month[1] if month else 'the period'} again, which makes it anew."

@@ -1,5 +1,6 @@
 """Finding the intermediate files that nothing published, sampled or compared leads back to."""
 
+import json
 import posixpath
 import re
 import time
@@ -9,14 +10,16 @@ from typing import Any
 
 from eo_stats.core import progress
 from eo_stats.core.parallel import ahead
-from eo_stats.core.store import Store
+from eo_stats.core.store import MANIFEST, VINTAGE, Store
 from eo_stats.products.catalogue import ROOT
 
 # Only these are ever emptied: they are large, and a run can make them again.
 _INTERMEDIATE = ("imagery", "maps", "detections", "buildings", "runs", "downloads")
-_KEPT = ("published", "samples", "comparisons", "cadastre", ROOT)
+_KEPT = ("published", "confidential", "samples", "comparisons", "cadastre", ROOT)
 # An output is a folder or a record named by a fingerprint, with all that is below it; or a vintage's folder.
-_OUTPUT = re.compile(r"published/\w+/\d{4}-\d\d/v\d+-[0-9a-f]{6}(?=/|$)|[^:]*?/[0-9a-f]{20}(?:\.json$|(?=/|$))")
+_OUTPUT = re.compile(rf"published/\w+/[\d-]+/{VINTAGE}(?=/|$)|[^:]*?/[0-9a-f]{{20}}(?:\.json$|(?=/|$))")
+# Other JSON files, such as those of a vintage, are not in the store's format.
+_RECORD = re.compile(rf"/(?:v\d+\.json|[0-9a-f]{{20}}\.json|{re.escape(MANIFEST)})$")
 
 
 def _output_of(key: str) -> str | None:
@@ -33,7 +36,12 @@ def _texts(value: Any) -> Iterator[str]:
 
 
 def _named_in(store: Store, key: str) -> set[str | None]:
-    texts = _texts(store.read(key))
+    if key.startswith("downloads/"):  # pages of a layer, which name nothing here
+        return set()
+    try:
+        texts = _texts(store.read(key) if _RECORD.search(key) else json.loads(store.read_bytes(key)))
+    except ValueError:
+        raise store.damaged(key) from None
     if key.startswith(f"{ROOT}/"):  # its links are relative
         texts = (posixpath.normpath(posixpath.join(posixpath.dirname(key), text)) for text in texts)
     return set(map(_output_of, texts))

@@ -1,5 +1,6 @@
 """Samples in the store. A version's design never changes; labels are added to it, month by month."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -11,9 +12,15 @@ import pandas as pd
 
 from eo_stats.core.frames import read_frame
 from eo_stats.core.periods import Month
-from eo_stats.core.store import Facts, Store
+from eo_stats.core.store import MANIFEST, Facts, Store, fingerprint
 
 WAVES = 3
+_UNITS = "units.parquet"
+_STRATA = "strata.parquet"
+# All that a design of format 1 can have.
+_COLUMNS = re.compile(
+    r"stratum|x|y|wave|unscored|outline|cluster|weight|area_ha|detected_total|n_units(_in_cluster)?|n_clusters|sum_p_.*"
+)
 
 
 @dataclass(frozen=True)
@@ -41,15 +48,31 @@ class Sample:
         """That of its coordinates."""
         return self.record["crs"]
 
-    @cached_property
+    @property
     def units(self) -> pd.DataFrame:
         """Its points or plots, indexed by their names: `stratum`, `x`, `y` and what the design adds."""
-        return read_frame(self.store, f"{self.record['key']}/units.parquet")
+        return self._design[0]
 
-    @cached_property
+    @property
     def strata(self) -> pd.DataFrame | None:
         """Its strata, unless it is a survey that came with weights alone."""
-        return read_frame(self.store, f"{self.record['key']}/strata.parquet") if self.record["has_strata"] else None
+        return self._design[1]
+
+    @cached_property
+    def _design(self) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+        key = self.record["key"]
+        units = read_frame(self.store, f"{key}/{_UNITS}")
+        strata = read_frame(self.store, f"{key}/{_STRATA}") if self.record["has_strata"] else None
+        manifest = self.store.read(f"{key}/{MANIFEST}")
+        if "checksums" not in manifest:
+            # In format 1 the key is a fingerprint of the tables' values, though not of their columns' names.
+            inputs = _inputs(units, strata)
+            if not key.endswith(fingerprint(inputs)) or not _has_known_columns(units):
+                sound = manifest.get("inputs", {}).get("tables", [])[:1] == inputs["tables"][:1]
+                raise self.store.damaged(f"{key}/{_STRATA if sound and _has_known_columns(units) else _UNITS}")
+            if strata is not None and not _has_known_columns(strata):
+                raise self.store.damaged(f"{key}/{_STRATA}")
+        return units, strata
 
     def due(self, period: Month) -> pd.DataFrame:
         """Return the units to observe in a month: under rotation, that year's third, and those counted in full."""
@@ -121,17 +144,18 @@ class Samples:
         """Store a new version, unless the newest is the very same."""
 
         def build(folder: Path) -> Facts:
-            units.to_parquet(folder / "units.parquet")
+            units.to_parquet(folder / _UNITS)
             if strata is not None:
-                strata.to_parquet(folder / "strata.parquet")
+                strata.to_parquet(folder / _STRATA)
             return {}
 
-        digests = [str(pd.util.hash_pandas_object(table).sum()) for table in (units, strata) if table is not None]
-        key = self._store.step(f"{self._ledger}/designs", {"tables": digests}, build, revision=1).key
+        inputs = _inputs(units, strata)
+        key = self._store.step(f"{self._ledger}/designs", inputs, build, revision=1).key
+        same = (key, f"{self._ledger}/designs/{fingerprint(inputs)}")  # the second is its key in format 1
         record = {**record, "key": key, "has_strata": strata is not None, "drawn": _now()}
         while True:  # another run may be drawing the same sample
             number, latest = max(self._store.numbers(self._ledger), default=0) + 1, self.latest()
-            if latest and all(latest.record.get(name) == record.get(name) for name in ("key", "design")):
+            if latest and latest.record["key"] in same and latest.record.get("design") == record.get("design"):
                 return latest
             self._store.enter(self._ledger, number, record)
 
@@ -149,6 +173,14 @@ class Samples:
             if now.get(number, -1) < last:
                 lost = f"v{number}/{period}/v{last}.json" if number in now else f"v{number}.json"
                 raise self._store.lacking(f"{self._ledger}/{lost}")
+
+
+def _inputs(units: pd.DataFrame, strata: pd.DataFrame | None) -> Facts:
+    return {"tables": [str(pd.util.hash_pandas_object(table).sum()) for table in (units, strata) if table is not None]}
+
+
+def _has_known_columns(table: pd.DataFrame) -> bool:
+    return all(_COLUMNS.fullmatch(str(name)) for name in table.columns)
 
 
 def named_units(units: pd.DataFrame, seed: int, rotation: bool, in_full: pd.Series) -> pd.DataFrame:

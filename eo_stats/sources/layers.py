@@ -10,12 +10,12 @@ import shapely
 
 from eo_stats.core.access import version_of
 from eo_stats.core.crs import LONLAT, legal_crs
-from eo_stats.core.errors import InputError
+from eo_stats.core.errors import DamageError, InputError
 from eo_stats.core.frames import read_features
 from eo_stats.core.names import column_key
 from eo_stats.core.rasters import RASTER_SUFFIXES
 from eo_stats.core.settings import CURRENT_ONLY, Layer, Territory
-from eo_stats.core.store import Facts
+from eo_stats.core.store import Facts, fingerprint
 from eo_stats.core.vectors import EDIGEO_SUFFIXES, find_column, in_crs, read_vector, require_polygons
 from eo_stats.core.workspace import Workspace
 from eo_stats.sources.codes import territory_code
@@ -106,7 +106,11 @@ class Layers:
         """Return features of the WFS, asking for them once for each year of production."""
 
         def build(folder: Path) -> Facts:
-            features = self.wfs.features(kind, **selection)
+            try:
+                # What format 1 kept: IGN may no longer serve that year's.
+                features = read_features(self._store, f"layers/{fingerprint(inputs)}/features.parquet")
+            except DamageError:
+                features = self.wfs.features(kind, **selection)
             features.to_parquet(folder / "features.parquet")
             return {"features": len(features)}
 

@@ -9,7 +9,7 @@ import requests
 
 from eo_stats.core import progress
 from eo_stats.core.crs import LONLAT
-from eo_stats.core.errors import InputError, SourceError
+from eo_stats.core.errors import DamageError, InputError, SourceError
 from eo_stats.core.settings import Ign
 from eo_stats.core.store import Store, fingerprint
 from eo_stats.core.vectors import mended
@@ -141,9 +141,8 @@ class Wfs:
         while len(features) < expected and page["features"]:
             progress.doing(f"Downloading {query['TYPENAMES']}: {len(features):,} of {expected:,}")
             name = f"{len(features)}.json"
-            if name in kept:
-                page = self._store.read(f"{folder}/{name}")
-            else:
+            page = self._kept_page(f"{folder}/{name}") if name in kept else {}
+            if not page:
                 page = self._page({**query, "STARTINDEX": len(features)})
                 self._store.write(f"{folder}/{name}", page)
             features += page["features"]
@@ -155,6 +154,12 @@ class Wfs:
                 "distinct ones. Run again later."
             )
         return features
+
+    def _kept_page(self, key: str) -> dict[str, Any]:
+        try:
+            return self._store.read(key)
+        except DamageError:
+            return {}
 
     def _page(self, query: dict[str, Any]) -> dict[str, Any]:
         def parse(response: requests.Response) -> dict[str, Any]:

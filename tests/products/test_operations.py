@@ -73,7 +73,7 @@ def test_a_restated_month_equals_one_that_was_produced_on_the_later_communes(hom
 def test_a_run_that_was_overtaken_leaves_the_later_vintage_current(home, archive):
     archive.add("valley", "2024-06", "2024-06", days=(6, 16))
     began, first = time.time(), produce(home, "land_use", "2024-06")
-    (stale,) = [f"runs/land_use/2024-06/results/{path.name}" for path in home.glob("store/runs/*/*/results/*")]
+    (stale,) = [f"runs/land_use/2024-06/results/{path.name}" for path in home.glob("store/runs/*/*/results/*/")]
     archive.add("valley", "2024-06", "2024-06", days=(26,))
     assert produce(home, "land_use", "2024-06").number == 2
     plan = Plan.load(Workspace.open(home), first.lineage["plan"])
