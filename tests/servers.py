@@ -34,7 +34,8 @@ def file_answer(path, request):
         return Answer(status=404)
     size = Path(path).stat().st_size
     if request.method == "HEAD":
-        return Answer(headers={"Content-Length": size, "Accept-Ranges": "bytes"})
+        version = f'"{Path(path).stat().st_mtime_ns}"'
+        return Answer(headers={"Content-Length": size, "Accept-Ranges": "bytes", "ETag": version})
     asked = re.fullmatch(r"bytes=(\d+)-(\d+)", request.headers.get("Range", ""))
     if not asked:
         return Answer(Path(path).read_bytes())

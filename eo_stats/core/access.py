@@ -3,9 +3,11 @@
 import glob
 import logging
 import os
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,7 +15,8 @@ from urllib.parse import urlsplit
 import rasterio
 from rasterio.session import DummySession, Session
 
-from eo_stats.core.errors import ConfigError, InputError, SourceError, first_cause, redact
+from eo_stats.core.companions import Siblings, shared_start
+from eo_stats.core.errors import ConfigError, EoStatsError, InputError, SourceError, first_cause, redact
 
 _GDAL = {
     "GDAL_HTTP_MAX_RETRY": "0",  # the readers retry, with a fresh signature
@@ -154,11 +157,26 @@ class Access:
     sign: Callable[[str], str] | None = None
     verify: Callable[[str], bool] | None = None
 
-    def env(self, href: str) -> rasterio.Env:
-        """Return the GDAL settings under which to open and read a file."""
+    @property
+    def own(self) -> bool:
+        """Whether this is the way to the store and to the user's files, rather than to a provider's."""
+        return self.verify is not None
+
+    def prepare(self, href: str) -> bool:
+        """Refuse a damaged file of the store, and tell whether GDAL must look for a file's companions.
+
+        Over HTTP and in a provider's bucket it does not: the catalogue says all, and each try costs a request.
+        """
+        if self.verify and self.verify(href):
+            return False
+        if href.startswith("s3://") and self.own:
+            return len(self.parts([href])[href]) > 1
+        return not is_remote(href)
+
+    def env(self, href: str, companions: bool = False) -> rasterio.Env:
+        """Return the GDAL settings under which to open and read a file, with or without its companions."""
         session = _Options(self.bucket.gdal_options()) if href.startswith("s3://") else DummySession()
-        # A local file's companions (.aux.xml, .tfw) count; a remote one's would cost a request each.
-        listing = "EMPTY_DIR" if is_remote(href) else "TRUE"
+        listing = "TRUE" if companions else "EMPTY_DIR"
         return rasterio.Env(session=session, GDAL_DISABLE_READDIR_ON_OPEN=listing, **_GDAL)
 
     def gdal_path(self, href: str) -> str:
@@ -177,10 +195,10 @@ class Access:
             suffixes: The endings to keep when it names a folder.
 
         Returns:
-            Each file's address, with a text that changes when the file does.
+            Each file's address, with a text that changes when the file or one of its companions does.
         """
         if pattern.startswith("s3://"):
-            found = self._find_remote(pattern, suffixes)
+            hrefs = self._find_remote(pattern, suffixes)
         else:
             path = Path(pattern)
             if path.is_dir():
@@ -188,27 +206,86 @@ class Access:
             else:
                 matches = [pattern] if path.exists() else glob.glob(pattern, recursive=True)  # noqa: PTH207
                 paths = [Path(match) for match in matches]
-            found = {str(file): version_of(file) for file in paths if file.is_file()}
-        if not found:
+            hrefs = [str(file) for file in paths if file.is_file()]
+        if not hrefs:
             raise InputError(f"No file was found at {pattern}. Check the path.")
-        return dict(sorted(found.items()))
+        return {href: "".join(parts.values()) for href, parts in self.parts(sorted(hrefs)).items()}
 
-    def _find_remote(self, pattern: str, suffixes: tuple[str, ...]) -> dict[str, str]:
-        filesystem = self.bucket.filesystem()
-        try:
-            listed = (filesystem.glob if "*" in pattern else filesystem.find)(pattern, detail=True)
-        except Exception as error:
-            raise SourceError(
-                f"{pattern} could not be listed: {first_cause(error)}. Check the address and the credentials."
-            ) from None
-        return {
-            f"s3://{key}": f"{entry['size']}-{entry.get('ETag', '')}"
-            for key, entry in listed.items()
-            if entry["type"] == "file" and ("*" in pattern or key.lower().endswith(suffixes))
-        }
+    def version(self, href: str) -> str:
+        """Return what `find` says of one file; an empty text if it is gone."""
+        return "".join(self.parts([href])[href].values())
+
+    def parts(self, hrefs: Sequence[str]) -> dict[str, dict[str, str]]:
+        """Return, for each local or S3 file, its own version and those of its companions. A missing one has none."""
+        folders: dict[str, list[str]] = defaultdict(list)
+        for href in hrefs:
+            folders[href[: href.rfind("/") + 1]].append(href.rpartition("/")[2])
+        found = {}
+        for folder, names in folders.items():
+            if folder.startswith("s3://"):
+                listed = self._list_remote(folder, shared_start(names[0]) if len(names) == 1 else "")
+                siblings = Siblings(listed)
+                version: Callable[[str], str | None] = listed.get
+            else:
+                siblings = Siblings(_local_names(folder))
+                version = partial(_local_version, folder)
+            for name in names:
+                versions = {folder + part: version(part) or "" for part in siblings.parts_of(name)}
+                # SQLite leaves an empty log beside a GeoPackage that is only being read.
+                found[folder + name] = {
+                    part: own for part, own in versions.items() if not (part.endswith("-wal") and own[:2] in ("0-", ""))
+                }
+        return {href: found[href] for href in hrefs}
+
+    @cached_property
+    def filesystem(self) -> Any:
+        """That of the bucket."""
+        return self.bucket.filesystem()
+
+    def _find_remote(self, pattern: str, suffixes: tuple[str, ...]) -> list[str]:
+        with _listing(pattern):
+            listed = (self.filesystem.glob if "*" in pattern else self.filesystem.find)(pattern, detail=True)
+        hrefs = [f"s3://{key}" for key, entry in listed.items() if entry["type"] == "file"]
+        return [href for href in hrefs if "*" in pattern or href == pattern or href.lower().endswith(suffixes)]
+
+    def _list_remote(self, folder: str, start: str) -> dict[str, str]:
+        """Return the version of each file of a folder whose name starts with some text."""
+        bucket, _, prefix = folder.removeprefix("s3://").partition("/")
+        query = {"Bucket": bucket, "Prefix": prefix + start, "Delimiter": "/"}
+        versions = {}
+        while True:
+            with _listing(folder):
+                page = self.filesystem.call_s3("list_objects_v2", **query)
+            for entry in page.get("Contents", []):
+                versions[entry["Key"].removeprefix(prefix)] = f"{entry['Size']}-{entry.get('ETag', '')}"
+            if not page.get("IsTruncated"):
+                return versions
+            query["ContinuationToken"] = page["NextContinuationToken"]
 
 
-def version_of(path: Path) -> str:
+@contextmanager
+def _listing(place: str) -> Iterator[None]:
+    try:
+        yield
+    except EoStatsError:
+        raise
+    except Exception as error:  # s3fs lets botocore's own errors through
+        raise SourceError(
+            f"{place} could not be listed: {first_cause(error)}. Check the address and the credentials."
+        ) from None
+
+
+def _local_names(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder or ".")  # noqa: PTH208
+    except FileNotFoundError:
+        return []
+
+
+def _local_version(folder: str, name: str) -> str | None:
     """Return a text that changes when a local file does, without reading it."""
-    status = path.stat()
+    try:
+        status = Path(folder + name).stat()
+    except FileNotFoundError:
+        return None
     return f"{status.st_size}-{status.st_mtime_ns}"

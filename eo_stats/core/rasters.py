@@ -63,7 +63,7 @@ class Reader:
         self.access = access or Access()
         self._handles: OrderedDict[str, _Handle] = OrderedDict()
         self._boxes: dict[str, GeoBox] = {}
-        self._verified: set[str] = set()
+        self._companions: dict[str, bool] = {}
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -76,9 +76,8 @@ class Reader:
 
     def use(self, href: str, work: Callable[[Dataset], Result]) -> Result:
         """Call `work` on an open file. A failure names the file; it is never read as missing data."""
-        if self.access.verify and href not in self._verified:
-            self.access.verify(href)
-            self._verified.add(href)
+        if href not in self._companions:
+            self._companions[href] = self.access.prepare(href)
         if not is_remote(href) and not Path(href).is_file():
             raise InputError(f"{href} does not exist. Check the path.")
         retrying = tenacity.Retrying(
@@ -129,7 +128,7 @@ class Reader:
         return resample(values, part(source, *window.flatten()), target, method)
 
     def _attempt(self, href: str, work: Callable[[Dataset], Result]) -> Result:
-        with self._held(href) as handle, self.access.env(href):
+        with self._held(href) as handle, self.access.env(href, self._companions[href]):
             try:
                 if handle.dataset is None:
                     drivers = _REMOTE_DRIVERS if is_remote(href) else None

@@ -2,8 +2,13 @@
 
 import os
 import re
+import shutil
+import tempfile
 import tomllib
-from dataclasses import dataclass
+import weakref
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 
 from eo_stats.core.errors import ConfigError, suggest
+from eo_stats.core.files import checksum
 from eo_stats.core.settings import FORMAT, PRODUCTS, Product, Settings
 
 if TYPE_CHECKING:
@@ -38,10 +44,21 @@ def product_key(name: str) -> str:
 
 @dataclass(frozen=True)
 class Workspace:
-    """A folder and its validated settings."""
+    """A folder and its validated settings.
+
+    Attributes:
+        home: The folder.
+        settings: With their paths and variables resolved.
+        written: The same as the file and the environment give them.
+        tables: In a run, the `key` and the `checksum` of the copy of each table that the settings name.
+        layers: In a run, the version of each layer, which must not change.
+    """
 
     home: Path
     settings: Settings
+    written: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    tables: dict[str, dict[str, str]] = field(default_factory=dict, repr=False, compare=False)
+    layers: dict[str, dict[str, str]] | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def open(cls, folder: Path | str | None = None) -> "Workspace":
@@ -62,9 +79,28 @@ class Workspace:
             raise ConfigError(f"{path} is not valid TOML: {error}. {_toml_remedy(text, str(error))}") from None
         if isinstance(data.get("format"), int) and data["format"] > FORMAT:
             raise ConfigError(f"{path} has format {data['format']}, from a later eo-stats. Upgrade this one.")
+        return cls._validated(folder, data, _override(data))
+
+    @classmethod
+    def locate(cls, folder: Path) -> "Workspace":
+        """Return a workspace that serves only to find the store, whatever faults its other settings have."""
+        data = _readable_tables(folder / FILE_NAME)
+        if data is None:
+            return cls.open(folder)
         overrides = _override(data)
+        bare = {"name": "", "territory": {"code": ""}, "store": data.get("store", {})}
+        return cls(folder, cls._validated(folder, bare, overrides).settings, data)
+
+    def with_settings(self, written: dict[str, Any]) -> "Workspace":
+        """Return the same folder and store with other settings. This machine may name MLflow in its own way."""
+        data = deepcopy(written) | {"store": self.written.get("store", {})}
+        return self._validated(self.home, data, _override(data, "TRACKING__"))
+
+    @classmethod
+    def _validated(cls, folder: Path, data: dict[str, Any], overrides: list[str]) -> "Workspace":
+        path = folder / FILE_NAME
         try:
-            return cls(folder, Settings.model_validate(data, context={"home": folder}))
+            return cls(folder, Settings.model_validate(data, context={"home": folder}), data)
         except ValidationError as error:
             origin = f"{path} (with {', '.join(overrides)})" if overrides else str(path)
             raise ConfigError(f"{origin}: " + " ".join(map(_explain, error.errors()[:5]))) from None
@@ -76,6 +112,24 @@ class Workspace:
             raise ConfigError(f"{self.home / FILE_NAME} has no [{key}] table. Add one to produce it.")
         return product
 
+    def relative(self, location: str) -> str:
+        """Return a name for a file that stays the same if the workspace is moved."""
+        return location.removeprefix(f"{self.home}/")
+
+    def table(self, name: str) -> str:
+        """Return where to read a table that the settings name: in a run, its copy if it has been edited since."""
+        copy = self.tables.get(self.relative(name))
+        if copy is None:
+            return name
+        with suppress(OSError), Path(name).open("rb") as file:
+            if checksum(file) == copy["checksum"]:
+                return name
+        # A nomenclature takes the name of its file.
+        path = Path(tempfile.mkdtemp(prefix="eo-stats-")) / Path(name).name
+        weakref.finalize(self, shutil.rmtree, path.parent, ignore_errors=True)
+        path.write_bytes(self.store.read_bytes(copy["key"]))
+        return str(path)
+
     @cached_property
     def store(self) -> "Store":
         """The workspace's store."""
@@ -84,6 +138,25 @@ class Workspace:
         if self.settings.store.url.startswith("http"):
             raise ConfigError("store.url must be a folder or s3://BUCKET. The server goes in store.endpoint.")
         return Store(self.settings.store.url, self.settings.store.endpoint)
+
+
+def _readable_tables(path: Path) -> dict[str, Any] | None:
+    """Return the tables of a file that can be read, or None if that of the store may be among the others."""
+    try:
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError:
+        return None
+    with suppress(tomllib.TOMLDecodeError, ConfigError):
+        return _with_slashes(tomllib.loads(text), "", path)
+    readable, data = "", {}
+    for table in re.split(r"(?m)^(?=[ \t]*\[)", text):
+        try:
+            data = _with_slashes(tomllib.loads(readable + table), "", path)
+            readable += table
+        except (tomllib.TOMLDecodeError, ConfigError):
+            if re.search(r"(?m)^[ \t\[]*store\b", table):
+                return None
+    return data
 
 
 def _toml_remedy(text: str, fault: str) -> str:
@@ -116,9 +189,9 @@ def _with_slashes(value: Any, key: str, path: Path) -> Any:
     return value.replace("\\", "/")
 
 
-def _override(data: dict[str, Any]) -> list[str]:
-    """Apply each `EO_STATS_TABLE__KEY` variable, and return their names."""
-    names = sorted(name for name in os.environ if name.startswith(_PREFIX) and "__" in name)
+def _override(data: dict[str, Any], only: str = "") -> list[str]:
+    """Apply each `EO_STATS_TABLE__KEY` variable, or only those of one table, and return their names."""
+    names = sorted(name for name in os.environ if name.startswith(_PREFIX + only) and "__" in name)
     for name in names:
         *tables, key = name.removeprefix(_PREFIX).lower().split("__")
         table = data

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from eo_stats.core.crs import LONLAT, outline_in
 from eo_stats.core.errors import InputError
 from eo_stats.core.frames import read_features
 from eo_stats.core.settings import Layer
@@ -56,7 +55,7 @@ def compare(plan: Plan, buildings_key: str) -> str:
     earlier = earlier_flight(plan, buildings_key, outline_batch, merge_buildings)
 
     def register(layer: Layer, kind: str) -> gpd.GeoDataFrame:
-        features = layers.cadastre(layer, kind, outline_in(plan.outline, crs, LONLAT), crs)
+        features = layers.cadastre(layer, kind, plan.near, crs)
         # Those just outside explain the buildings that stand astride the boundary.
         near = features.iloc[np.sort(features.sindex.query(plan.outline, "dwithin", distance=50))]
         if _inside(plan, near).empty:
@@ -81,9 +80,9 @@ def compare(plan: Plan, buildings_key: str) -> str:
 
     inputs = {
         "buildings": [buildings_key, earlier and [str(earlier[0].period), earlier[1]]],
-        "register": [layers.identity(layer) for layer in (settings.parcels, settings.buildings)],
+        "register": [layers.identity(layer, plan.near) for layer in (settings.parcels, settings.buildings)],
         "rules": [settings.max_shift, settings.min_area],
-        "territory": plan.territory.identity,
+        "territory": plan.territory.shape,
     }
     return plan.store.step("cadastre", inputs, build, revision=2).key
 

@@ -7,14 +7,13 @@ from eo_stats.core.errors import InputError, listing
 from eo_stats.core.periods import Month
 from eo_stats.core.rasters import RASTER_SUFFIXES
 from eo_stats.core.settings import LandUse, TrainingLabels
-from eo_stats.core.store import Facts, fingerprint
+from eo_stats.core.store import Facts
 from eo_stats.core.workspace import Workspace
 from eo_stats.models.card import CARD_FILE, Card
 from eo_stats.products.champion import Model, keep_model
-from eo_stats.products.land_cover import nomenclature_of
+from eo_stats.products.land_cover import nomenclature_of, outside_inputs
 from eo_stats.products.plan import Plan
 from eo_stats.products.samples import Samples
-from eo_stats.sources.layers import Layers
 
 MOST = 8
 MAP_SUFFIXES = (*RASTER_SUFFIXES, ".gpkg", ".shp", ".geojson", ".parquet")
@@ -71,6 +70,7 @@ def _keep_map(plan: Plan, label: str, layer: TrainingLabels) -> str:
     """Store an outside map as a model that has no weights."""
     nomenclature = nomenclature_of(plan)
     facts = {"label": label, "run_id": "", "layer": layer.model_dump(mode="json", exclude_unset=True)}
+    facts["inputs"] = outside_inputs(plan, layer)
     card = Card(
         task="land_cover",
         architecture="outside map",
@@ -81,13 +81,11 @@ def _keep_map(plan: Plan, label: str, layer: TrainingLabels) -> str:
         resolution=None,
         classes=[str(value) for value in sorted(nomenclature.code_of_value)],
         nomenclature=nomenclature.name,
+        legend=list(nomenclature.classes),
     )
 
     def build(folder: Path) -> Facts:
         (folder / CARD_FILE).write_text(card.model_dump_json(), encoding="utf-8")
         return facts
 
-    content = Layers(plan.workspace, plan.period.year).identity(layer)
-    table = Path(layer.crosswalk).read_bytes().hex() if layer.crosswalk and Path(layer.crosswalk).is_file() else None
-    inputs = {**facts, "content": content, "crosswalk": fingerprint(table), "classes": nomenclature.spellings}
-    return plan.store.step("models", inputs, build, revision=1).key
+    return plan.store.step("models", {**facts, "card": card.model_dump(mode="json")}, build, revision=1).key

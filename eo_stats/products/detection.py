@@ -47,9 +47,8 @@ def _detect(plan: Plan, tile: Tile, images: dict[str, str], model: Model) -> str
         return {"trees": len(table)}
 
     # The period is not among the inputs: a month without a new flight finds its trees already there.
-    return plan.store.step(f"detections/{tile.name}", {"images": context, "model": model.key}, build, revision=1).file(
-        TREES
-    )
+    inputs = {"images": context, "model": model.key}
+    return plan.store.step(f"detections/{tile.name}", inputs, build, revision=2).file(TREES)
 
 
 def rows_of(plan: Plan, tile: Tile, images: dict[str, str]) -> str:
@@ -86,7 +85,9 @@ def merge_trees(plan: Plan, imagery_key: str, model_key: str, batch_keys: Sequen
 
     inputs = {
         "trees": [tile["trees"] for tile in tiles.values()],
-        "territory": plan.territory.identity,
+        # The orchards, which are kept below this output, are made from the rows too.
+        "rows": [tile["rows"] for tile in tiles.values()],
+        "territory": plan.territory.shape,
         "imagery": imagery_key,
     }
     merged = plan.store.step("detections/merged", inputs, build, revision=1)

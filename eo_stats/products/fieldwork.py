@@ -58,7 +58,7 @@ def sampled_product(name: str) -> str:
 def frame_of(workspace: Workspace, product: str, period: Month | None) -> PointFrame | PlotFrame:
     """Return the frame that a published period's map or detections give."""
     lineage = Vintages(workspace.store, product).get(period).lineage
-    plan = Plan.load(workspace, lineage["plan"])
+    plan = Plan.load(workspace, lineage["plan"], as_planned=False)
     now = territory.prepare(workspace, product, plan.period.year)
     if now.identity != plan.territory.identity or not now.zones[["level", "code"]].equals(
         plan.territory.zones[["level", "code"]]

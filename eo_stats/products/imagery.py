@@ -12,10 +12,11 @@ from rasterio.features import geometry_mask
 
 from eo_stats.core import progress
 from eo_stats.core.cogs import Band, Layout, cog, write_cog
+from eo_stats.core.crs import LONLAT, outline_in
 from eo_stats.core.errors import CoverageError
 from eo_stats.core.grid import Tile, outline_of
 from eo_stats.core.rasters import Reader
-from eo_stats.core.store import Facts, Output
+from eo_stats.core.store import Facts, Output, fingerprint
 from eo_stats.models.card import Card
 from eo_stats.models.images import Image
 from eo_stats.models.series import MONTHS, Series
@@ -28,6 +29,7 @@ from eo_stats.products.plan import Plan
 from eo_stats.sources.opening import open_source
 from eo_stats.sources.scenes import Scene
 from eo_stats.sources.sentinel2 import measure_offset, with_offset
+from eo_stats.sources.versions import require_unchanged
 
 IMAGE = "image.tif"
 
@@ -38,6 +40,7 @@ class _Tiles:
     def __init__(self, plan: Plan, readers: Readers) -> None:
         self._plan, self._readers = plan, readers
         self._recipe = Recipe([band for band in plan.settings.bands if band != CLEAR] + [CLEAR] * (not plan.aerial))
+        self._offsets: Facts = {}
 
     def image(self, tile: Tile) -> Facts:
         """Return a tile's key, its scenes, and its counts of pixels: wanted, seen this month, and seen in all."""
@@ -57,36 +60,47 @@ class _Tiles:
 
     def _month(self, tile: Tile, back: int) -> Output:
         plan, box = self._plan, self._plan.grid.box(tile)
-        scenes = plan.scenes(tile, back)
+        scenes = [self._settled(scene) for scene in plan.scenes(tile, back)]
 
         def build(folder: Path) -> Facts:
-            settled = [self._settled(scene) for scene in scenes]
             with cog(folder / IMAGE, box, self._layout()) as canvas:
                 if scenes and plan.aerial:
-                    for block, values in mosaic(settled, self._readers, box):
+                    for block, values in mosaic(scenes, self._readers, box):
                         canvas.write(values, block)
                 elif scenes:
-                    for block, values in Compositor(settled, self._readers, plan.settings.cloud_margin).blocks([box]):
+                    for block, values in Compositor(scenes, self._readers, plan.settings.cloud_margin).blocks([box]):
                         canvas.write(self._recipe.apply(values), block)
-            return {"scenes": [_lineage(scene) for scene in settled]}
+            for name, reader in self._readers.items():
+                require_unchanged([scene for scene in scenes if scene.source == name], reader.access)
+            return {"scenes": [_lineage(scene) for scene in scenes]}
 
+        ground = outline_in(outline_of(box), plan.grid.crs, LONLAT)
         inputs = {
             "pixels": [plan.grid.crs, *box.affine[:6], *box.shape],
             "bands": self._recipe.bands,
             "cloud_margin": None if plan.aerial else plan.settings.cloud_margin,
             "scenes": [scene.identity() for scene in scenes],
+            # A scene is read only where its footprint lies.
+            "footprints": [_shown(scene, ground) for scene in scenes],
         }
         when = "flights" if plan.aerial else plan.period.shifted(-back)
-        return plan.store.step(f"imagery/{when}/{tile.name}", inputs, build, revision=1)
+        return plan.store.step(f"imagery/{when}/{tile.name}", inputs, build, revision=2)
 
     def _settled(self, scene: Scene) -> Scene:
         if not scene.offset_in_doubt:
             return scene
         reader = self._readers[scene.source]
-        decided = self._plan.store.step(
-            "offsets", {"scene": scene.identity()}, lambda _: {"offset": measure_offset(scene, reader)}, revision=1
-        )
-        return with_offset(scene, decided.facts["offset"])
+
+        def build(_: Path) -> Facts:
+            offset = measure_offset(scene, reader)
+            require_unchanged([scene], reader.access)
+            return {"offset": offset}
+
+        known = fingerprint(scene.identity())
+        if known not in self._offsets:
+            decided = self._plan.store.step("offsets", {"scene": scene.identity()}, build, revision=1)
+            self._offsets[known] = decided.facts["offset"]
+        return with_offset(scene, self._offsets[known])
 
     def _layout(self) -> Layout:
         if self._plan.aerial:
@@ -121,8 +135,13 @@ class _Tiles:
             observations = {"mean_clear_observations": round(float(last[0].mean()), 2)} if last and len(first) else {}
             return {"wanted": len(first), "seen": int(np.count_nonzero(first)), **observations}
 
-        inputs = {"image": image.key, "ground": [round(ground.area), np.round(ground.bounds).tolist()]}
+        inputs = {"image": image.key, "ground": fingerprint(ground.wkb_hex)}
         return self._plan.store.step(f"{image.key}/quality", inputs, build, revision=1).facts
+
+
+def _shown(scene: Scene, ground: shapely.Geometry) -> float:
+    """Return the share of some ground, given in degrees, that lies in a scene's footprint."""
+    return round(scene.footprint.intersection(ground).area / ground.area, 4)
 
 
 def _lineage(scene: Scene) -> Facts:

@@ -108,6 +108,9 @@ class Labelling:
             [values[self.column] for values in given.values() if self.column in values] for given in opinions.values()
         ]
         pairs = np.array([own[:2] for own in answers if len(own) > 1], object).reshape(-1, 2)
+        if self.nomenclature:  # earlier labels may spell a code as 11.0
+            units["label"] = self.nomenclature.respelt(units["label"])
+            pairs = self.nomenclature.respelt(pd.Series(pairs.ravel())).to_numpy(object).reshape(-1, 2)
         return {
             "due": len(due),
             "labelled": int(units["label"].notna().sum()),

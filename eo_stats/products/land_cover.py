@@ -11,19 +11,20 @@ import shapely
 from odc.geo.geobox import GeoBox
 
 from eo_stats.core.crosswalks import load_crosswalk
-from eo_stats.core.crs import LONLAT, hectares, outline_in
-from eo_stats.core.errors import ModelError, listing
+from eo_stats.core.crs import hectares
+from eo_stats.core.errors import InputError
 from eo_stats.core.frames import read_frame
 from eo_stats.core.grid import Tile, outline_of
-from eo_stats.core.nomenclatures import Nomenclature, load_nomenclature
+from eo_stats.core.nomenclatures import Nomenclature
 from eo_stats.core.rasters import Reader, values_at
 from eo_stats.core.settings import Labels as LabelSettings
 from eo_stats.core.settings import LandUse, TrainingLabels
-from eo_stats.core.store import Facts
+from eo_stats.core.store import Facts, fingerprint
 from eo_stats.estimation.land_use import CHANCE
 from eo_stats.estimation.table import UNMAPPED
 from eo_stats.preprocessing.labels import UNLABELLED, Labels, RasterLabels, VectorLabels
 from eo_stats.products.champion import Model
+from eo_stats.products.class_codes import model_codes, require_steady_values
 from eo_stats.products.imagery import gather
 from eo_stats.products.maps import CHANCES, CLASSES, CONFIDENCE, Mapper
 from eo_stats.products.plan import Plan
@@ -40,7 +41,7 @@ def land_settings(plan: Plan) -> LandUse:
 
 def nomenclature_of(plan: Plan) -> Nomenclature:
     """Return the classes of a land-use run."""
-    return load_nomenclature(land_settings(plan).nomenclature)
+    return plan.nomenclature
 
 
 def open_labels(
@@ -48,25 +49,15 @@ def open_labels(
 ) -> Labels:
     """Return the labels that a layer of the settings gives."""
     converted = isinstance(layer, TrainingLabels) and layer.crosswalk
-    crosswalk = load_crosswalk(converted, nomenclature) if converted else None
+    crosswalk = load_crosswalk(layers.workspace.table(converted), nomenclature) if converted else None
     if layers.is_raster(layer):
+        if not crosswalk:
+            require_steady_values(layers.store, nomenclature, layers.name(layer))
         return RasterLabels(list(layers.files(layer)), reader, nomenclature, layer.crs, crosswalk)
     features, column = layers.read(layer, near), layer.column
     if layer.ign and (features.empty or "column" not in layer.model_fields_set):
         column = "code"
     return VectorLabels(features, column, layers.name(layer), nomenclature, crosswalk)
-
-
-def model_codes(model: Model, nomenclature: Nomenclature) -> list[str]:
-    """Return the class code of each of a model's outputs."""
-    foreign = [value for value in model.card.classes if int(value) not in nomenclature.code_of_value]
-    if foreign or model.card.nomenclature not in (None, nomenclature.name):
-        learnt = model.card.nomenclature or f"the classes {listing(foreign)}"
-        raise ModelError(
-            f"{model.facts['label']} learnt {learnt}, but land_use.nomenclature is {nomenclature.name}. "
-            "Set the nomenclature that it was trained with, or name another model."
-        )
-    return [nomenclature.code_of_value[int(value)] for value in model.card.classes]
 
 
 @dataclass(frozen=True)
@@ -138,20 +129,31 @@ def segment_batch(plan: Plan, imagery_key: str, model_key: str, batch: int) -> s
     return plan.keep({"tiles": made})
 
 
+def outside_inputs(plan: Plan, layer: TrainingLabels) -> str:
+    """Return a fingerprint of what decides the classes of someone else's map."""
+    crosswalk = layer.crosswalk and load_crosswalk(plan.workspace.table(layer.crosswalk), plan.nomenclature).values
+    return fingerprint([Layers(plan.workspace, plan.period.year).content(layer, plan.near), crosswalk])
+
+
 def _outside_map(plan: Plan, model: Model, reader: Reader) -> Callable[[Tile], str]:
     """Return what stores a tile of someone else's map as if a model that is always sure had made it."""
     from eo_stats.models.segmentation import NO_PERCENT, Piece, class_layout, write_map
 
     nomenclature, layer = nomenclature_of(plan), TrainingLabels.model_validate(model.facts["layer"])
-    near, layers = outline_in(plan.outline, plan.grid.crs, LONLAT), Layers(plan.workspace, plan.period.year)
-    labels, layout = cache(lambda: open_labels(layers, layer, near, reader, nomenclature)), class_layout(model.card)
+    layers = Layers(plan.workspace, plan.period.year)
+    labels, layout = (
+        cache(lambda: open_labels(layers, layer, plan.near, reader, nomenclature)),
+        class_layout(model.card),
+    )
 
     def draw(tile: Tile) -> str:
         def build(folder: Path) -> Facts:
             box = plan.grid.box(tile)
             values = labels().on(box)
+            if outside_inputs(plan, layer) != model.facts.get("inputs"):
+                raise InputError(f"{layers.name(layer)} or its crosswalk has changed since this run began. Run again.")
             absent, own = values == UNLABELLED, values == np.array(model.card.classes, int)[:, None, None]
-            sure, each = (np.where(absent, NO_PERCENT, 100 * part).astype(np.uint8) for part in (1, own))
+            sure, each = (np.where(absent, NO_PERCENT, np.uint8(100) * part) for part in (True, own))
             piece = Piece(box, np.where(absent, layout.nodata or 0, values).astype(layout.dtype), sure, each)
             write_map(
                 iter([piece]), box, model.card, nomenclature, folder / CLASSES, folder / CONFIDENCE, folder / CHANCES

@@ -8,7 +8,6 @@ import geopandas as gpd
 import shapely
 from odc.geo.geobox import GeoBox
 
-from eo_stats.core.crs import LONLAT, outline_in
 from eo_stats.core.grid import Tile, outline_of
 from eo_stats.core.nomenclatures import Nomenclature
 from eo_stats.core.settings import Layer
@@ -52,14 +51,17 @@ class Mapper:
 
     @cached_property
     def _options(self) -> Facts:
-        chosen = {"smoothing": self.smoothing, "parcels": self.parcels and self._layers.identity(self.parcels)}
+        chosen = {
+            "smoothing": self.smoothing,
+            "parcels": self.parcels and self._layers.identity(self.parcels, self.plan.near),
+            "colours": self.nomenclature and [[own.value, own.colour] for own in self.nomenclature.classes],
+        }
         return {name: value for name, value in chosen.items() if value}
 
     @cached_property
     def _fields(self) -> gpd.GeoSeries:
         assert self.parcels is not None
-        crs = self.plan.grid.crs
-        features = self._layers.read(self.parcels, outline_in(self.plan.outline, crs, LONLAT), crs)
+        features = self._layers.read(self.parcels, self.plan.near, self.plan.grid.crs)
         require_polygons(features, self._layers.name(self.parcels))
         return features.geometry
 

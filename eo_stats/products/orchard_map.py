@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from eo_stats.core import progress
-from eo_stats.core.crs import LONLAT, outline_in
 from eo_stats.core.frames import read_features, read_frame
 from eo_stats.core.settings import Orchards
 from eo_stats.core.store import Facts
@@ -53,7 +52,7 @@ class OrchardMap:
 
         def build(folder: Path) -> Facts:
             progress.doing(f"Outlining the orchards of {plan.period}")
-            features = layers.read(layer, outline_in(plan.outline, crs, LONLAT)) if layer else None
+            features = layers.read(layer, plan.near) if layer else None
             declared = declared_parcels(features, layers.name(layer) if layer else "", layer.column if layer else None)
             declared, images = in_crs(declared, crs), plan.store.read(self.imagery_key)["tiles"]
             rows = pd.concat([read_frame(plan.store, rows_of(plan, tile, images)) for tile in plan.tiles.values()])
@@ -67,7 +66,7 @@ class OrchardMap:
             return {}
 
         inputs = {
-            "parcels": layer and layers.identity(layer),
+            "parcels": layer and layers.identity(layer, plan.near),
             "classes": settings.density_classes,
         }
         return plan.store.step(f"{self.trees_key}/orchards", inputs, build, revision=1).key

@@ -2,25 +2,30 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import shapely
 
 from eo_stats.core import progress
 from eo_stats.core.crs import LONLAT, outline_in
-from eo_stats.core.errors import CoverageError, listing
+from eo_stats.core.errors import CoverageError, DamageError, listing
 from eo_stats.core.grid import Grid, Tile, outline_of
+from eo_stats.core.nomenclatures import Nomenclature, load_nomenclature
 from eo_stats.core.periods import Month
-from eo_stats.core.settings import Product
+from eo_stats.core.settings import LandUse, Product
 from eo_stats.core.store import Facts, Store
 from eo_stats.core.workspace import Workspace
 from eo_stats.models.series import MONTHS
 from eo_stats.preprocessing.indices import Recipe
 from eo_stats.products import territory
+from eo_stats.products.freezing import freeze, thaw
 from eo_stats.products.territory import Territory
 from eo_stats.sources.opening import open_source
-from eo_stats.sources.scenes import Scene, Source
+from eo_stats.sources.scenes import Asset, Scene, Source
+from eo_stats.sources.versions import with_versions
 
 # Pixels of imagery kept around the territory, as context for the networks.
 CONTEXT = 64
@@ -33,21 +38,44 @@ _COVERED = 0.999
 
 @dataclass(frozen=True)
 class Plan:
-    """What one run of a product works on. Tasks pass its key to one another."""
+    """What one run of a product works on. Tasks pass its key to one another.
 
-    workspace: Workspace
+    Attributes:
+        opened: The workspace as it is today.
+        key: Where the plan is stored.
+        record: What is stored there.
+        as_planned: Whether the settings are those that the record froze, rather than today's.
+    """
+
+    opened: Workspace
     key: str
     record: Facts
+    as_planned: bool = False
 
     @classmethod
-    def load(cls, workspace: Workspace, key: str) -> "Plan":
-        """Read a stored plan."""
-        return cls(workspace, key, workspace.store.read(key))
+    def load(cls, workspace: Workspace, key: str, *, as_planned: bool = True) -> "Plan":
+        """Read a stored plan. One of format 1 froze no settings, and takes today's."""
+        record = workspace.store.read(key)
+        return cls(workspace, key, record, as_planned and "frozen" in record)
+
+    @classmethod
+    def resume(cls, folder: Path, key: str) -> "Plan":
+        """Read the plan of a run under way, even if the workspace's settings have been broken since."""
+        with suppress(DamageError):
+            plan = cls.load(Workspace.locate(folder), key)
+            if plan.as_planned:
+                return plan
+        return cls.load(Workspace.open(folder), key)
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        """The workspace with the run's settings."""
+        return thaw(self.opened, self.record["frozen"]) if self.as_planned else self.opened
 
     @property
     def store(self) -> Store:
         """The workspace's store."""
-        return self.workspace.store
+        return self.opened.store
 
     @property
     def product(self) -> str:
@@ -59,6 +87,12 @@ class Plan:
         """The product's settings."""
         return self.workspace.product(self.product)
 
+    @cached_property
+    def nomenclature(self) -> Nomenclature:
+        """The classes of a land-use run."""
+        assert isinstance(self.settings, LandUse)
+        return load_nomenclature(self.workspace.table(self.settings.nomenclature))
+
     @property
     def period(self) -> Month:
         """The month being produced."""
@@ -67,7 +101,7 @@ class Plan:
     @property
     def aerial(self) -> bool:
         """Whether the imagery is orthophotos."""
-        return self.workspace.settings.is_aerial(self.settings.sources[0])
+        return self.record["months"][0]["scenes"][0]["sensor"] == "aerial"
 
     @cached_property
     def territory(self) -> Territory:
@@ -88,6 +122,11 @@ class Plan:
     def tiles(self) -> dict[str, Tile]:
         """The tiles by name, row by row."""
         return {tile["name"]: Tile(**tile) for tile in self.record["tiles"]}
+
+    @cached_property
+    def near(self) -> shapely.Geometry:
+        """The same outline in degrees, by which IGN's layers are asked for."""
+        return outline_in(self.outline, self.grid.crs, LONLAT)
 
     def batches(self) -> list[int]:
         """Return the numbers of the batches of tiles, for Airflow to map over."""
@@ -114,7 +153,15 @@ class Plan:
     def scenes(self, tile: Tile, months_back: int = 0) -> list[Scene]:
         """Return a tile's scenes, of the period or of a month before it."""
         month = self.record["months"][months_back]
-        return [Scene.from_record(month["scenes"][index]) for index in month["by_tile"].get(tile.name, [])]
+        scenes = [Scene.from_record(month["scenes"][index]) for index in month["by_tile"].get(tile.name, [])]
+        return [scene.with_files(self._moved) for scene in scenes]
+
+    def _moved(self, file: Asset) -> Asset:
+        """Return a file of the workspace where this worker has it, if the workspace is not where it was planned."""
+        planned = self.record.get("home", self.opened.home)
+        if not file.href.startswith(f"{planned}/") or Path(file.href).exists():
+            return file
+        return replace(file, href=str(self.opened.home / Path(file.href).relative_to(planned)))
 
 
 def batch_count(tiles: list[Tile], most_tiles: int) -> int:
@@ -125,8 +172,16 @@ def batch_count(tiles: list[Tile], most_tiles: int) -> int:
 
 
 def make_plan(workspace: Workspace, product: str, period: Month, area: shapely.Geometry | None = None) -> Plan:
-    """Find a period's imagery, and store the plan. See `draft_plan`."""
+    """Find a period's imagery, and store the plan with the settings of this moment. See `draft_plan`."""
     record = draft_plan(workspace, product, period, area).record
+    for name in workspace.product(product).sources:
+        if workspace.settings.sources[name].kind == "stac":
+            access = open_source(workspace, name, period.year).reader().access
+            for month in record["months"]:
+                scenes = with_versions(list(map(Scene.from_record, month["scenes"])), name, access)
+                month["scenes"] = [scene.to_record() for scene in scenes]
+    record["home"] = str(workspace.home)
+    record["frozen"] = freeze(workspace, product, period.year)
     return Plan.load(workspace, workspace.store.keep(f"runs/{product}/{period}", record))
 
 
@@ -143,6 +198,9 @@ def draft_plan(
         earlier: Whether to find the scenes of the earlier months that fill gaps.
     """
     settings = workspace.product(product)
+    for name in (settings.nomenclature, settings.uses) if isinstance(settings, LandUse) else ():
+        if name:  # a faulty list is refused before any work
+            load_nomenclature(workspace.table(name))
     progress.doing(f"Finding the imagery of {period}")
     workspace.store.check()
     ground = territory.prepare(workspace, product, period.year)

@@ -19,7 +19,8 @@ from eo_stats.core.settings import PointSample
 from eo_stats.estimation.allocation import PointDesign, design_points, draw_ranks
 from eo_stats.estimation.table import TERRITORY, UNMAPPED
 from eo_stats.products.champion import Model
-from eo_stats.products.land_cover import CELLS, TileMap, model_codes, nomenclature_of
+from eo_stats.products.class_codes import model_codes
+from eo_stats.products.land_cover import CELLS, TileMap, nomenclature_of
 from eo_stats.products.maps import CONFIDENCE
 from eo_stats.products.plan import Plan
 from eo_stats.products.samples import WAVES, Sample, Samples, named_units

@@ -1,7 +1,7 @@
 """The territory and its reporting zones, with their true areas."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import geopandas as gpd
@@ -66,6 +66,11 @@ class Territory:
         return fingerprint([self.crs, round(self.outline.area), np.round(self.outline.bounds).tolist()])
 
     @cached_property
+    def shape(self) -> str:
+        """Changes with any point of the outline, where `identity` lets a sample outlive a slight correction."""
+        return fingerprint([self.crs, self.outline.wkb_hex])
+
+    @cached_property
     def levels(self) -> dict[str, gpd.GeoDataFrame]:
         """The zones of each level, the territory first."""
         return {str(level): zones.reset_index(drop=True) for level, zones in self.zones.groupby("level", sort=False)}
@@ -119,21 +124,26 @@ def prepare(workspace: Workspace, product: str, year: int) -> Territory:
     settings, layers = workspace.settings, Layers(workspace, year)
     own = workspace.product(product).territory or settings.territory
 
-    def build(folder: Path) -> Facts:
+    @cache
+    def placed() -> tuple[shapely.Geometry, str]:
         features = layers.territory(own)
         require_polygons(features, own.file or f"The territory {own.code}")
         require_in_place(features, own.file or f"The territory {own.code}")
         degrees = in_crs(features, LONLAT).union_all()
         crs = recognise(settings.crs, "crs") if settings.crs else legal_crs(degrees)
         require_metres(crs, degrees, "crs")
-        outline = polygonal(in_crs(features, crs).union_all())
+        return polygonal(in_crs(features, crs).union_all()), crs
+
+    def near(layer: Zones) -> shapely.Geometry | None:
+        return outline_in(*placed(), LONLAT) if layer.ign else None
+
+    def build(folder: Path) -> Facts:
+        outline, crs = placed()
         code = (own.code if own.file else territory_code(str(own.code))) or TOTAL
         whole = {"level": TERRITORY, "code": code, "name": settings.name, "area_ha": hectares(outline, crs)}
         parts = [gpd.GeoDataFrame([whole], geometry=[outline], crs=crs)]
         for level, layer in settings.zones.items():
-            zones = _zones(
-                layers.read(layer, outline_in(outline, crs, LONLAT), crs), layer, layers.name(layer), outline, crs
-            )
+            zones = _zones(layers.read(layer, near(layer), crs), layer, layers.name(layer), outline, crs)
             parts.append(zones.assign(level=level))
         pd.concat(parts, ignore_index=True).to_parquet(folder / "zones.parquet")
         return {"crs": crs}
@@ -142,7 +152,7 @@ def prepare(workspace: Workspace, product: str, year: int) -> Territory:
         "name": settings.name,
         "crs": settings.crs,
         "territory": layers.identity(own),
-        "zones": [[level, layers.identity(layer)] for level, layer in settings.zones.items()],
+        "zones": [[level, layers.identity(layer, near(layer))] for level, layer in settings.zones.items()],
     }
     return Territory.load(workspace.store, workspace.store.step("territories", inputs, build, revision=1).key)
 

@@ -10,7 +10,7 @@ from urllib.parse import urljoin, urlsplit
 
 import shapely
 
-from eo_stats.core.access import is_remote, version_of
+from eo_stats.core.access import Access, is_remote
 from eo_stats.core.bands import SENTINEL_2
 from eo_stats.core.errors import InputError, listing
 from eo_stats.sources import landsat, sentinel2
@@ -138,7 +138,7 @@ def _asset(item: Item, entry: dict[str, Any], base: str, requester_pays: bool) -
         if not is_remote(href) and not local.is_file():
             raise InputError(f"{local}, named by the item {item['id']}, does not exist. Restore it.")
         if local.is_file():
-            return Asset(str(local), version=version_of(local))
+            return Asset(str(local), version=Access().version(str(local)))
     paid = entry.get("storage:requester_pays", item["properties"].get("storage:requester_pays"))
     if href.startswith("s3://") and (paid or href.startswith("s3://usgs-landsat/")) and not requester_pays:
         raise InputError(

@@ -1,6 +1,5 @@
 """A layer of the settings, read from its file or from IGN."""
 
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +7,9 @@ import geopandas as gpd
 import pandas as pd
 import shapely
 
-from eo_stats.core.access import version_of
 from eo_stats.core.crs import LONLAT, legal_crs
-from eo_stats.core.errors import DamageError, InputError
+from eo_stats.core.errors import DamageError, InputError, SourceError, first_cause
+from eo_stats.core.files import checksum, is_disk_full, scratch
 from eo_stats.core.frames import read_features
 from eo_stats.core.names import column_key
 from eo_stats.core.rasters import RASTER_SUFFIXES
@@ -21,44 +20,88 @@ from eo_stats.core.workspace import Workspace
 from eo_stats.sources.codes import territory_code
 from eo_stats.sources.wfs import FeatureType, Wfs, editions
 
-_SHAPEFILE_PARTS = (".dbf", ".prj", ".cpg", ".DBF", ".PRJ")
-
 
 class Layers:
     """Reads layers as they were in one year. What comes from IGN is kept in the store."""
 
     def __init__(self, workspace: Workspace, year: int) -> None:
-        self._store, self._year = workspace.store, year
+        self._year = year
+        self.store = workspace.store
+        self.workspace = workspace
         self._url = workspace.settings.ign.url
         self.access = workspace.store.access
         self.wfs = Wfs(workspace.settings.ign, workspace.store)
 
     def files(self, layer: Layer) -> dict[str, str]:
-        """Return a layer's files, each with a text that changes when it does."""
+        """Return a layer's files, each with a text that changes when it does. In a run, it must not change."""
+        found, pins = self._find(layer), self.workspace.layers
+        if found and pins is not None:
+            version = fingerprint(self._named(found))
+            pin = pins.setdefault(self._pattern(layer), {"version": version})
+            # Another machine's copy has other times, but the same content.
+            if pin["version"] != version and ("content" not in pin or pin["content"] != self._content(found)):
+                raise InputError(f"{layer.file} has changed since this run was planned. Run the period again.")
+        return found
+
+    def pin(self, layer: Layer) -> Facts:
+        """Return what a plan keeps of a layer, by which `files` tells that it has changed."""
+        found = self.files(layer)
+        if not found:
+            return {}
+        return {self._pattern(layer): {"version": fingerprint(self._named(found)), "content": self._content(found)}}
+
+    def content(self, layer: Layer, near: shapely.Geometry) -> Any:
+        """Return what changes with a layer's bytes, and is the same for any copy of it."""
+        return self._content(self.files(layer)) if layer.file else self.identity(layer, near)
+
+    def _named(self, files: dict[str, str]) -> list[list[str]]:
+        # With their folders: two years' files out of one archive can have the same name, size and time.
+        return [[self.workspace.relative(href), version] for href, version in files.items()]
+
+    def _pattern(self, layer: Layer) -> str:
+        return self.workspace.relative(str(layer.file)).replace("{year}", str(self._year))
+
+    def _content(self, found: dict[str, str]) -> str:
+        """Return a fingerprint of some files' bytes. They are read once for each version."""
+        if any(href.startswith("s3://") for href in found):
+            return fingerprint(self._named(found))
+
+        def build(_: Path) -> Facts:
+            checksums = []
+            for part in (part for parts in self.access.parts(list(found)).values() for part in parts):
+                try:
+                    with Path(part).open("rb") as file:
+                        checksums.append(checksum(file))
+                except OSError as error:
+                    raise InputError(f"{part} cannot be read: {error.strerror}. Check its rights.") from None
+            return {"content": fingerprint(checksums)}
+
+        return self.store.step("checksums", {"files": self._named(found)}, build, revision=1).facts["content"]
+
+    def _find(self, layer: Layer) -> dict[str, str]:
         if layer.file is None:
             return {}
         if layer.file.startswith("http"):
             raise InputError(f"{layer.file}: layers are read from files or from S3. Download it first.")
         suffixes = (*RASTER_SUFFIXES, ".shp", ".gpkg", *EDIGEO_SUFFIXES)
-        found = self.access.find(layer.file.replace("{year}", str(self._year)), suffixes)
-        for href in found:
-            if href.lower().endswith(".shp") and Path(href).exists():
-                companions = [Path(href).with_suffix(suffix) for suffix in _SHAPEFILE_PARTS]
-                found[href] += "".join(version_of(path) for path in companions if path.exists())
-            if href.lower().endswith(".thf") and Path(href).exists():
-                found[href] += "".join(version_of(path) for path in sorted(Path(href).parent.glob("*.[Vv][Ee][Cc]")))
-        return found
+        return self.access.find(layer.file.replace("{year}", str(self._year)), suffixes)
 
     def is_raster(self, layer: Layer) -> bool:
         """Tell a raster layer from a vector one."""
         return any(href.lower().endswith(RASTER_SUFFIXES) for href in self.files(layer))
 
-    def identity(self, layer: Layer) -> Facts:
-        """Return what decides a layer's content, for a fingerprint."""
-        origin: Any = [[Path(href).name, version] for href, version in self.files(layer).items()]
-        if layer.ign:
-            origin = self._year if layer.ign in CURRENT_ONLY else self.wfs.edition(self._editions(layer)).name
-        return {**layer.model_dump(mode="json", exclude={"file"}, exclude_none=True), "origin": origin}
+    def identity(self, layer: Layer, near: shapely.Geometry | None = None) -> Facts:
+        """Return what decides a layer's content, for a fingerprint. Give the `near` with which it will be read."""
+        origin: Any = self._named(self.files(layer))
+        if layer.ign and near is not None:
+            origin = self._stored(self.wfs.edition(self._editions(layer, near)), {"bounds": near.bounds})
+        elif layer.ign:
+            edition = self._year if layer.ign in CURRENT_ONLY else self.wfs.edition(self._editions(layer)).name
+            origin = [self._url, edition]
+        elif isinstance(layer, Territory) and layer.file is None:
+            origin = self._stored(*self._coded(layer))
+        # A table is named by its path, which says nothing of its content.
+        return {**layer.model_dump(mode="json", exclude={"file", "crosswalk"}, exclude_none=True), "origin": origin}
 
     def name(self, layer: Layer) -> str:
         """Return what to call a layer in a message."""
@@ -74,6 +117,7 @@ class Layers:
         """
         if layer.ign is None:
             parts = _aligned({href: self._file(href, layer) for href in self.files(layer)}, layer)
+            self.files(layer)  # it may have changed while it was read
         elif near is None:
             raise InputError(f"IGN's {layer.ign} cannot outline the territory. Give a 'code' or a 'file'.")
         else:
@@ -95,20 +139,25 @@ class Layers:
         """Return the polygons of a territory, in degrees."""
         if territory.file:
             return self.read(territory)
-        code = territory_code(str(territory.code))
-        kind = editions("communes" if len(code) == 5 else "departements", territory.year)[0]
-        features = self.download(kind, {"code": code})
+        kind, selection = self._coded(territory)
+        features = self.download(kind, selection)
         if features.empty:
-            raise InputError(f"{kind.name} has no code '{code}'. Give the INSEE code, not the postal code.")
+            raise InputError(
+                f"{kind.name} has no code '{selection['code']}'. Give the INSEE code, not the postal code."
+            )
         return features
 
-    def download(self, kind: FeatureType, selection: Facts, where: str | None = None) -> gpd.GeoDataFrame:
-        """Return features of the WFS, asking for them once for each year of production."""
+    def _coded(self, territory: Territory) -> tuple[FeatureType, Facts]:
+        code = territory_code(str(territory.code))
+        return editions("communes" if len(code) == 5 else "departements", territory.year)[0], {"code": code}
+
+    def _stored(self, kind: FeatureType, selection: Facts) -> str:
+        """Return the key of some features of the WFS, asking for them once for each year of production."""
 
         def build(folder: Path) -> Facts:
             try:
                 # What format 1 kept: IGN may no longer serve that year's.
-                features = read_features(self._store, f"layers/{fingerprint(inputs)}/features.parquet")
+                features = read_features(self.store, f"layers/{fingerprint(inputs)}/features.parquet")
             except DamageError:
                 features = self.wfs.features(kind, **selection)
             features.to_parquet(folder / "features.parquet")
@@ -116,15 +165,17 @@ class Layers:
 
         dated = any(character.isdigit() for character in kind.name.partition(".")[2])
         inputs = {"service": self._url, "type": kind.name, **selection, "for": None if dated else self._year}
-        features = read_features(
-            self._store, self._store.step("layers", inputs, build, revision=1).file("features.parquet")
-        )
+        return self.store.step("layers", inputs, build, revision=1).file("features.parquet")
+
+    def download(self, kind: FeatureType, selection: Facts, where: str | None = None) -> gpd.GeoDataFrame:
+        """Return features of the WFS."""
+        features = read_features(self.store, self._stored(kind, selection))
         if not where or features.empty:
             return features
-        with tempfile.TemporaryDirectory() as folder:
+        with scratch() as folder:
             # `where` is GDAL's SQL, which runs on a file.
-            features.to_file(Path(folder) / "layer.gpkg")
-            return read_vector(Path(folder) / "layer.gpkg", where=where).set_crs(LONLAT)
+            features.to_file(folder / "layer.gpkg")
+            return read_vector(folder / "layer.gpkg", where=where).set_crs(LONLAT)
 
     def _editions(self, layer: Layer, near: shapely.Geometry | None = None) -> list[FeatureType]:
         return editions(str(layer.ign), self._year, near is None or legal_crs(near) == "EPSG:2154")
@@ -133,13 +184,15 @@ class Layers:
         options: dict[str, Any] = {"layer": layer.layer, "where": layer.where, "crs": layer.crs, "origin": "settings"}
         if not href.startswith("s3://"):
             return read_vector(href, **options)
-        with tempfile.TemporaryDirectory() as folder:
-            filesystem = self.access.bucket.filesystem()
-            # An EDIGEO sheet's other files have names of their own.
-            stem = href.rpartition("/")[0] + "/*" if href.lower().endswith(".thf") else href.rpartition(".")[0]
-            for key in filesystem.glob(stem + ".*"):
-                filesystem.get_file(key, str(Path(folder) / Path(key).name))
-            return read_vector(Path(folder) / Path(href).name, **options)
+        with scratch() as folder:
+            for part in self.access.parts([href])[href]:
+                try:
+                    self.access.filesystem.get_file(part, str(folder / Path(part).name))
+                except Exception as error:  # s3fs lets botocore's own errors through
+                    if is_disk_full(error):
+                        raise
+                    raise SourceError(f"{part} could not be read: {first_cause(error)}. Run again later.") from None
+            return read_vector(folder / Path(href).name, **options)
 
 
 def _aligned(files: dict[str, gpd.GeoDataFrame], layer: Layer) -> list[gpd.GeoDataFrame]:

@@ -1,6 +1,7 @@
 """A scene: one acquisition, with what is needed to read its pixels rightly."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from datetime import date
 from functools import cached_property
 from typing import Any, Protocol
@@ -21,7 +22,7 @@ class Asset:
         scale: With `offset`, turns a value into reflectance, or into 0-255 for an aerial picture.
         offset: See `scale`.
         nodata: The value that means no data, where the file may not say so.
-        version: Changes when the file does, where that can be known.
+        version: Changes when the file or a companion of it does, where that can be known.
     """
 
     href: str
@@ -71,6 +72,16 @@ class Scene:
         """The footprint, in degrees."""
         return shapely.make_valid(shapely.from_wkt(self.outline))
 
+    @property
+    def files(self) -> list[Asset]:
+        """Its bands and its mask."""
+        return [*self.assets.values(), *([self.mask] if self.mask else [])]
+
+    def with_files(self, change: Callable[[Asset], Asset]) -> "Scene":
+        """Return the scene with a change made to each of its files."""
+        assets = {band: change(file) for band, file in self.assets.items()}
+        return replace(self, assets=assets, mask=self.mask and change(self.mask))
+
     def to_record(self) -> dict[str, Any]:
         """Return the scene as JSON holds it."""
         return asdict(self)
@@ -83,9 +94,8 @@ class Scene:
 
     def identity(self) -> list[Any]:
         """Return what decides the scene's pixels. A versioned file may move without changing them."""
-        files = [*self.assets.values(), *([self.mask] if self.mask else [])]
-        reads = [[file.version or file.href, file.index, file.scale, file.offset, file.nodata] for file in files]
-        return [self.id, self.acquired, self.overpass, self.rank, self.mask_kind, self.crs, reads]
+        reads = [[file.version or file.href, file.index, file.scale, file.offset, file.nodata] for file in self.files]
+        return [self.id, self.sensor, self.acquired, self.overpass, self.rank, self.mask_kind, self.crs, reads]
 
 
 class Source(Protocol):

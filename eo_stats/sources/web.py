@@ -49,7 +49,11 @@ class Web:
         self._lock = threading.Lock()
 
     def get(
-        self, url: str, parse: Callable[[requests.Response], Result], params: Mapping[str, Any] | None = None
+        self,
+        url: str,
+        parse: Callable[[requests.Response], Result],
+        params: Mapping[str, Any] | None = None,
+        method: str = "GET",
     ) -> Result:
         """Fetch and parse an answer. `parse` raises `BadAnswerError` to have it fetched again."""
         broken = (BadAnswerError, requests.exceptions.ChunkedEncodingError, requests.exceptions.JSONDecodeError)
@@ -60,7 +64,7 @@ class Web:
             reraise=True,
         )
         try:
-            return retrying(lambda: parse(self._request(url, params)))
+            return retrying(lambda: parse(self._request(method, url, params)))
         except requests.ConnectionError:
             raise SourceError(f"{url} cannot be reached. Check the address and the network, then run again.") from None
         except (BadAnswerError, requests.RequestException) as error:
@@ -75,9 +79,9 @@ class Web:
 
         return self.get(url, parse)
 
-    def _request(self, url: str, params: Mapping[str, Any] | None) -> requests.Response:
+    def _request(self, method: str, url: str, params: Mapping[str, Any] | None) -> requests.Response:
         with self._lock:
             turn = max(self._next_turn, time.monotonic())
             self._next_turn = turn + self._interval
         time.sleep(max(turn - time.monotonic(), 0))
-        return self._session.get(url, params=params, timeout=TIMEOUT)
+        return self._session.request(method, url, params=params, timeout=TIMEOUT)

@@ -3,7 +3,6 @@
 import io
 import shutil
 import time
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,6 @@ from eo_stats.core.errors import StoreError
 from eo_stats.core.grid import Grid
 from eo_stats.core.periods import Month
 from eo_stats.core.workspace import Workspace
-from eo_stats.orchestration.backfills import _follow
 from eo_stats.products.cleaning import unneeded
 from eo_stats.products.holds import Holds
 from eo_stats.products.late_scenes import months_to_revise
@@ -43,16 +41,17 @@ def test_a_new_month_reads_only_its_own_scenes_and_a_late_one_calls_for_a_revisi
     produce(home, "land_use", "2024-05")
     server.requests.clear()
     produce(home, "land_use", "2024-06")
-    assert {request.path.split("_")[2][:6] for request in server.requests if "/files/" in request.path} == {"202406"}
+    read = [request.path for request in server.requests if "/files/" in request.path and request.method == "GET"]
+    assert {path.split("_")[2][:6] for path in read} == {"202406"}
     workspace, july = Workspace.open(home), Month(2024, 7)
-    assert months_to_revise(workspace, "land_use", july) == {}
+    assert not months_to_revise(workspace, "land_use", july)
     archive.add("valley", "2024-05", "2024-05", days=(26,))
     # June's gaps are filled from May.
-    assert months_to_revise(workspace, "land_use", july) == {Month(2024, month): "land-cover/1" for month in (5, 6)}
+    assert list(months_to_revise(workspace, "land_use", july)) == [Month(2024, 5), Month(2024, 6)]
     Holds(workspace.store, "land_use").record(july, "No image.", "")
     assert july not in months_to_revise(workspace, "land_use", Month(2024, 8))
     archive.add("valley", "2024-07", "2024-07", days=(6,))
-    assert months_to_revise(workspace, "land_use", Month(2024, 8))[july] is None
+    assert july in months_to_revise(workspace, "land_use", Month(2024, 8))
 
 
 def test_a_restated_month_equals_one_that_was_produced_on_the_later_communes(home, archive):
@@ -133,16 +132,7 @@ def test_france_needs_few_mapped_tasks_and_each_tile_is_in_one():
     assert sorted(tile.name for batch in plan.batches() for tile in plan.batch(batch, "")) == sorted(plan.tiles)
 
 
-def test_a_backfill_on_this_machine_starts_its_own_scheduler(home):
+def test_a_backfill_refuses_impossible_months(home):
     invoke("backfill", "land-use", "--from", "2024-07", "--to", "2024-06", home=home).refused("2024-07 to 2024-06")
     edit(home, '"inputs/cadastre-parcels.gpkg"', '{ ign = "parcels" }')
     invoke("backfill", "cadastre", "--from", "2020-01", "--to", "2020-02", home=home).refused("only today's", "{year}")
-    said = invoke("backfill", "land-use", "--from", "07/2024", "--to", "2024-07", home=home)
-    assert "is published" in said.ok()
-    assert sorted(path.name for path in home.glob("store/published/land_use/*")) == ["2023-06", "2024-07"]
-
-
-def test_a_month_that_airflow_made_no_run_of_counts_as_failed():
-    made = [{"logical_date": "2024-05-01T00:00:00Z", "dag_run_id": "may"}]
-    airflow = SimpleNamespace(every=lambda *_: made, ask=lambda *_: {"state": "success"})
-    assert list(_follow(airflow, {"id": 1, "dag_id": "land_use"}, [Month(2024, 5), Month(2024, 6)])) == [Month(2024, 6)]

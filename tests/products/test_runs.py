@@ -177,7 +177,7 @@ def test_a_run_follows_the_champion_and_a_moved_workspace_keeps_its_models(home,
         newer = run.register(registry.load(registry.resolve("land-cover@champion")))
     assert produce(home, "land_use", "2023-06").lineage["model"]["label"] == "land-cover/1"
     registry.set_alias(newer, "champion")
-    assert produce(home, "land_use", "2023-06").lineage["model"]["label"] == "land-cover/2"
+    assert produce(home, "land_use", "2024-06").lineage["model"]["label"] == "land-cover/2"
     assert len(list(home.glob("mlflow/**/card.json"))) == len(list(produced.glob("mlflow/**/card.json"))) + 1
 
 
@@ -194,7 +194,7 @@ def test_a_run_follows_the_champion_and_a_moved_workspace_keeps_its_models(home,
 def test_a_model_that_does_not_suit_is_refused(home, old, new, words):
     edit(home, old, new)
     with pytest.raises(ModelError, match=words):
-        produce(home, "land_use", "2023-06")
+        produce(home, "land_use", "2024-06")
 
 
 def test_zones_that_overlap_are_refused_and_ground_outside_them_gets_a_row(home):
