@@ -10,9 +10,10 @@ import numpy as np
 import rasterio
 import rasterio.shutil
 from odc.geo.geobox import GeoBox
+from rasterio.errors import RasterioError
 from rasterio.windows import Window
 
-from eo_stats.core.files import replacing
+from eo_stats.core.files import DiskFullError, naming_the_disk, replacing
 from eo_stats.core.grid import crs_of, offset_in
 from eo_stats.core.parallel import cores
 
@@ -70,6 +71,7 @@ def cog(path: Path, box: GeoBox, layout: Layout) -> Iterator[Canvas]:
     with (
         replacing(path) as final,
         tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft") as folder,
+        naming_the_disk(path.parent),  # while the draft still takes its room
         rasterio.open(
             Path(folder) / "draft",
             "w+",
@@ -104,6 +106,25 @@ def cog(path: Path, box: GeoBox, layout: Layout) -> Iterator[Canvas]:
             num_threads=cores(),
             bigtiff="IF_SAFER",
         )
+        if not _holds(final, dataset):
+            raise DiskFullError(path.parent)
+
+
+def _holds(path: Path, draft: rasterio.io.DatasetWriter) -> bool:
+    """Read a file back, since GDAL does not always report that it ran out of room."""
+    try:
+        with rasterio.open(path) as written:
+            levels = len(written.overviews(1))
+            for _, window in written.block_windows(1):
+                if written.read(window=window).tobytes() != draft.read(window=window).tobytes():
+                    return False
+        for level in range(levels):
+            with rasterio.open(path, overview_level=level) as overview:
+                for _, window in overview.block_windows(1):
+                    overview.read(window=window)
+    except RasterioError:
+        return False
+    return True
 
 
 def write_cog(path: Path, values: np.ndarray, box: GeoBox, layout: Layout) -> None:

@@ -14,8 +14,8 @@ from eo_stats.core.errors import EoStatsError, InputError, StoreError, first_cau
 
 _FULL_BYTES = 2**20
 _BLOCK_BYTES = 2**20
-# As the system, SQLite and MinIO say it.
-_NO_ROOM = ("No space left", "quota exceeded", "disk is full", "minimum free drive threshold")
+# As the system, SQLite, MinIO and libtiff say it.
+_NO_ROOM = ("No space left", "quota exceeded", "disk is full", "minimum free drive threshold", "Write error at")
 
 
 class DiskFullError(StoreError):
@@ -41,7 +41,7 @@ def checksum(file: BinaryIO) -> str:
 
 
 @contextmanager
-def _naming_the_disk(place: Path) -> Iterator[None]:
+def naming_the_disk(place: Path) -> Iterator[None]:
     """Replace a library's error, if it comes of a full disk. Our own errors already name their place."""
     try:
         yield
@@ -72,7 +72,7 @@ def replacing(path: Path) -> Iterator[Path]:
             raise DiskFullError(path.parent) from None
         raise InputError(f"{path} cannot be written: {error.strerror}. Choose another place.") from None
     try:
-        with _naming_the_disk(path.parent):
+        with naming_the_disk(path.parent):
             yield draft
             draft.replace(path)
     finally:
@@ -85,9 +85,9 @@ def scratch() -> Iterator[Path]:
     root = Path(tempfile.gettempdir())
     folder = root
     try:
-        with _naming_the_disk(root), tempfile.TemporaryDirectory(prefix="eo-stats-") as name:
+        with naming_the_disk(root), tempfile.TemporaryDirectory(prefix="eo-stats-") as name:
             folder = Path(name)
-            with _naming_the_disk(folder):
+            with naming_the_disk(folder):
                 yield folder
     except DiskFullError as error:
         if error.place != root and not error.place.is_relative_to(folder):

@@ -155,7 +155,8 @@ class Storage:
         except Exception as error:  # s3fs lets botocore's and aiohttp's own errors through
             if is_disk_full(error):
                 raise StoreError(
-                    f"The store {self.url} is full. Free some space there, as `eo-stats clean` does, and run again."
+                    f"The store {self.url} is full ({first_cause(error)}). Free some space there, as "
+                    "`eo-stats clean` does, and run again."
                 ) from None
             remedy = (
                 "store.url, the endpoint, the free space, and that the credentials have not expired"

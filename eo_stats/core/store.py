@@ -281,7 +281,7 @@ def _described(local: Path) -> Facts:
 def _remedy(key: str) -> str:
     if key.startswith(IRREPLACEABLE):
         return "Restore it from a backup: docs/operations.md says what to do without one."
-    if key.startswith(("holds/", "backfills/")):
-        return "Delete it, and run again."
+    if key.startswith(("holds/", "backfills/", "class-values/")):
+        return "Restore it, or delete it and run again."
     month = re.search(r"/(\d{4}-\d\d)/", key)
     return f"Run {month[1] if month else 'the period'} again, which makes it anew."
