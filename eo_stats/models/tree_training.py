@@ -12,7 +12,8 @@ from eo_stats.core.errors import InputError
 from eo_stats.core.grid import blocks, offset_in, outline_of
 from eo_stats.models.augmentation import View, relit
 from eo_stats.models.card import Card
-from eo_stats.models.detections import centres, find_trees, matches
+from eo_stats.models.detection_scores import LOWEST_SCORE, detection_scores
+from eo_stats.models.detections import centres, find_trees
 from eo_stats.models.grounds import Ground, footprint, learnt_by
 from eo_stats.models.network import Network
 from eo_stats.models.runner import Runner
@@ -22,7 +23,6 @@ _VALIDATION_SHARE = 0.15
 _FEWEST_PARCELS, _FEW_TREES = 7, 100
 # The share of chips placed anywhere, trees or not, so that empty land is learnt too.
 _ANYWHERE = 0.3
-_LOWEST_SCORE = 0.05
 
 
 @dataclass(frozen=True)
@@ -115,37 +115,16 @@ class TreeData:
     def detections(self, network: Network) -> list[np.ndarray]:
         """Return the trees of each validation parcel, however doubtful."""
         card = network.card
-        network.card = card.model_copy(update={"threshold": _LOWEST_SCORE})
+        network.card = card.model_copy(update={"threshold": LOWEST_SCORE})
         runner = Runner(network)
         found = [find_trees(runner, parcel.ground.read, parcel.ground.box) for parcel in self.validation]
         network.card = card
         return found
 
     def scores(self, found: list[np.ndarray]) -> Scores:
-        """Score the validation parcels' detections, at the threshold that makes their total count right."""
-        truths = np.array([len(parcel.trees) for parcel in self.validation])
-        if not truths.sum():
-            return {}
-        pairs = zip(found, self.validation, strict=True)
-        right = np.concatenate([matches(trees, parcel.trees, by_centre=self._points_only) for trees, parcel in pairs])
-        scores = np.concatenate([trees[:, 5] for trees in found])
-        order = np.argsort(-scores)
-        kept = min(int(truths.sum()), len(order))
-        ranked = np.append(scores[order], _LOWEST_SCORE)
-        # Midway to the next detection, so that a gap in the scores becomes a margin on both sides.
-        threshold = float(ranked[max(kept - 1, 0) : kept + 1].mean())
-        hits = np.cumsum(right[order])
-        best_precision = np.maximum.accumulate((hits / np.arange(1, len(hits) + 1))[::-1])[::-1]
-        counts = np.array([np.count_nonzero(trees[:, 5] >= threshold) for trees in found])
-        correct = int(hits[kept - 1]) if kept else 0
-        return {
-            "precision": correct / max(kept, 1),
-            "recall": correct / int(truths.sum()),
-            "f1": 2 * correct / (kept + int(truths.sum())),
-            "map": float(best_precision[right[order]].sum() / truths.sum()),
-            "count_error": float(np.abs(counts - truths).sum() / truths.sum()),
-            "threshold": min(threshold, 0.99),
-        }
+        """Return the scores of the validation parcels' detections, and the `threshold` that makes their count right."""
+        truths = [parcel.trees for parcel in self.validation]
+        return detection_scores(found, truths, self.classes, by_centre=self._points_only)
 
 
 def tree_data(parcels: Sequence[Parcel], classes: list[str], seed: int, *earlier: Card | None) -> TreeData:
