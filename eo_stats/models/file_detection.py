@@ -22,6 +22,7 @@ from eo_stats.core.vectors import GEOPACKAGE, in_crs, read_vector
 from eo_stats.models.annotation_formats import SIDES
 from eo_stats.models.detections import centres, distinct, find_trees, on_ground
 from eo_stats.models.file_prediction import PICTURE_SUFFIXES, images_in, note_unused, open_runner, require_distinct
+from eo_stats.models.image_sets import all_suited_to
 from eo_stats.models.images import Image
 from eo_stats.models.registry import Registry
 from eo_stats.models.runner import Runner
@@ -74,7 +75,7 @@ def detect_files(
         if parcels and fields is not None:
             note_unused(fields, parcels, opened)
         runner, label = open_runner(registry, reference, "trees")
-        found = detect_images(runner, [image.suited_to(runner.network.card, label) for image in opened])
+        found = detect_images(runner, all_suited_to(opened, runner.network.card, label))
         write_trees(found, runner.network.card.classes, out)
         outlined = orchards_of(found, declared) if orchards else None
     if orchards and outlined is not None:

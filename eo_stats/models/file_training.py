@@ -16,6 +16,7 @@ from eo_stats.models.card import Version
 from eo_stats.models.detections import find_trees
 from eo_stats.models.file_prediction import PICTURE_SUFFIXES, open_runner
 from eo_stats.models.grounds import Ground
+from eo_stats.models.image_sets import all_suited_to, as_pictures
 from eo_stats.models.images import Image
 from eo_stats.models.land_cover_data import LandCoverData
 from eo_stats.models.legends import require_same_values
@@ -106,9 +107,9 @@ def train_trees_from_teacher(registry: Registry, name: str, folder: Path, teache
     with Reader() as reader:
         images = list(_pictures(_files(folder, reader), reader, choices).values())
         resolution = _resolution(images[0], choices)
-        for number, image in enumerate(images, 1):
+        shown = all_suited_to([Image.open(image.name, reader, anywhere=True) for image in images], card, label)
+        for number, (image, seen) in enumerate(zip(images, shown, strict=True), 1):
             progress.doing(f"Labelling with {label}: image {number} of {len(images)}")
-            seen = Image.open(image.name, reader, anywhere=True).suited_to(card, label)
             found = find_trees(runner, seen.read, seen.at(card.resolution))[:, :5]
             found *= (*seen.zoom(card.resolution) * 2, 1)
             parcels.append(Parcel(Ground.load(image, image.at(resolution)), found / (*image.zoom(resolution) * 2, 1)))
@@ -133,17 +134,18 @@ def _resolution(first: Image, choices: Choices) -> float | None:
 
 def _pictures(hrefs: dict[str, str], reader: Reader, choices: Choices) -> dict[str, Image]:
     """Open images as 8-bit pictures, with the bands that they all have."""
-    images = {key: _picture(href, reader) for key, href in hrefs.items()}
+    images = {key: _with_colours(href, reader) for key, href in hrefs.items()}
     first = next(iter(images.values()))
     common = [band for band in first.bands if all(band in image.bands for image in images.values())]
     # A fourth band that the base never saw would stop the model from running on plain colour pictures.
     bands = choices.base_card.bands if choices.base_card else common or list(first.bands)
-    return {key: image.with_bands(bands, first.name) for key, image in images.items()}
+    pictures = as_pictures([image.with_bands(bands, first.name) for image in images.values()])
+    return dict(zip(images, pictures, strict=True))
 
 
-def _picture(href: str, reader: Reader) -> Image:
+def _with_colours(href: str, reader: Reader) -> Image:
+    """Open an image, and take three or four bands without names for colours."""
     image = Image.open(href, reader, anywhere=True)
     if len(image.bands) in (3, 4) and all(band.startswith("band") for band in image.bands):
         image = replace(image, bands=dict(zip(("red", "green", "blue", "nir"), image.bands.values(), strict=False)))
-    seen = None if image.eight_bit else image.glance()
-    return image.as_picture(seen) if seen is not None and seen.size else image
+    return image

@@ -12,6 +12,7 @@ from rasterio.features import geometry_mask
 from eo_stats.core.crs import LONLAT, outline_in
 from eo_stats.core.errors import InputError
 from eo_stats.core.grid import blocks, crs_of, offset_in, outline_of, paste
+from eo_stats.models.brightness import without_outliers
 from eo_stats.models.card import Card
 from eo_stats.models.images import Image
 
@@ -74,6 +75,7 @@ def statistics(grounds: Sequence[Ground], dates: int) -> tuple[list[float], list
     sample = np.concatenate(np.split(sample[:, ~np.isnan(sample[0])], dates), axis=1)
     if not sample.size:
         raise InputError("The training images hold no data. Check their nodata value, and the period.")
+    sample = without_outliers(sample)
     return sample.mean(1).tolist(), np.where(sample.std(1) > 0, sample.std(1), 1).tolist()
 
 

@@ -14,9 +14,10 @@ from rasterio.windows import Window
 
 from eo_stats.core.crs import LONLAT, to_crs
 from eo_stats.core.errors import ModelError, listing
-from eo_stats.core.grid import crs_of, offset_in, outline_of, paste
+from eo_stats.core.grid import blocks, crs_of, offset_in, outline_of, paste
 from eo_stats.core.rasters import Dataset, Reader, band_names, box_of, has_alpha, missing
 from eo_stats.core.resampling import whole_ratio, window_under
+from eo_stats.models.brightness import white_of, without_outliers
 from eo_stats.models.card import Card
 
 # Within this ratio, another resolution is not worth the blur of resampling.
@@ -35,6 +36,7 @@ class Image:
         bands: The name and the number in the files of each band to read.
         eight_bit: Whether the values run from 0 to 255.
         gain: Multiplies the values.
+        clipped: Whether they are then limited to 0-255.
     """
 
     name: str
@@ -43,6 +45,7 @@ class Image:
     bands: Mapping[str, int]
     eight_bit: bool
     gain: float = 1.0
+    clipped: bool = False
 
     @classmethod
     def open(cls, href: str, reader: Reader, *, anywhere: bool = False) -> "Image":
@@ -128,9 +131,18 @@ class Image:
         windows = [
             Window(col, row, min(side, box.width), min(side, box.height)) for row in spread[0] for col in spread[1]
         ]
-        parts = self.reader.use(href, lambda dataset: [self._decode(dataset, window) for window in windows])
-        values = np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
-        return values[:, ~np.isnan(values[0])]
+
+        def valid(dataset: Dataset, window: Window) -> np.ndarray:
+            values = self._decode(dataset, window)
+            return values[:, ~np.isnan(values[0])]
+
+        def sample(dataset: Dataset) -> np.ndarray:
+            values = np.concatenate([valid(dataset, window) for window in windows], axis=1)
+            # A parcel cut out of a larger picture may lie between the windows.
+            others = (valid(dataset, window_under(block, box)) for block in blocks(box, 512))
+            return values if values.size else next((other for other in others if other.size), values)
+
+        return self.reader.use(href, sample)
 
     def with_bands(self, wanted: Sequence[str], owner: str) -> "Image":
         """Keep these bands in this order: by name, or by position where one side has no names."""
@@ -158,7 +170,8 @@ class Image:
         if not values.size:
             return image
         if card.task == "trees" and card.eight_bit and not image.eight_bit:
-            return image.as_picture(values)
+            return image.as_picture(white_of(values) or 255)
+        values = without_outliers(values)
         ratio = np.abs(values).mean() / np.mean(np.abs(card.mean))
         # Snow is some 8 times as bright as usual ground, and deep water some 30 times as dark.
         low, high = (1 / 60, 12) if card.eight_bit == image.eight_bit else (1 / 3, 3)
@@ -169,11 +182,13 @@ class Image:
             )
         return image
 
-    def as_picture(self, values: np.ndarray) -> "Image":
-        """Bring a picture of more than 8 bits, or of reflectance, to 0-255, judging by a sample of its values."""
-        brightest = float(values.max())
-        white = 1.0 if brightest <= 1.5 else 2.0 ** max(8, 2 * math.ceil(math.log2(brightest + 1) / 2)) - 1
-        return replace(self, gain=255 / white, eight_bit=True)
+    def as_picture(self, white: float) -> "Image":
+        """Bring a picture of more than 8 bits, or of reflectance, to 0-255. What is brighter than white is white."""
+        return replace(self, gain=255 / white, eight_bit=True, clipped=True)
+
+    def encoding(self) -> tuple[str, float]:
+        """Return the type of the stored values, and their scale."""
+        return self.reader.use(self._files[0][0], lambda dataset: (dataset.dtypes[0], dataset.scales[0]))
 
     @cached_property
     def _files(self) -> list[tuple[str, GeoBox]]:
@@ -193,6 +208,8 @@ class Image:
             if (scale, offset) != (1, 0):
                 band *= scale
                 band += offset
+        if self.clipped:
+            values.clip(0, 255, out=values)
         if absent.any():
             np.copyto(values, np.nan, where=absent)
         return values

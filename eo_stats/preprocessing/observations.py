@@ -17,6 +17,9 @@ from eo_stats.sources.scenes import Asset, Scene
 #: The reader of each source, by its name.
 Readers = Mapping[str, Reader]
 
+_MOST_REFLECTANCE = 10
+_ENOUGH_PIXELS = 1000
+
 
 def observe(
     scene: Scene, box: GeoBox, readers: Readers, cloud_margin: float = 0, each: Callable = map
@@ -88,15 +91,17 @@ def _decode(scene: Scene, assets: list[Asset], resolution: float, dataset: Datas
     aerial = scene.sensor == "aerial"
     if not aerial and raw.dtype == np.uint16 and len(assets) == 1 and assets[0].nodata == 0:
         # The providers' files: 0 already means no data, and often the encoding is already ours.
-        gain, shift = _conversion(assets[0], aerial)
+        gain, shift = _conversion(assets[0], aerial, raw.dtype)
         return raw if (gain, shift) == (1, 0) else _encode(raw, gain, shift, np.uint16) * (raw != 0)
     absent = missing(dataset, window, raw, assets[0].nodata)
     if scene.mask_kind == "white":
         # One band alone, such as the infrared, is white on much real ground.
         absent |= uncovered(raw if len(raw) == 3 else dataset.read([1, 2, 3], window=window), resolution)
+    if aerial and raw.dtype != np.uint8:
+        _require_picture(scene, assets[0], raw[0, ::4, ::4][~absent[::4, ::4]])
     values = np.empty(raw.shape, np.uint8 if aerial else np.uint16)
     for position, asset in enumerate(assets):
-        values[position] = _encode(raw[position], *_conversion(asset, aerial), values.dtype.type)
+        values[position] = _encode(raw[position], *_conversion(asset, aerial, raw.dtype), values.dtype.type)
     if absent.any():
         values *= ~absent
     if not aerial and np.count_nonzero(values[0] > 31_000) > 0.5 * np.count_nonzero(values[0]):
@@ -107,10 +112,28 @@ def _decode(scene: Scene, assets: list[Asset], resolution: float, dataset: Datas
     return values
 
 
-def _conversion(asset: Asset, aerial: bool) -> tuple[float, float]:
+def _require_picture(scene: Scene, asset: Asset, raw: np.ndarray) -> None:
+    """Refuse a scale that would leave a picture all black or all white. Medians, so that no outlier decides."""
+    shown = raw[np.isfinite(raw) & (raw > 0)]
+    # A blank margin has one value, and a few pixels may all be glint.
+    if shown.size < _ENOUGH_PIXELS or np.ptp(np.quantile(shown, [0.25, 0.75])) == 0:
+        return
+    gain, shift = _conversion(asset, True, raw.dtype)
+    usual = float(np.median(shown)) * gain + shift
+    # Deep shade is as dark, but only in whole numbers.
+    if usual > 2 * 255 or (usual < 1 and raw.dtype.kind == "f"):
+        raise InputError(
+            f"With a scale of {asset.scale:g}, most of {asset.href} would be {'black' if usual < 1 else 'white'}. "
+            f"Set sources.{scene.source}.scale to turn it into 0-255: 255 for reflectance, 0.0623 for 12 bits."
+        )
+
+
+def _conversion(asset: Asset, aerial: bool, dtype: np.dtype) -> tuple[float, float]:
     """Return the gain and the shift from a file's values to the stored ones."""
     if aerial:
-        return asset.scale, asset.offset
+        # A scale under which no value could pass a few units gives reflectance, whose white is 1.
+        reflectance = dtype.kind in "ui" and np.iinfo(dtype).max * asset.scale + asset.offset < _MOST_REFLECTANCE
+        return (255 * asset.scale, 255 * asset.offset) if reflectance else (asset.scale, asset.offset)
     gain, shift = asset.scale / REFLECTANCE_SCALE, (asset.offset - REFLECTANCE_OFFSET) / REFLECTANCE_SCALE
     return round(gain, 9), round(shift, 6)
 
