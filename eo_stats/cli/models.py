@@ -53,6 +53,8 @@ def land_cover(
 
         # A wrong table is refused before torch is loaded.
         classes = load_nomenclature(nomenclature) if nomenclature else None
+        if crosswalk and classes:
+            load_crosswalk(crosswalk, classes)
         from eo_stats.core.workspace import FILE_NAME, Workspace, home
         from eo_stats.models.file_training import Legend, train_land_cover_files
         from eo_stats.models.legends import inherited_nomenclature
@@ -104,6 +106,8 @@ def trees(
         from eo_stats.models.annotations import read_annotations
 
         annotated = read_annotations(annotations, column) if annotations else None
+        if annotated and not annotated.labels:
+            raise InputError(f"{annotations} holds no tree. Check that it is the right file.")
         from eo_stats.models.file_training import train_tree_files, train_trees_from_teacher
         from eo_stats.models.registry import Registry
         from eo_stats.models.training import Choices

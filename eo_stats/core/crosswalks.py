@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from eo_stats.core import limits
 from eo_stats.core.errors import InputError, suggest
 from eo_stats.core.names import code_key
 from eo_stats.core.nomenclatures import CODE_LISTS, Nomenclature
@@ -29,7 +30,8 @@ def load_crosswalk(name: str, nomenclature: Nomenclature) -> Crosswalk:
     if not path.suffix:
         hint = suggest(name, known) if known else "Give a table with the columns code and class."
         raise InputError(f"There is no built-in crosswalk '{name}' to {nomenclature.name}. {hint}")
-    table = read_table(path, ["code", "class"], {"classe": "class"})
+    most = (limits.CROSSWALK_CODES, "codes", f"Let the code {ANY_OTHER} stand for the commonest class.")
+    table = read_table(path, ["code", "class"], {"classe": "class"}, most)
     classes = table.choices("class", nomenclature.spellings, f"a class of {nomenclature.name}", optional=True)
     value_of = {category.code: category.value for category in nomenclature.classes}
     pairs = zip(table.unique("code"), classes, strict=True)

@@ -102,9 +102,7 @@ def load_nomenclature(name: str) -> Nomenclature:
         raise InputError(
             f"'{path.name}' is neither a built-in nomenclature nor a file. {suggest(path.name, built_in())}"
         )
-    table = read_table(path, ["code", "label_en"], _ALIASES)
-    if len(table.cells) > MAX_CLASSES:
-        raise InputError(f"{path} has more than the limit of {MAX_CLASSES} classes. Group them, with a crosswalk.")
+    table = read_table(path, ["code", "label_en"], _ALIASES, (MAX_CLASSES, "classes", "Group them, with a crosswalk."))
     codes = _without_decimals(table.unique("code")).tolist()
     english = table.unique("label_en").tolist()
 

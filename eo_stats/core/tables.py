@@ -1,32 +1,38 @@
 """Reading tables as users save them: any delimiter, decimal commas, Excel, a title above the header."""
 
-import csv
-import io
 import re
-import warnings
-import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
 import numpy as np
-import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from eo_stats.core import limits
 from eo_stats.core.errors import InputError, listing, suggest
 from eo_stats.core.names import code_key, column_key
+from eo_stats.core.table_rows import Reading, readings_of
 
-MAX_BYTES = 500_000_000
 _HEADER_WITHIN = 50
+_BATCH_CELLS = 200_000
+# Arrow holds a text in its bytes and 8 more, where Python takes some 60 more.
+_TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 _EMPTY = ("", "na", "n/a", "#n/a", "nan", "null", "-", "?", "nd", "n.d.")
-_WORKBOOKS = (".xlsx", ".xlsm")
-_SPACES, _OTHER_MARK = "[\\s'\u2019]", {",": ".", ".": ","}
+# Arrow's \s has only the spaces of ASCII.
+_SPACES = "[\\s\u00a0\u2000-\u200a\u202f\u205f\u3000'\u2019]"
+_OTHER_MARK = {",": ".", ".": ","}
 _DOUBTFUL = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{mark}\d{{3}})+"
+
+
+class MissingColumnsError(InputError):
+    """No row of a file is a header with the required columns."""
 
 
 @dataclass(frozen=True)
@@ -47,14 +53,14 @@ class Table:
 
     def empty(self, column: str) -> pd.Series:
         """Return which cells say that there is no value."""
-        return self.cells[column].str.casefold().isin(_EMPTY)
+        return self.cells[column].str.lower().isin(_EMPTY)
 
     def texts(self, column: str) -> pd.Series:
         """Return a column that has a value on every row."""
         values = self.cells[column]
         if (values == "").any():
             raise self.refuse((values == "").idxmax(), f"'{column}' is empty. Fill it in.")
-        return values
+        return values.astype(object)
 
     def names(self, column: str) -> pd.Series:
         """Return a column of names, each spelt everywhere as it is spelt most often."""
@@ -75,7 +81,7 @@ class Table:
 
         An empty cell becomes None if the column is optional.
         """
-        values = self.cells[column] if optional else self.texts(column)
+        values = self.cells[column].astype(object) if optional else self.texts(column)
         by_key = {code_key(spelling): meaning for spelling, meaning in known.items()}
         found = values.map({value: by_key.get(code_key(value)) for value in values.unique()}).astype(object)
         unknown = found.isna() & ~(self.empty(column) & optional)
@@ -86,11 +92,12 @@ class Table:
 
     def numbers(self, column: str, *, whole: bool = False, optional: bool = False, signed: bool = False) -> pd.Series:
         """Return a column of numbers, with NaN for an empty cell if the column is optional."""
-        raw, empty = self.cells[column], self.empty(column)
+        raw = self.cells[column].astype(_TEXT)
+        empty = self.empty(column)
         if empty.any() and not optional:
             raise self.refuse(empty.idxmax(), f"'{column}' has no value. Fill it in: empty is not read as 0.")
         texts = raw[~empty].str.replace(_SPACES, "", regex=True).str.replace("\u2212", "-")
-        values = pd.to_numeric(self._with_decimal_points(column, texts, whole), errors="coerce").astype(float)
+        values = _as_floats(self._with_decimal_points(column, texts, whole))
         wrong = ~np.isfinite(values) | ((values < 0) & (not signed)) | ((values % 1 != 0) & whole)
         if wrong.any():
             kind = ("a whole number" if whole else "a number") + ("" if signed else ", 0 or more")
@@ -107,8 +114,7 @@ class Table:
         if not marks and not whole and self.delimiter == "," and not marked.str.contains(",").any():
             marks = {"."}
         if not marks:
-            cells = self.cells.stack().str.replace(_SPACES, "", regex=True)
-            marks = _decimal_marks(cells[cells.str.fullmatch(r"[+-]?\d+([.,]\d+)+")])
+            marks = set(self._marks_elsewhere)
         if len(marks) != 1 and doubtful.any():
             row = doubtful.idxmax()
             raise self.refuse(
@@ -120,71 +126,87 @@ class Table:
             return texts.str.replace(",", ".")
         decimal = marks.pop()
         thousands = _OTHER_MARK[decimal]
+        if not marked.str.contains(thousands, regex=False).any():
+            return texts.str.replace(",", ".")
         valid = texts.str.fullmatch(_GROUPED.format(mark=re.escape(thousands)) + rf"(?:{re.escape(decimal)}\d+)?")
         return texts.mask(valid, texts.str.replace(thousands, "", regex=False)).str.replace(",", ".")
+
+    @cached_property
+    def _marks_elsewhere(self) -> frozenset[str]:
+        """The decimal marks that any of the table's numbers show."""
+        marks: set[str] = set()
+        for column in self.cells:
+            cells = self.cells[column].astype(_TEXT).str.replace(_SPACES, "", regex=True)
+            marks |= _decimal_marks(cells[cells.str.fullmatch(r"[+-]?\d+(?:[.,]\d+)+")])
+        return frozenset(marks)
+
+
+def _as_floats(texts: pd.Series) -> pd.Series:
+    """Return NaN for what is not a number."""
+    try:
+        return pd.Series(pc.cast(pa.array(texts), pa.float64()).to_numpy(), texts.index, name=texts.name)
+    except pa.ArrowInvalid:
+        return pd.to_numeric(texts.astype(object), errors="coerce").astype(float)
 
 
 def usual_spelling(names: pd.Series) -> pd.Series:
     """Return names with each spelt everywhere as it is spelt most often."""
     usual: dict[str, str] = {}
-    for name in names.value_counts().index:
-        usual.setdefault(code_key(name), name)
-    return names.map({name: usual[code_key(name)] for name in names.unique()})
+    return names.map({name: usual.setdefault(code_key(name), name) for name in names.value_counts().index})
 
 
 def _decimal_marks(numbers: pd.Series) -> set[str]:
     """Return the decimal marks that numbers show: 1,5 and 1.234,5 and 1.234.567 all show a comma; 1,234 shows none."""
     sure = numbers[~numbers.str.fullmatch(_DOUBTFUL)]
     grouped = sure.str.fullmatch(_GROUPED.format(mark=",")) | sure.str.fullmatch(_GROUPED.format(mark=r"\."))
-    last = sure.str.extract(r"([.,])[^.,]*$")[0]
-    return set(last[~grouped]) | {_OTHER_MARK[mark] for mark in last[grouped]}
+    comma_last = sure.str.contains(r",[^.,]*$")
+    return {"," if is_comma else "." for is_comma in (comma_last != grouped).unique()}
 
 
-def read_text(path: Path) -> str:
-    """Return a text file's content, saved as UTF-8, UTF-16 or by a Western Windows."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give the name of a file.")
-    if not path.is_file():
-        raise InputError(f"{path} does not exist. Check the path.")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 10**6} MB. Split it.")
-    match = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if match is None:
-        raise InputError(f"{path} is not a text file. Save it as text in UTF-8; for a table, as .csv or .xlsx.")
-    return str(match).removeprefix("\ufeff")
-
-
-def read_table(path: Path, required: Sequence[str], aliases: Mapping[str, str] | None = None) -> Table:
+def read_table(
+    path: Path,
+    required: Sequence[str],
+    aliases: Mapping[str, str] | None = None,
+    most: tuple[int, str, str] = (limits.TABLE_ROWS, "rows", "Split it."),
+) -> Table:
     """Read a CSV or Excel file, whose header is the first row that has the required columns.
 
     Args:
         path: The file.
         required: Names of columns, as `column_key` writes them.
         aliases: Other names that a column may have, each with its own name.
+        most: How many rows it may have, what they are, and what to do if it has more.
     """
     named = {column_key(alias): name for alias, name in (aliases or {}).items()}
     best: list[str] = []
-    readings = _readings(path)
-    for sheet, delimiter, rows in readings:
-        for number, row in rows:
-            header = [named.get(key, key) for key in map(column_key, row)]
-            if set(required) <= set(header):
-                table = _table(str(path), column_names(row, aliases or {}, str(path)), rows, delimiter, row)
-                if sheet and (twin := _sheet_with(row, readings)):
-                    raise InputError(
-                        f"{path} has the same columns on the sheets '{sheet}' and '{twin}'. "
-                        "Put all the rows on one sheet, and remove the other."
-                    )
-                return table
-            if (len(set(required) & set(header)), len(header)) > (len(set(required) & set(best)), len(best)):
-                best = header
-            if number >= _HEADER_WITHIN:
-                break
+    with closing(readings_of(path)) as readings:
+        for reading in readings:
+            for number, row in reading.rows:
+                header = [named.get(key, key) for key in _keys(path, row)]
+                if set(required) <= set(header):
+                    table = _table(path, reading, row, aliases or {}, most)
+                    if reading.sheet and (twin := _sheet_with(path, row, readings)):
+                        raise InputError(
+                            f"{path} has the same columns on the sheets '{reading.sheet}' and '{twin}'. "
+                            "Put all the rows on one sheet, and remove the other."
+                        )
+                    return table
+                if (len(set(required) & set(header)), len(header)) > (len(set(required) & set(best)), len(best)):
+                    best = header
+                if number >= _HEADER_WITHIN:
+                    break
     absent = [name for name in required if name not in best]
-    raise InputError(
+    raise MissingColumnsError(
         f"{path} lacks the column{'s' * (len(absent) > 1)} {listing(absent)}; "
-        f"it has: {listing(filter(None, best), 12)}. Add or rename them."
+        f"it has: {listing(best, 12)}. Add or rename them."
     )
+
+
+def _keys(path: Path, row: list[str]) -> list[str]:
+    """Return the names that a row would give to columns."""
+    filled = list(filter(None, row))
+    limits.require_count(path, len(filled), limits.TABLE_COLUMNS, "columns", "Remove those that are not needed.")
+    return list(filter(None, map(column_key, filled)))
 
 
 def column_names(header: Sequence[str], aliases: Mapping[str, str], owner: str) -> list[str]:
@@ -200,77 +222,63 @@ def column_names(header: Sequence[str], aliases: Mapping[str, str], owner: str) 
     return names
 
 
-_Rows = Iterable[tuple[int, list[str]]]
-
-
-def _sheet_with(header: list[str], readings: Iterable[tuple[str, str, _Rows]]) -> str | None:
+def _sheet_with(path: Path, header: list[str], readings: Iterable[Reading]) -> str | None:
     """Return the next sheet that has rows under the same header."""
-    wanted = set(map(column_key, header)) - {""}
-    for sheet, _, rows in readings:
-        filled = (row for _, row in rows if any(row))
-        if any(set(map(column_key, row)) - {""} == wanted for row in islice(filled, _HEADER_WITHIN)) and any(filled):
-            return sheet
+    wanted = set(_keys(path, header))
+    for reading in readings:
+        filled = (row for _, row in reading.rows if any(row))
+        tops = (row[: len(header) + limits.TABLE_COLUMNS] for row in islice(filled, _HEADER_WITHIN))
+        if any(set(map(column_key, filter(None, row))) - {""} == wanted for row in tops) and any(filled):
+            return reading.sheet
     return None
 
 
-def _readings(path: Path) -> Iterator[tuple[str, str, _Rows]]:
-    """Yield each way to see the file as rows, with its sheet and its delimiter."""
-    if path.suffix.lower() in (".xls", ".ods"):
-        raise InputError(f"{path}: this kind of workbook is not read. Save it as .xlsx or .csv.")
-    if path.suffix.lower() in _WORKBOOKS and path.is_file():
-        for sheet, rows in _sheets(path).items():
-            yield sheet, ",", enumerate(rows, 1)
-        return
-    text = read_text(path).replace("\0", "")  # the padding of fixed-width exports
-    for delimiter in ",;\t|":
-        yield "", delimiter, _csv_rows(path, text, delimiter)
+def _table(
+    path: Path, reading: Reading, header: list[str], aliases: Mapping[str, str], most: tuple[int, str, str]
+) -> Table:
+    names = column_names(header, aliases, str(path))
+    places = [place for place, name in enumerate(names) if name]
+    fewer = "Remove the columns that are not needed."
+    limits.require_count(path, (reading.lines - 1) * len(places), limits.TABLE_CELLS, "cells", fewer)
+    body = _body(path, reading, header, places)
+    numbers: list[np.ndarray] = []
+    columns: list[list[pa.Array]] = [[] for _ in places]
+    rows = size = 0
+    while batch := list(islice(body, min(_BATCH_CELLS // len(places), most[0] + 1))):
+        rows += len(batch)
+        limits.require_count(path, rows, *most)
+        limits.require_count(path, rows * len(places), limits.TABLE_CELLS, "cells", fewer)
+        numbers.append(np.array([number for number, _ in batch]))
+        # A workbook stores a text once, however many cells show it.
+        size += sum(sum(map(len, cells)) for _, cells in batch) if reading.sheet else 0
+        limits.require_bytes(f"The text in {path}", size, limits.TABLE_BYTES)
+        cells = pc.utf8_trim_whitespace(pa.array([cell for _, cells in batch for cell in cells], pa.large_string()))
+        for place, column in enumerate(columns):
+            column.append(cells.take(np.arange(place, len(cells), len(places))))
+    if not rows:
+        raise InputError(f"{path} has a header but no rows. Check that it is the right file.")
+    arrays = {names[place]: pd.array(pa.chunked_array(own), _TEXT) for place, own in zip(places, columns, strict=True)}
+    return Table(str(path), pd.DataFrame(arrays, index=np.concatenate(numbers), copy=False), reading.delimiter)
 
 
-def _sheets(path: Path) -> dict[str, list[list[str]]]:
-    """Return a workbook's cells as text. pandas would read an error such as #DIV/0! as an empty cell."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)  # openpyxl's remarks on styles that it would not save
-            with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
-                for sheet in book.worksheets:
-                    sheet.reset_dimensions()  # some programs state a size that leaves rows out
-                sheets = {sheet.title: [list(map(_text, row)) for row in sheet.values] for sheet in book.worksheets}
-    except (ValueError, KeyError, zipfile.BadZipFile):
-        raise InputError(f"{path} is not an Excel workbook. Save it again as .xlsx or .csv.") from None
-    for rows in sheets.values():
-        width = max(map(len, rows), default=0)
-        for row in rows:
-            row += [""] * (width - len(row))
-    return sheets
-
-
-def _text(value: object) -> str:
-    return "" if value is None else str(value).removesuffix(".0") if isinstance(value, float) else str(value)
-
-
-def _csv_rows(path: Path, text: str, delimiter: str) -> _Rows:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    try:
-        for row in reader:
-            yield reader.line_num, row
-    except csv.Error as error:
-        raise InputError(f"{path}, row {reader.line_num}: {error}. Look for an unclosed quote.") from None
-
-
-def _table(name: str, header: list[str], rows: _Rows, delimiter: str, written: list[str]) -> Table:
-    width, numbers, kept = len(header), [], []
-    first, keys = written[0].strip(), [column_key(cell) for cell in written]
-    for number, row in rows:
-        cells = [cell.strip() for cell in row]
-        if any(cells[width:]):
+def _body(path: Path, reading: Reading, header: list[str], places: list[int]) -> Iterator[tuple[int, list[str]]]:
+    """Yield the number and the named cells of each row under the header that is not empty."""
+    width = len(header)
+    first = header[places[0]].strip().casefold()
+    keys = [column_key(header[place]) for place in places]
+    for number, row in reading.rows:
+        if not any(map(str.strip, filter(None, row))):
+            continue
+        # In a workbook, what lies beside the table is a note. In a text, it shows that cells have moved.
+        if len(row) > width and not reading.sheet and "".join(row[width:]).strip():
             raise InputError(
-                f"{name}, row {number}: there are more values than columns. "
+                f"{path}, row {number}: there are more values than columns. "
                 "Put quotes around values that hold the delimiter, such as decimal commas."
             )
+        plain = len(row) == width == len(places)
+        cells = row if plain else [row[place] if place < len(row) else "" for place in places]
+        if reading.sheet and len(row) > width and not "".join(row[:width]).strip():
+            continue
         # Files put end to end repeat their header.
-        if any(cells) and (cells[0].casefold() != first.casefold() or list(map(column_key, cells)) != keys):
-            numbers.append(number)
-            kept.append(cells[:width] + [""] * (width - len(cells)))
-    if not kept:
-        raise InputError(f"{name} has a header but no rows. Check that it is the right file.")
-    return Table(name, pd.DataFrame(kept, index=numbers, columns=header).drop(columns="", errors="ignore"), delimiter)
+        if cells[0].strip().casefold() != first or list(map(column_key, cells)) != keys:
+            yield number, cells

@@ -1,9 +1,14 @@
 """Reading users' vector files, whatever their format, CRS and validity."""
 
+import codecs
+import shutil
 import tarfile
 import tempfile
 import warnings
 import zipfile
+import zlib
+from functools import partial
+from gzip import BadGzipFile
 from pathlib import Path
 from typing import Literal
 
@@ -13,13 +18,13 @@ import pandas as pd
 import pyogrio
 import shapely
 
-from eo_stats.core import progress
+from eo_stats.core import limits, progress, vector_limits
 from eo_stats.core.crs import LONLAT, recognise, transformer
 from eo_stats.core.errors import InputError, first_cause, listing, suggest
 from eo_stats.core.names import column_key
 
 _GDAL_ERRORS = (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError)
-_READ_ERRORS = (*_GDAL_ERRORS, ValueError, tarfile.TarError, zipfile.BadZipFile, EOFError)
+_READ_ERRORS = (*_GDAL_ERRORS, ValueError, tarfile.TarError, zipfile.BadZipFile, zlib.error, BadGzipFile, EOFError)
 EDIGEO_SUFFIXES = (".thf", ".tar.bz2")
 #: Options for writing. GDAL before 3.7, as in many installed QGIS, warns of any later version.
 GEOPACKAGE = {"VERSION": "1.2"}
@@ -96,10 +101,11 @@ def _read(path: Path, layer: str | None, where: str | None, owner: str) -> pd.Da
     if path.suffix.lower() == ".parquet":
         if where:
             raise InputError(f"{path}: 'where' does not apply to Parquet. Filter the file, or save it as GeoPackage.")
+        vector_limits.check_parquet(path, owner)
         return gpd.read_parquet(path)
     if path.name.lower().endswith(".tar.bz2"):
         with tempfile.TemporaryDirectory() as folder, tarfile.open(path) as archive:
-            for member in archive:
+            for member in vector_limits.sheet_members(archive, owner):
                 if content := archive.extractfile(member) if member.isfile() else None:
                     (Path(folder) / Path(member.name).name).write_bytes(content.read())
             sheets = list(Path(folder).glob("*.[Tt][Hh][Ff]"))
@@ -110,6 +116,7 @@ def _read(path: Path, layer: str | None, where: str | None, owner: str) -> pd.Da
         with tempfile.TemporaryDirectory() as folder:
             if inner := _unzipped(path, layer, Path(folder)):
                 return _read(inner, None if inner.suffix.lower() == ".shp" else layer, where, owner)
+    vector_limits.check_size(path, owner, filtered=bool(where or layer))
     encoding = _shapefile_encoding(path, owner) if path.suffix.lower() == ".shp" else None
     source = f"/vsigzip/{path}" if path.suffix.lower() == ".gz" else path
     names = [name for name, kind in pyogrio.list_layers(source) if kind is not None]
@@ -122,16 +129,24 @@ def _read(path: Path, layer: str | None, where: str | None, owner: str) -> pd.Da
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # GDAL's remarks on rings that `mended` repairs
         layer = layer or next(iter(names), None)
-        return gpd.read_file(source, layer=layer, where=where, on_invalid="fix", encoding=encoding)
+        if not where and path.suffix.lower() in vector_limits.COUNTED:
+            vector_limits.require_features(owner, pyogrio.read_info(source, layer=layer)["features"])
+        features = gpd.read_file(
+            source, layer=layer, where=where, on_invalid="fix", encoding=encoding, max_features=limits.FEATURES + 1
+        )
+    vector_limits.require_features(owner, len(features))
+    return features
 
 
 def _unzipped(path: Path, layer: str | None, folder: Path) -> Path | None:
     """Unpack an archive's shapefile or GeoPackage, from whichever of its folders. None leaves the archive to GDAL."""
     with zipfile.ZipFile(path) as archive:
+        limits.require_count(path, len(archive.infolist()), limits.ARCHIVE_FILES, "files", "Unpack the right one.")
         # macOS adds a hidden twin of each file.
         members = [Path(name) for name in archive.namelist() if not Path(name).name.startswith(".")]
         found = [member for member in members if member.suffix.lower() in (".shp", ".gpkg")]
         if not found:
+            vector_limits.check_members(archive, archive.namelist(), path)
             return None
         names = [member.stem for member in found]
         if layer is not None and layer in names:
@@ -143,8 +158,10 @@ def _unzipped(path: Path, layer: str | None, folder: Path) -> Path | None:
         if len(found) > 1:
             raise _SeveralLayersError(*names)
         parts = [name for name in archive.namelist() if name.startswith(f"{found[0].with_suffix('')}.")]
+        vector_limits.check_members(archive, parts, path)
         for name in parts:
-            (folder / Path(name).name).write_bytes(archive.read(name))
+            with archive.open(name) as packed, (folder / Path(name).name).open("wb") as unpacked:
+                shutil.copyfileobj(packed, unpacked)
     return folder / found[0].name
 
 
@@ -163,15 +180,19 @@ def _shapefile_encoding(path: Path, owner: str) -> str | None:
     attributes = companion(".dbf")
     if attributes is None or companion(".cpg"):
         return None
-    content = attributes.read_bytes()
-    if content[29:30] not in _NO_CODE_PAGE:
-        return None
-    start = int.from_bytes(content[8:10], "little")
-    names = [content[field : field + 11].partition(b"\0")[0] for field in range(32, start - 32, 32)]
-    try:
-        b" ".join([*names, content[start:]]).decode()
-    except UnicodeDecodeError:
-        return "CP1252"
+    with attributes.open("rb") as file:
+        header = file.read(2**16)
+        if header[29:30] not in _NO_CODE_PAGE:
+            return None
+        start = int.from_bytes(header[8:10], "little")
+        names = [header[field : field + 11].partition(b"\0")[0] for field in range(32, start - 32, 32)]
+        file.seek(start)
+        try:
+            b" ".join(names).decode()
+            for _ in codecs.iterdecode(iter(partial(file.read, 2**20), b""), "utf-8"):
+                pass
+        except UnicodeDecodeError:
+            return "CP1252"
     return "UTF-8"
 
 

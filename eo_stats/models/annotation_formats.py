@@ -7,6 +7,7 @@ a point is a box without width. `relative` is true where the sides are shares of
 import json
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 from typing import Any
 from urllib.parse import unquote
@@ -17,13 +18,24 @@ import pandas as pd
 import yaml
 
 from eo_stats.core.errors import InputError, listing
-from eo_stats.core.tables import read_table, read_text
+from eo_stats.core.limits import ANNOTATION_BYTES
+from eo_stats.core.tables import MissingColumnsError, read_table
+from eo_stats.core.text_files import read_text, require_file
 
 SIDES = ["xmin", "ymin", "xmax", "ymax"]
 DEFAULT_LABEL = "Tree"
 TABLES = (".csv", ".xlsx", ".tsv")
 YOLO_NAMES = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "obj.names")
 _NONE = (np.nan,) * 4
+_MALFORMED = (
+    ElementTree.ParseError,
+    yaml.YAMLError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    RecursionError,
+)
 
 Row = tuple[Any, ...]
 
@@ -38,11 +50,11 @@ def read_boxes(path: Path) -> pd.DataFrame | None:
             return _frame(path, _pascal_voc(path), relative=False)
         if suffix == ".txt":
             return _frame(path, _yolo(path), relative=True)
-        record = json.loads(read_text(path)) if suffix == ".json" else {}
+        record = json.loads(read_text(path, ANNOTATION_BYTES[".json"])) if suffix == ".json" else {}
         if isinstance(record, list):
             return _frame(path, _label_studio(path, record), relative=True)
         return _frame(path, _coco(record), relative=False) if "images" in record else None
-    except (ElementTree.ParseError, yaml.YAMLError, ValueError, LookupError, TypeError, AttributeError) as error:
+    except _MALFORMED as error:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
         raise InputError(f"{path} could not be read as annotations: {fault}. Export it again.") from None
 
@@ -50,6 +62,10 @@ def read_boxes(path: Path) -> pd.DataFrame | None:
 def file_name(text: str) -> str:
     """Return the last part of a path, from any system."""
     return PureWindowsPath(text).name
+
+
+def _file_names(texts: pd.Series) -> pd.Series:
+    return texts.map({text: file_name(text) for text in texts.unique()})
 
 
 def _frame(path: Path, rows: Iterator[Row], *, relative: bool) -> pd.DataFrame:
@@ -75,10 +91,10 @@ def _table(path: Path) -> pd.DataFrame:
     aliases = {"image": "image_path", "filename": "image_path", "class": "label"}
     try:
         table, columns = read_table(path, SIDES, aliases), SIDES
-    except InputError as error:
+    except MissingColumnsError as error:
         try:
             table, columns = read_table(path, ["x", "y"], aliases), ["x", "y"] * 2
-        except InputError:
+        except MissingColumnsError:
             raise error from None
     pairs = zip(SIDES, columns, strict=True)
     boxes = pd.DataFrame({side: table.numbers(column, signed=True, optional=True) for side, column in pairs})
@@ -91,7 +107,7 @@ def _table(path: Path) -> pd.DataFrame:
         raise table.refuse(wrong.idxmax(), "the box lacks a side, or its maximum is below its minimum. Correct it.")
     if 0 < boxes.max(axis=None) <= 1:
         raise table.refuse(boxes["xmax"].idxmax(), "no coordinate is above 1. Give pixels, not shares of the image.")
-    boxes["image"] = table.texts("image_path").map(file_name) if table.has("image_path") else path.name
+    boxes["image"] = _file_names(table.texts("image_path")) if table.has("image_path") else path.name
     labelled = table.has("label") and not table.empty("label")[boxes["xmin"].notna()].all()
     if labelled:
         table.cells.loc[boxes["xmin"].isna(), "label"] = DEFAULT_LABEL
@@ -99,6 +115,7 @@ def _table(path: Path) -> pd.DataFrame:
 
 
 def _pascal_voc(path: Path) -> Iterator[Row]:
+    require_file(path, ANNOTATION_BYTES[".xml"])
     root: Any = ElementTree.parse(path).getroot()
     if root.tag != "annotation":
         raise ValueError(f"it starts with <{root.tag}>, and Pascal VOC with <annotation>")
@@ -133,7 +150,7 @@ def _yolo(path: Path) -> Iterator[Row]:
     """A line is a class, then a box's centre and size (and maybe a score), or an outline's points."""
     names = _yolo_names(path.parent)
     yield path.name, DEFAULT_LABEL, *_NONE
-    for number, line in enumerate(read_text(path).splitlines(), 1):
+    for number, line in enumerate(read_text(path, ANNOTATION_BYTES[".txt"]).splitlines(), 1):
         if not line.strip():
             continue
         label, *values = map(float, line.split())
@@ -148,11 +165,18 @@ def _yolo(path: Path) -> Iterator[Row]:
 def _yolo_names(folder: Path) -> dict[int, str]:
     for path in (parent / name for parent in [folder, *folder.resolve().parents[:2]] for name in YOLO_NAMES):
         if path.is_file():
-            text = read_text(path)
-            names = yaml.safe_load(text)["names"] if path.suffix.startswith(".y") else text.splitlines()
-            pairs = names.items() if isinstance(names, dict) else enumerate(names)
-            return {int(number): str(name).strip() for number, name in pairs}
+            return _names_in(read_text(path, ANNOTATION_BYTES[".yaml"]), is_yaml=path.suffix.startswith(".y"))
     return {}
+
+
+@lru_cache(maxsize=4)  # every image's file asks
+def _names_in(text: str, *, is_yaml: bool) -> dict[int, str]:
+    # Aliases can be nested so that a few lines stand for billions of values. This loader never copies one.
+    names = yaml.load(text, yaml.BaseLoader)["names"] if is_yaml else text.splitlines()
+    pairs = list(names.items() if isinstance(names, dict) else enumerate(names))
+    if not all(isinstance(name, str) for _, name in pairs):
+        raise ValueError("the names of its classes are not plain texts")
+    return {int(number): name.strip() for number, name in pairs}
 
 
 def _label_studio(path: Path, tasks: list[dict[str, Any]]) -> Iterator[Row]:

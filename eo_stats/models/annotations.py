@@ -11,6 +11,7 @@ import pandas as pd
 import shapely
 from odc.geo.geobox import GeoBox
 
+from eo_stats.core import limits
 from eo_stats.core.errors import InputError, listing
 from eo_stats.core.grid import crs_of, outline_of
 from eo_stats.core.names import fold
@@ -40,7 +41,10 @@ class Annotations:
     def labels(self) -> list[str]:
         """The classes, in order."""
         table = self.features if self.boxes is None else self.boxes.dropna()
-        return sorted(set(table["label"])) if table is not None else []
+        labels = sorted(set(table["label"])) if table is not None else []
+        remedy = "Check that its labels are classes, and not the trees' numbers."
+        limits.require_count(self.name, len(labels), limits.MODEL_CLASSES, "classes", remedy)
+        return labels
 
     @cached_property
     def _by_image(self) -> dict[str, pd.DataFrame]:
@@ -128,6 +132,9 @@ def _files_in(folder: Path) -> list[Path]:
         and not file.name.lower().startswith(("readme", ".", "notes.json"))
         and not file.name.lower().endswith((".aux.xml", ".shp.xml", ".tif.xml"))
     ]
+    limits.require_count(folder, len(files), limits.ANNOTATION_FILES, "files", "Train on a part of them.")
+    size = sum(file.stat().st_size for file in files)
+    limits.require_bytes(folder, size, limits.ANNOTATION_FOLDER_BYTES, "Train on a part of its files.")
     kinds = sorted({file.suffix.lower() for file in files})
     if len(kinds) != 1:
         held = f"files of {listing(kinds)}, which may repeat the same trees" if kinds else "no file of annotations"

@@ -14,12 +14,12 @@ from rasterio.features import shapes
 from eo_stats.core.crs import LONLAT, hectares, outline_in, to_crs
 from eo_stats.core.errors import InputError, listing
 from eo_stats.core.grid import blocks, crs_of, offset_in, outline_of, part, paste, polygonal
+from eo_stats.core.limits import MODEL_CLASSES
 from eo_stats.models.card import Card
 from eo_stats.models.grounds import Ground, footprint, learnt_by, scratch
 from eo_stats.models.segmenters import IGNORE
 from eo_stats.preprocessing.labels import UNLABELLED
 
-MAX_CLASSES = 100
 _VALIDATION_SHARE, _VALIDATION_BLOCKS = 0.12, 64
 # One point in this many pixels is kept unseen, with the pixels around it.
 _RESERVE_PIXELS, _RESERVE_FEWEST, _RESERVE_MOST, _RESERVE_RADIUS = 200, 100, 5000, 1
@@ -75,10 +75,10 @@ class LandCoverData:
         for ground, values in zip(grounds, raw, strict=True):
             _blank(values, ground.box, np.concatenate([self.reserve, self.avoided]))
         self.classes = sorted({int(value) for values in raw for value in pd.unique(values.ravel())} - {UNLABELLED})
-        if not 2 <= len(self.classes) <= MAX_CLASSES:
+        if not 2 <= len(self.classes) <= MODEL_CLASSES:
             raise InputError(
                 f"The labels that fall on the images hold {len(self.classes)} classes ({listing(self.classes)}); "
-                f"training needs 2 to {MAX_CLASSES}. Check that they are classes, and lie over the images."
+                f"training needs 2 to {MODEL_CLASSES}. Check that they are classes, and lie over the images."
             )
         index = np.full(max(self.classes) + 2, IGNORE, np.uint8)
         index[self.classes] = np.arange(len(self.classes))

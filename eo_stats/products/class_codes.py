@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from eo_stats.core.nomenclatures import Category, Nomenclature, load_nomenclature
+from eo_stats.core.nomenclatures import Category, Nomenclature
 from eo_stats.core.settings import LandUse
 from eo_stats.core.store import Facts, Store, fingerprint
 from eo_stats.models.card import CARD_FILE, WEIGHTS_FILE, Card
@@ -49,7 +49,7 @@ def in_run_classes(plan: Plan, model: "Model") -> "Model":
     """Return a stored model whose maps hold the values and the colours of the run's nomenclature."""
     if not isinstance(plan.settings, LandUse):
         return model
-    nomenclature = load_nomenclature(plan.settings.nomenclature)
+    nomenclature = plan.nomenclature
     label = model.facts["label"]
     coded = coded_card(plan.store, model.card, label, model.facts["run_id"], nomenclature)
     card = in_nomenclature(coded, label, nomenclature)
