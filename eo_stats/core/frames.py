@@ -6,6 +6,7 @@ from typing import Any
 
 import geopandas as gpd
 import pandas as pd
+import pyarrow as pa
 
 from eo_stats.core.store import Store
 
@@ -14,7 +15,7 @@ def _read(read: Callable[..., Any], store: Store, key: str, **options: Any) -> A
     content = io.BytesIO(store.read_bytes(key))
     try:
         return read(content, **options)
-    except (ValueError, OSError, LookupError, TypeError, NotImplementedError):  # format 1 had no checksums
+    except (ValueError, OSError, LookupError, TypeError, pa.ArrowException):  # format 1 had no checksums
         raise store.damaged(key) from None
 
 

@@ -1,6 +1,13 @@
-"""Whether two stored maps are the same map."""
+"""Whether a map is the one that stratified a sample.
 
-import numpy as np
+A map that is made again after an upgrade, in other colours or from a moved workspace has other keys and the
+same pixels.
+"""
+
+import hashlib
+from pathlib import Path
+
+import pandas as pd
 
 from eo_stats.core.errors import DamageError, InputError
 from eo_stats.core.rasters import Reader
@@ -8,23 +15,40 @@ from eo_stats.core.store import Facts, Store
 from eo_stats.products.maps import CLASSES, CONFIDENCE
 
 
-def same_map(store: Store, earlier: Facts | None, tiles: Facts) -> bool:
-    """Tell whether an earlier map had the classes and the confidence of this one. Each is given by its tiles' keys.
+def _digest(store: Store, key: str) -> str:
+    """Return a digest of a tile's classes and confidence."""
 
-    A map that is made again after an upgrade, or in other colours, has other keys and the same pixels.
-    """
+    def build(_: Path) -> Facts:
+        with Reader(store.access) as reader:
+            classes, confidence = (
+                reader.use(store.href(f"{key}/{name}"), lambda dataset: dataset.read(1))
+                for name in (CLASSES, CONFIDENCE)
+            )
+        # Moving the rows of a nomenclature gives each class another value, and changes no stratum.
+        numbers = pd.factorize(classes.ravel())[0].astype("<u2")
+        return {"digest": hashlib.sha256(numbers.tobytes() + confidence.tobytes()).hexdigest()[:20]}
+
+    return store.step(f"{key}/digest", {}, build, revision=1).facts["digest"]
+
+
+def with_digests(store: Store, tiles: Facts) -> Facts:
+    """Return what a sample keeps of a map: each tile's key, and a digest that outlives its files."""
+    return {name: [key, _digest(store, key)] for name, key in tiles.items()}
+
+
+def same_map(store: Store, earlier: Facts | None, tiles: Facts) -> bool:
+    """Tell whether the map that a sample names has the pixels of one that is given by its tiles' keys."""
     if earlier is None or earlier.keys() != tiles.keys():
         return False
 
-    def pixels(key: str) -> np.ndarray:
-        with Reader(store.access) as reader:
-            return reader.use(store.href(key), lambda dataset: dataset.read())
-
-    def same(tile: str, name: str) -> bool:
+    def same(kept: str | list[str], key: str) -> bool:
+        if not isinstance(kept, str):
+            return kept[0] == key or kept[1] == _digest(store, key)
+        # Format 1 kept the key alone.
         try:
-            before = pixels(f"{earlier[tile]}/{name}")
-        except (DamageError, InputError):  # it was deleted since, and no run can make it again
+            before = _digest(store, kept)
+        except (DamageError, InputError):  # it has been deleted since, and no run can make it again
             return False
-        return np.array_equal(before, pixels(f"{tiles[tile]}/{name}"))
+        return before == _digest(store, key)
 
-    return all(same(tile, name) for tile in tiles if earlier[tile] != tiles[tile] for name in (CLASSES, CONFIDENCE))
+    return all(same(earlier[name], key) for name, key in tiles.items())

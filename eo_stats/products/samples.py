@@ -65,12 +65,12 @@ class Sample:
         strata = read_frame(self.store, f"{key}/{_STRATA}") if self.record["has_strata"] else None
         manifest = self.store.read(f"{key}/{MANIFEST}")
         if "checksums" not in manifest:
-            # In format 1 the key is a fingerprint of the tables' values, though not of their columns' names.
+            # In format 1 the key is a fingerprint of the tables' values, though not of their columns' names and types.
             inputs = _inputs(units, strata)
-            if not key.endswith(fingerprint(inputs)) or not _has_known_columns(units):
+            if not key.endswith(fingerprint(inputs)) or not _is_well_formed(units):
                 sound = manifest.get("inputs", {}).get("tables", [])[:1] == inputs["tables"][:1]
-                raise self.store.damaged(f"{key}/{_STRATA if sound and _has_known_columns(units) else _UNITS}")
-            if strata is not None and not _has_known_columns(strata):
+                raise self.store.damaged(f"{key}/{_STRATA if sound and _is_well_formed(units) else _UNITS}")
+            if strata is not None and not _is_well_formed(strata):
                 raise self.store.damaged(f"{key}/{_STRATA}")
         return units, strata
 
@@ -179,8 +179,11 @@ def _inputs(units: pd.DataFrame, strata: pd.DataFrame | None) -> Facts:
     return {"tables": [str(pd.util.hash_pandas_object(table).sum()) for table in (units, strata) if table is not None]}
 
 
-def _has_known_columns(table: pd.DataFrame) -> bool:
-    return all(_COLUMNS.fullmatch(str(name)) for name in table.columns)
+def _is_well_formed(table: pd.DataFrame) -> bool:
+    """Tell whether a design of format 1 has known columns, and text where bytes would have the same hash."""
+    texts = [table.index, *(table[name] for name in ("stratum", "cluster") if name in table)]
+    known = all(_COLUMNS.fullmatch(str(name)) for name in table.columns)
+    return known and all(pd.api.types.infer_dtype(values) != "bytes" for values in texts)
 
 
 def named_units(units: pd.DataFrame, seed: int, rotation: bool, in_full: pd.Series) -> pd.DataFrame:
