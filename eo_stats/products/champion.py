@@ -1,19 +1,23 @@
 """The one model version that a run uses."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from eo_stats.core import progress
-from eo_stats.core.errors import ModelError
-from eo_stats.core.store import Facts, Store, fingerprint
+from eo_stats.core.errors import EoStatsError, ModelError
+from eo_stats.core.store import MANIFEST, Facts, Store, fingerprint
 from eo_stats.core.workspace import Workspace
 from eo_stats.models import architectures
 from eo_stats.models.card import CARD_FILE, WEIGHTS_FILE, Card, Task, Version
 from eo_stats.models.pretrained import DEFAULT
+from eo_stats.products.class_codes import in_run_classes
 from eo_stats.products.plan import Plan
+from eo_stats.publication.vintages import Vintages
 
 if TYPE_CHECKING:
     from eo_stats.models.registry import Registry
@@ -50,15 +54,17 @@ class Model:
 
 
 def resolve_model(plan: Plan, asked: str | None = None, backfill: str | None = None) -> str:
-    """Fix a run's version, and return its key.
+    """Fix a run's version, and return its key. A published month keeps its own, unless another is asked for.
 
     Args:
         plan: The run.
-        asked: A version to use in place of the one that the settings name.
-        backfill: Runs that give the same text all use the version that the first of them found.
+        asked: A version to use in place of the month's own, or of the one that the settings name.
+        backfill: Runs that give the same text all use the version that the first of them to need one found.
     """
     from eo_stats.models.registry import Registry
 
+    if not asked and (published := _published(plan)):
+        return _published_model(plan, published).key
     registry, pin = Registry.of(plan.workspace), f"backfills/{fingerprint([plan.product, backfill])}.json"
     if backfill:
         if not plan.store.has(pin):
@@ -67,6 +73,70 @@ def resolve_model(plan: Plan, asked: str | None = None, backfill: str | None = N
     model = keep_model(plan, registry, _version(plan, registry, asked))
     progress.done(f"Model: {model.facts['label']} ({model.card.architecture}).")
     return model.key
+
+
+def _published(plan: Plan) -> Facts | None:
+    """Return the `label`, the `run_id` and the `key` of the model of the month's current vintage."""
+    vintage = Vintages(plan.store, plan.product).current(plan.period)
+    return vintage.lineage["model"] if vintage else None
+
+
+@contextmanager
+def explaining_kept_model(plan: Plan, facts: Facts) -> Iterator[None]:
+    """Add the way out to an error about a model that the month has kept: no setting or promotion would change it."""
+    try:
+        yield
+    except ModelError as error:
+        published = _published(plan)
+        if published is None or any(published[name] != facts[name] for name in ("label", "run_id")):
+            raise
+        raise ModelError(
+            f"{error} {plan.period} is published with {published['label']}, and keeps it unless you name another "
+            "with `eo-stats run --model`."
+        ) from None
+
+
+def _published_model(plan: Plan, published: Facts) -> Model:
+    label = published["label"]
+    with explaining_kept_model(plan, published):
+        model = _suited(plan, _intact_copy(plan, published))
+    said = f"Model: {label} ({model.card.architecture}), which {plan.period} was published with."
+    champion = _champion(plan)
+    if champion and (champion.label, champion.run_id) != (label, published["run_id"]):
+        said += f" New months take {champion.label}: to use it here too, give --model {champion.label}."
+    progress.done(said)
+    return model
+
+
+def _intact_copy(plan: Plan, published: Facts) -> Model:
+    """Return the store's copy of a published model, made again from MLflow if it is damaged or cannot be checked."""
+    from eo_stats.models.registry import Registry
+
+    key = published["key"]
+    whole = plan.store.is_whole(key)
+    if whole and "checksums" in plan.store.read(f"{key}/{MANIFEST}"):  # format 1 has none
+        return Model(plan.store, key)
+    with suppress(EoStatsError if whole else ModelError):
+        registry = Registry.of(plan.workspace)
+        version = registry.find(published["label"])
+        # Numbers start again from 1 when a model is deleted and its name is used again.
+        if version and version.run_id == published["run_id"]:
+            return _copy(plan.store, registry, version)
+    if not whole:
+        raise ModelError(
+            f"{plan.store.href(key)} is missing or damaged, and MLflow no longer has that model. "
+            "Restore either from a backup."
+        )
+    return Model(plan.store, key)
+
+
+def _champion(plan: Plan) -> Version | None:
+    """Return the version that the settings name, if it can be found: a rerun does not depend on it."""
+    from eo_stats.models.registry import Registry
+
+    with suppress(EoStatsError):
+        return Registry.of(plan.workspace).find(plan.settings.model)
+    return None
 
 
 def _version(plan: Plan, registry: "Registry", asked: str | None) -> Version:
@@ -95,6 +165,10 @@ def _version(plan: Plan, registry: "Registry", asked: str | None) -> Version:
 
 def keep_model(plan: Plan, registry: "Registry", version: Version) -> Model:
     """Copy a version into the store, if it suits the product."""
+    return _suited(plan, _copy(plan.store, registry, version))
+
+
+def _copy(store: Store, registry: "Registry", version: Version) -> Model:
     facts = {"label": version.label, "run_id": version.run_id}
 
     def build(folder: Path) -> Facts:
@@ -103,9 +177,12 @@ def keep_model(plan: Plan, registry: "Registry", version: Version) -> Model:
                 shutil.copyfile(files / name, folder / name)
         return facts
 
-    model = Model(plan.store, plan.store.step("models", facts, build, revision=1).key)
-    require_suitable(plan.workspace, plan.product, model.card, version.label)
-    return model
+    return Model(store, store.step("models", facts, build, revision=1).key)
+
+
+def _suited(plan: Plan, model: Model) -> Model:
+    require_suitable(plan.workspace, plan.product, model.card, model.facts["label"])
+    return in_run_classes(plan, model)
 
 
 def require_suitable(workspace: Workspace, product: str, card: Card, label: str) -> None:

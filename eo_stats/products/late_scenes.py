@@ -11,12 +11,12 @@ from eo_stats.products.plan import Plan, draft_plan
 from eo_stats.publication.vintages import Vintages
 
 
-def months_to_revise(workspace: Workspace, product: str, period: Month) -> dict[Month, str | None]:
-    """Return those before a period that are held or have other scenes now, each with the model that it had.
+def months_to_revise(workspace: Workspace, product: str, period: Month) -> list[Month]:
+    """Return those before a period that are held or have other scenes now.
 
-    A revision keeps that model, so that what moves in it is due to the scenes.
+    A revision keeps the month's model, so that what moves in it is due to the scenes.
     """
-    vintages, holds, found = Vintages(workspace.store, product), Holds(workspace.store, product), {}
+    vintages, holds, found = Vintages(workspace.store, product), Holds(workspace.store, product), []
     for month in period.shifted(-workspace.settings.schedule.revise_months).through(period.shifted(-1)):
         vintage = vintages.current(month)
         if vintage is None and holds.of(month) is None:
@@ -25,5 +25,5 @@ def months_to_revise(workspace: Workspace, product: str, period: Month) -> dict[
         with suppress(CoverageError):  # it still has no image
             if late := draft_plan(workspace, product, month).scene_ids - before:
                 progress.done(f"{month} will be run again, with {len(late)} more scenes.")
-                found[month] = vintage.lineage["model"]["label"] if vintage else None
+                found.append(month)
     return found
