@@ -20,6 +20,7 @@ env:
   - { name: EO_STATS_WORKSPACES, value: /opt/airflow/workspaces }
   - { name: EO_STATS_STORE__URL, value: "s3://BUCKET/{workspace}" }
   - { name: EO_STATS_GPUS, value: "1" }
+  - { name: EO_STATS_CONFIDENTIAL_USERS, value: admin }
 # The AWS_ and MLFLOW_TRACKING_ variables, and EO_STATS_NOTIFY.
 extraEnvFrom: |
   - secretRef:

@@ -1,7 +1,5 @@
 """The commands that keep a production going: past years, series, checks and room in the store."""
 
-import signal
-import sys
 from collections import Counter
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +7,7 @@ import typer
 
 from eo_stats.cli.display import print_table, showing_progress
 from eo_stats.cli.estimates import Out, write_table
-from eo_stats.cli.production import Product
+from eo_stats.cli.production import Model, Product, check_product
 from eo_stats.core.errors import EoStatsError, listing
 from eo_stats.core.periods import Month
 
@@ -51,25 +49,22 @@ def backfill(
     product: Product,
     first: Annotated[str, typer.Option("--from", help="The first month, as in 2019-01.")],
     last: Annotated[str, typer.Option("--to", help="The last month.")],
-    model: Annotated[str | None, typer.Option(help="By default, the champion when the first month runs.")] = None,
+    model: Model = None,
     dry_run: DryRun = False,
 ) -> None:
-    """Produce past months in order, through Airflow's backfill, with one model version. Ctrl-C cancels it."""
+    """Produce past months in order. Those that are new all take one model version. Ctrl-C cancels it."""
     with showing_progress():
         from eo_stats.core.workspace import Workspace, product_key
         from eo_stats.orchestration import backfills
 
         key, workspace = product_key(product), Workspace.open()
+        check_product(workspace, key)
         months = backfills.months_of(workspace, key, Month.parse(first), Month.parse(last))
         if dry_run:
             from eo_stats.products.forecast import forecast
 
             found = list(forecast(workspace, key, months))
         else:
-            for stop in (signal.SIGTERM, signal.SIGHUP):
-                # Leave in order, so that servers started for it stop too. Under nohup, SIGHUP stays ignored.
-                if signal.getsignal(stop) == signal.SIG_DFL:
-                    signal.signal(stop, lambda number, _: sys.exit(128 + number))
             failed = backfills.backfill(workspace, key, months, model)
     if dry_run:
         _show_forecast(found)

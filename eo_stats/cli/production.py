@@ -8,7 +8,7 @@ import threading
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -16,14 +16,33 @@ from eo_stats.cli.display import print_table, showing_progress
 from eo_stats.core.periods import Month
 from eo_stats.publication.numbers import plain_number
 
+if TYPE_CHECKING:
+    from eo_stats.core.workspace import Workspace
+
 app = typer.Typer()
 
 Product = Annotated[str, typer.Argument(help="land-use, orchards or cadastre.")]
+Model = Annotated[
+    str | None,
+    typer.Option(help="As in land-cover/2. By default, a published month keeps its model; another takes the champion."),
+]
 _MOST_ROWS = 50
 
 
 def _figure(value: float, unit: str) -> str:
     return "" if math.isnan(value) else plain_number(value, unit, scale=0)
+
+
+def check_product(workspace: "Workspace", product: str) -> None:
+    """Refuse at once what Airflow would refuse only after its start."""
+    from eo_stats.core.settings import LandUse
+
+    settings = workspace.product(product)
+    if isinstance(settings, LandUse):
+        from eo_stats.core.nomenclatures import load_nomenclature
+
+        for name in filter(None, (settings.nomenclature, settings.uses)):
+            load_nomenclature(name)
 
 
 def _cells(row: dict) -> list[str]:
@@ -45,13 +64,13 @@ def demo(
     with showing_progress():
         from eo_stats.core.workspace import Workspace
         from eo_stats.demo.workspace import PERIOD, RUNS, beside_truth, create
-        from eo_stats.orchestration.local import run_here
+        from eo_stats.orchestration.running import run_dags
         from eo_stats.publication.vintages import REPORT, Vintages
 
         create(folder, offline=offline)
         workspace = Workspace.open(folder)
         runs = [(name, {"period": str(month)}) for name, month in RUNS if getattr(workspace.settings, name)]
-        run_here(workspace.home, runs)
+        run_dags(workspace.home, runs, here=True)
     vintages = [Vintages(workspace.store, product).get(PERIOD) for product in dict(runs)]
     rows = [row for vintage in vintages for row in beside_truth(folder, vintage.table()).to_dict("records")]
     lines = [
@@ -84,17 +103,21 @@ def init(
 
 
 @app.command()
-def run(product: Product, period: Annotated[str, typer.Option(help="The month, as in 2024-06.")]) -> None:
-    """Run a product's DAG for one month."""
+def run(
+    product: Product,
+    period: Annotated[str, typer.Option(help="The month, as in 2024-06.")],
+    model: Model = None,
+) -> None:
+    """Run a product's DAG for one month. Ctrl-C cancels it."""
     from eo_stats.core.workspace import Workspace, product_key
     from eo_stats.orchestration.running import run_dags
 
     key, month, workspace = product_key(product), Month.parse(period), Workspace.open()
-    workspace.product(key)
+    check_product(workspace, key)
     # What the summary needs is loaded while Airflow works in its own process.
     threading.Thread(target=importlib.import_module, args=["eo_stats.publication.vintages"]).start()
     with showing_progress():
-        run_dags(workspace.home, [(key, {"period": str(month)})])
+        run_dags(workspace.home, [(key, {"period": str(month), "model": model})])
     from eo_stats.publication.vintages import REPORT, Vintages
 
     vintage = Vintages(workspace.store, key).get(month)
@@ -149,32 +172,41 @@ def reconcile(
 def up(
     port: Annotated[int, typer.Option(min=1, max=65535, help="For Airflow and the workbench.")] = 8080,
     mlflow_port: Annotated[int, typer.Option(min=1, max=65535, help="Unless tracking.uri names a server.")] = 5000,
-    user: Annotated[list[str] | None, typer.Option(help="Another user, as NAME:viewer, NAME:user or NAME:op.")] = None,
+    user: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Add a user or change a role: NAME:viewer, NAME:user or NAME:op. "
+            "Add +confidential to show them parcels and hidden figures."
+        ),
+    ] = None,
+    remove_user: Annotated[list[str] | None, typer.Option(help="A user to forget, with their password.")] = None,
     schedule: Annotated[bool, typer.Option("--schedule", help="Also produce each month when it ends.")] = False,
 ) -> None:
     """Start Airflow, MLflow and the workbench on this machine's loopback, until Ctrl-C."""
     from eo_stats.core.workspace import Workspace
+    from eo_stats.orchestration.client import Airflow
     from eo_stats.orchestration.serving import serving
+    from eo_stats.orchestration.signals import interruptible
+    from eo_stats.orchestration.users import ADMIN, Users
 
-    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(stop, _interrupt)
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
+    workspace = Workspace.open()
+    users = Users(workspace.home)
+    users.change(user or [], remove_user or [])
+    # A script that starts it in the background would have it ignore SIGINT.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), interruptible(), ExitStack() as stack:
         with showing_progress():
-            servers = stack.enter_context(serving(Workspace.open(), port, mlflow_port, user or [], schedule))
+            servers = stack.enter_context(serving(workspace, port, mlflow_port, users, schedule))
         typer.echo(f"Workbench: {servers.airflow}/eo-stats/\nAirflow:   {servers.airflow}")
         if servers.mlflow:
             typer.echo(f"MLflow:    {servers.mlflow}")
-        # A redirected output may be a log.
-        for name, password in servers.passwords.items() if sys.stdout.isatty() else ():
-            typer.echo(f"Sign in as {name}, with the password {password}")
+        for dag in Airflow(servers.airflow, ADMIN, users.passwords[ADMIN]).every("dags", "dags", paused=True):
+            typer.echo(f"{dag['dag_id']} was left paused. Its runs wait until you unpause it on Airflow's page.")
+        for name, role in users.roles.items():
+            # A redirected output may be a log.
+            password = f", with the password {users.passwords[name]}" if sys.stdout.isatty() else ""
+            typer.echo(f"Sign in as {name} ({role}){password}")
         typer.echo("The passwords are in airflow/passwords.json. Ctrl-C stops everything.")
         while True:
             servers.check()
             time.sleep(1)
-
-
-def _interrupt(*_: object) -> None:
-    """Stop once: a second signal must not cut the stopping short."""
-    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(stop, signal.SIG_IGN)
-    raise KeyboardInterrupt

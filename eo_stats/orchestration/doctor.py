@@ -19,7 +19,6 @@ from eo_stats.core.periods import Month
 from eo_stats.core.workspace import Workspace
 from eo_stats.orchestration.client import Airflow
 from eo_stats.orchestration.limits import GPU, GPU_QUEUE, GPUS_VARIABLE, IGN, Pools, number
-from eo_stats.orchestration.serving import already_serving
 from eo_stats.preprocessing.indices import Recipe
 from eo_stats.products import territory
 from eo_stats.publication.vintages import Vintages
@@ -141,8 +140,7 @@ def _gpu(_: Workspace) -> str:
 
 
 def _airflow(workspace: Workspace) -> str:
-    local = already_serving(workspace.home)
-    airflow = Airflow.deployed() or (local and Airflow(local[0], "admin", local[1]))
+    airflow = Airflow.deployed() or Airflow.of_up(workspace.home)
     if not airflow:
         return "None is running or named in EO_STATS_AIRFLOW_URL: commands start their own, with its pools."
     health = airflow.ask("GET", "monitor/health")

@@ -1,12 +1,14 @@
-"""Running a DAG once on this machine, with the workspace's own Airflow, and relaying its progress."""
+"""Running DAGs on this machine without a scheduler, and relaying their progress."""
 
 import json
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import eo_stats
 from eo_stats.core import progress
@@ -14,8 +16,17 @@ from eo_stats.core.deployment import WORKSPACES_VARIABLE
 from eo_stats.core.errors import EoStatsError
 
 RETRIES_VARIABLE = "EO_STATS_TASK_RETRIES"
-#: Makes the driver register every DAG, and pause only those that it lists as JSON.
-PAUSED_VARIABLE = "EO_STATS_PAUSED_DAGS"
+#: Starts the id of a run that a command has handed to a scheduler.
+COMMAND_PREFIX = "command__"
+DRIVER = (sys.executable, "-P", "-m", "eo_stats.orchestration.driver")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a run ended: its id, and its error message if it failed."""
+
+    run: str
+    error: str | None
 
 
 def shipped(name: str) -> Path:
@@ -34,48 +45,68 @@ def airflow_environment(home: Path) -> dict[str, str]:
         "AIRFLOW__CORE__DAGS_FOLDER": str(shipped("dags")),
         "AIRFLOW__CORE__PLUGINS_FOLDER": str(shipped("plugins")),
         "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
+        # Here it is `up --schedule` that starts the monthly runs, so only a user ever pauses a DAG.
+        "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
         # airflow.cfg would keep these as they were when the workspace was made, before any move.
         "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{home / 'airflow' / 'airflow.db'}",
         "AIRFLOW__LOGGING__BASE_LOG_FOLDER": str(home / "airflow" / "logs"),
     }
 
 
-def run_here(home: Path, runs: Sequence[tuple[str, dict[str, Any]]], variables: dict[str, str] | None = None) -> None:
-    """Run DAGs, each with its parameters, and raise the first failure. Airflow's own output goes to a log."""
+@dataclass(frozen=True)
+class Driver:
+    """The command's side of the process that drives Airflow."""
+
+    process: subprocess.Popen
+    events: TextIO
+    log: Path
+
+    def run(self, name: str, parameters: dict[str, Any]) -> Outcome:
+        """Run a DAG to its end."""
+        errors: list[str] = []
+        run, succeeded = self._ask([name, parameters], errors)
+        if succeeded:
+            return Outcome(run, None)
+        return Outcome(run, errors[-1] if errors else f"The run failed. The details are in {self.log}.")
+
+    def prepare(self) -> None:
+        """Make the database ready for a scheduler."""
+        self._ask(None, [])
+
+    def _ask(self, request: Any, errors: list[str]) -> Any:
+        with suppress(BrokenPipeError):
+            print(json.dumps(request), file=self.process.stdin, flush=True)
+        for kind, message in map(json.loads, self.events):
+            if kind == "answer":
+                return message
+            if kind in ("error", "crash"):
+                errors.append(message if kind == "error" else f"{message}. The details are in {self.log}.")
+            elif kind == "retry":
+                progress.doing(f"Waiting to retry. {errors[-1]}")
+            else:
+                progress.tell(kind, message)
+        raise EoStatsError(f"Airflow stopped with status {self.process.wait()}. The details are in {self.log}.")
+
+
+@contextmanager
+def driving(home: Path, lock: TextIO, retries: str = "0") -> Iterator[Driver]:
+    """Yield a driver, which shares the database's lock and ends with the block. Airflow's own output goes to a log."""
     log = home / "airflow" / "run.log"
-    log.parent.mkdir(exist_ok=True)
     progress.doing("Starting Airflow")
     reading, writing = os.pipe()
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "eo_stats.orchestration.driver",
-        str(writing),
-        *map(json.dumps, runs),
-    ]
-    # Someone is waiting: the readers' own retries are enough.
-    environment = airflow_environment(home) | {RETRIES_VARIABLE: "0"} | (variables or {})
-    failures = []
-    with (
-        log.open("a") as output,
-        subprocess.Popen(
-            command, env=environment, stdout=output, stderr=output, stdin=subprocess.DEVNULL, pass_fds=[writing]
-        ) as child,
-        open(reading, encoding="utf-8") as events,  # noqa: PTH123
-    ):
+    with log.open("a") as output, open(reading, encoding="utf-8") as events:  # noqa: PTH123
+        process = subprocess.Popen(
+            [*DRIVER, str(writing)],
+            env=airflow_environment(home) | {RETRIES_VARIABLE: retries},
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            text=True,
+            pass_fds=[writing, lock.fileno()],
+            start_new_session=True,  # it must outlast a signal to the command's group, to record the run's end
+        )
         os.close(writing)
         try:
-            for kind, message in map(json.loads, events):
-                if kind in ("error", "crash"):
-                    failures.append(message if kind == "error" else f"{message}. The details are in {log}.")
-                else:
-                    progress.tell(kind, message)
-        except BaseException:
-            # Airflow would catch a gentler signal and go on. No step leaves anything half done.
-            child.kill()
-            raise
-    if child.returncode:
-        raise EoStatsError(
-            failures[0] if failures else f"Airflow stopped with status {child.returncode}. The details are in {log}."
-        )
+            yield Driver(process, events, log)
+        finally:
+            process.communicate()

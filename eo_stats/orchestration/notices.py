@@ -8,7 +8,12 @@ from typing import Any
 NOTIFY_VARIABLE = "EO_STATS_NOTIFY"
 #: The XCom in which a task leaves the reason for its failure.
 CAUSE = "cause"
-NO_CAUSE = "A task stopped without a message, as when its worker is killed or its time runs out. See its log."
+#: Those in which it tells the command that follows its run what it is doing, and what it has done.
+DOING, DONE = "doing", "done"
+NO_CAUSE = (
+    "A task stopped without a message, as when its run is marked as failed, its worker is killed or its time runs "
+    "out. See its log."
+)
 
 
 def notify(context: Any) -> None:

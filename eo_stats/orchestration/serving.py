@@ -1,46 +1,43 @@
 """Airflow, its workbench and MLflow as servers on loopback, for `eo-stats up`."""
 
-import fcntl
-import json
 import os
-import re
 import secrets
-import signal
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TextIO
 
-import psutil
 import requests
 
 from eo_stats.core import progress
 from eo_stats.core.errors import ConfigError, EoStatsError
 from eo_stats.core.parallel import cores
-from eo_stats.core.settings import PRODUCTS
 from eo_stats.core.workspace import Workspace
-from eo_stats.orchestration.local import PAUSED_VARIABLE, RETRIES_VARIABLE, airflow_environment, run_here
+from eo_stats.orchestration import overrides
+from eo_stats.orchestration.local import RETRIES_VARIABLE, airflow_environment, driving
+from eo_stats.orchestration.locks import POLL_SECONDS, Announcement, database_lock, up_lock
+from eo_stats.orchestration.users import Users
+from eo_stats.orchestration.watchdog import Watchdog, watching
 
 HOST = "127.0.0.1"
 _LOGIN = "airflow.api_fastapi.auth.managers.simple.simple_auth_manager.SimpleAuthManager"
-ROLES = ("viewer", "user", "op", "admin")
-_LOCK, _PASSWORDS = "up.lock", "passwords.json"
-_START_SECONDS, _STOP_SECONDS = 300, 10
+_START_SECONDS = 300
 
 
 @dataclass(frozen=True)
 class Servers:
-    """What is running: its addresses, each user's password, and each process with its log."""
+    """What is running: its addresses, and each process with its log."""
 
     airflow: str
     mlflow: str | None
-    passwords: dict[str, str]
     folder: Path
     environment: dict[str, str] = field(repr=False)
+    watchdog: Watchdog
     processes: dict[str, tuple[subprocess.Popen, Path]] = field(default_factory=dict)
 
     def start(self, name: str, *module: str) -> None:
@@ -57,6 +54,7 @@ class Servers:
                 start_new_session=True,
             )
         self.processes[name] = process, log
+        self.watchdog.order(sessions=[process.pid for process, _ in self.processes.values()])
 
     def wait_for(self, url: str, *parts: str) -> None:
         """Wait until an address answers, and calls these parts healthy."""
@@ -86,19 +84,6 @@ class Servers:
                 raise EoStatsError(f"The {name} stopped with status {process.returncode}. The details are in {log}.")
 
 
-def _passwords(path: Path, users: Sequence[str]) -> dict[str, str]:
-    """Give each user a password, once. Airflow would print those that it makes into its log."""
-    for user in users:
-        if not re.fullmatch(rf"[\w.@-]+:({'|'.join(ROLES)})", user):
-            raise ConfigError(f"'{user}' is not NAME:ROLE. The roles are {', '.join(ROLES)}.")
-    path.touch(0o600)
-    known = json.loads(path.read_text() or "{}")
-    names = [user.partition(":")[0] for user in users]
-    known |= {name: secrets.token_urlsafe(12) for name in names if name not in known}
-    path.write_text(json.dumps(known))
-    return {name: known[name] for name in names}
-
-
 def _require_free(port: int, option: str) -> None:
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -106,19 +91,6 @@ def _require_free(port: int, option: str) -> None:
             probe.bind((HOST, port))
         except OSError as error:
             raise ConfigError(f"Port {port} cannot be used: {error.strerror}. Choose another with {option}.") from None
-
-
-def _stop(processes: dict[str, tuple[subprocess.Popen, Path]]) -> None:
-    """End the servers and all that they started: tasks put themselves in groups of their own."""
-    family = []
-    for process, _ in processes.values():
-        with suppress(psutil.NoSuchProcess):
-            family += [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
-    for sent in (signal.SIGTERM, signal.SIGKILL):
-        for member in family:
-            with suppress(psutil.NoSuchProcess):
-                member.send_signal(sent)
-        family = psutil.wait_procs(family, _STOP_SECONDS)[1]
 
 
 def _answers(url: str, *parts: str) -> bool:
@@ -129,16 +101,6 @@ def _answers(url: str, *parts: str) -> bool:
     return False
 
 
-def already_serving(home: Path) -> tuple[str, str] | None:
-    """Return the address and the admin's password of the Airflow that `serving` keeps up for a workspace, if any."""
-    with suppress(FileNotFoundError), (home / "airflow" / _LOCK).open() as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return lock.read().strip(), json.loads((home / "airflow" / _PASSWORDS).read_text())["admin"]
-    return None
-
-
 def _own_tracking(workspace: Workspace) -> str | None:
     """Return the workspace's MLflow database, unless it has a server already."""
     from eo_stats.models.registry import Registry
@@ -147,34 +109,31 @@ def _own_tracking(workspace: Workspace) -> str | None:
     return None if uri.startswith("http") else uri
 
 
-@contextmanager
-def serving(
-    workspace: Workspace, port: int, mlflow_port: int | None, users: Sequence[str], schedule: bool
-) -> Iterator[Servers]:
-    """Start the servers, wait until they answer, and stop them all when the block ends.
+def _await_database(home: Path) -> TextIO:
+    if not (lock := database_lock(home)):
+        progress.done("Waiting for the run that is under way in this workspace to end.")
+    while not lock:
+        time.sleep(POLL_SECONDS)
+        lock = database_lock(home)
+    return lock
 
-    Without a port for MLflow, they are for a backfill: the scheduler is left for the caller to start, since on SQLite
-    its writes would fail the creation of the runs.
-    """
-    folder, users = workspace.home / "airflow", ["admin:admin", *users]
-    folder.mkdir(exist_ok=True)
+
+@contextmanager
+def serving(workspace: Workspace, port: int, mlflow_port: int, users: Users, schedule: bool) -> Iterator[Servers]:
+    """Start the servers, wait until they answer, and stop them all when the block ends or this process dies."""
+    folder = workspace.home / "airflow"
+    url = f"http://{HOST}:{port}"
     with ExitStack() as stack:
-        try:
-            fcntl.flock(lock := stack.enter_context((folder / _LOCK).open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise ConfigError(
-                f"`eo-stats up` or `backfill` is already running in {workspace.home}. Use that one, or stop it."
-            ) from None
+        announcements = stack.enter_context(up_lock(workspace.home))
         _require_free(port, "--port")
-        passwords, url = _passwords(folder / _PASSWORDS, users), f"http://{HOST}:{port}"
-        lock.truncate(0)
-        print(url, file=lock, flush=True)
-        tracking, mlflow = _own_tracking(workspace) if mlflow_port else None, None
-        if mlflow_port and tracking:
+        tracking = _own_tracking(workspace)
+        mlflow = f"http://{HOST}:{mlflow_port}" if tracking else None
+        if mlflow:
             _require_free(mlflow_port, "--mlflow-port")
-            mlflow = f"http://{HOST}:{mlflow_port}"
-        idle = [name for name in PRODUCTS if schedule and name not in workspace.settings.products]
-        run_here(workspace.home, [], {PAUSED_VARIABLE: json.dumps(idle)})
+        users.save()
+        lock = stack.enter_context(_await_database(workspace.home))
+        with driving(workspace.home, lock) as driver:
+            driver.prepare()
         environment = airflow_environment(workspace.home) | {
             "AIRFLOW__API__BASE_URL": url,
             "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{url}/execution/",
@@ -186,27 +145,29 @@ def serving(
             "AIRFLOW__CORE__PARALLELISM": str(max(cores() // 4, 1)),
             "AIRFLOW__CORE__AUTH_MANAGER": _LOGIN,
             "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS": "False",
-            "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": ",".join(users),
-            "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(folder / _PASSWORDS),
+            **users.variables(),
             "AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": str(schedule),
             # docker/compose.yaml gives the reasons for these two.
             "AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "1",
             "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": "60",
             "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "600",
-            "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.5" if mlflow_port else "0.2",
+            "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.5",
             "MLFLOW_BACKEND_STORE_URI": tracking or "",
             "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
             "EO_STATS_MLFLOW_URL": mlflow or "",
             "no_proxy": ",".join(filter(None, [os.environ.get("no_proxy", os.environ.get("NO_PROXY")), HOST])),
-            RETRIES_VARIABLE: os.environ.get(RETRIES_VARIABLE, "3" if schedule or not mlflow_port else "0"),
+            RETRIES_VARIABLE: os.environ.get(RETRIES_VARIABLE, "3" if schedule else "0"),
         }
-        servers = Servers(url, mlflow, passwords, folder, environment)
-        stack.callback(_stop, servers.processes)
+        servers = Servers(url, mlflow, folder, environment, stack.enter_context(watching([lock])))
         servers.start("web server", "airflow", "api-server", f"--host={HOST}", f"--port={port}", "--workers=1")
         if mlflow:
             servers.start("MLflow server", "mlflow", "server", f"--host={HOST}", f"--port={mlflow_port}", "--workers=1")
-        if mlflow_port:
-            servers.start_scheduler()
-            _answers(f"{url}/eo-stats/")  # the first request loads the pages
-        servers.wait_for(f"{mlflow}/health" if mlflow else f"{url}/api/v2/version")
-        yield servers
+        servers.start_scheduler()
+        _answers(f"{url}/eo-stats/")  # the first request loads the pages
+        if mlflow:
+            servers.wait_for(f"{mlflow}/health")
+        Announcement(url, tuple(overrides.variables())).write(announcements)
+        try:
+            yield servers
+        finally:
+            Announcement().write(announcements)

@@ -34,8 +34,11 @@ def _dags(name: str, product: str | None = None, **options: Any) -> Iterator[tup
             settings = Workspace.open(folder).settings
         except ConfigError:
             settings = None  # its tasks will say why
-        if territory and settings and product and product not in settings.products:
+        unused = settings and product and product not in settings.products
+        if territory and unused:
             continue
+        # It stays, so that the product can be run as soon as the settings have it.
+        own = options | {"schedule": None} if unused else options
         defaults = {
             "retries": number(RETRIES_VARIABLE, 3),
             "retry_delay": timedelta(seconds=number("EO_STATS_RETRY_SECONDS", 120)),
@@ -43,7 +46,7 @@ def _dags(name: str, product: str | None = None, **options: Any) -> Iterator[tup
             "execution_timeout": timedelta(hours=number("EO_STATS_TASK_HOURS", 20)),
         }
         tags = ["eo-stats", territory] if territory else ["eo-stats"]
-        dag = DAG(dag_id(territory, name), default_args=defaults, on_failure_callback=notify, tags=tags, **options)
+        dag = DAG(dag_id(territory, name), default_args=defaults, on_failure_callback=notify, tags=tags, **own)
         with dag:
             yield dag, Pools.of(settings, product)
 
@@ -74,8 +77,8 @@ def product_dags(product: str, description: str, prediction: str, observation: s
         max_active_runs=3,
         params={
             "period": _text("The month of a manual run, as in 2024-06."),
-            "model": _text("A version to use in place of the champion, as in land-cover/2."),
-            "backfill": _text("Runs that give the same text all use the version that the first of them found."),
+            "model": _text("As in land-cover/2. By default, the champion; but a published month keeps its model."),
+            "backfill": _text("Runs that give the same text use one version for the months not yet published."),
         },
     ):
         with TaskGroup("preprocessing"):

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,7 +17,7 @@ import psutil
 import requests
 from celery import Celery
 
-from eo_stats.orchestration.client import ENDED, Airflow, draining, run_path
+from eo_stats.orchestration.client import ENDED, Airflow, run_path
 from eo_stats.orchestration.local import shipped
 
 DOCKER = Path(__file__).parents[2] / "docker"
@@ -163,9 +164,9 @@ class Stack:
         return folder
 
     def trigger(self, dag, **conf):
-        drain = draining(self.airflow.ask("GET", f"dags/{dag}"))
-        run = self.airflow.ask("POST", f"dags/{dag}/dagRuns", {"logical_date": None, "conf": conf, **drain})
-        return dag, run["dag_run_id"]
+        run = f"test__{uuid.uuid4().hex}"
+        self.airflow.trigger(self.airflow.ask("GET", f"dags/{dag}"), run, conf)
+        return dag, run
 
     def tasks(self, run):
         return list(self.airflow.every(f"{run_path(*run)}/taskInstances", "task_instances"))

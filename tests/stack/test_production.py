@@ -54,7 +54,7 @@ def test_a_backfill_from_landsat_to_sentinel_2_gives_the_figures_of_its_months_o
     assert series["sensor"].iloc[0] == "landsat"
     assert "sentinel-2" in series["sensor"].iloc[-1]
     runs = deployment.stack.airflow.every("dags/past.land_use/dagRuns", "dag_runs")
-    assert [run["run_type"] for run in runs] == ["backfill"] * 4
+    assert sorted(run["conf"]["period"] for run in runs) == ["2023-10", *months]
 
 
 def test_the_monthly_run_waits_without_a_worker_then_publishes_and_revises_the_month_before(deployment):
