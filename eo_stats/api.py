@@ -73,13 +73,17 @@ class Project:
             Month.parse(period) if period else None, vintage
         )
 
-    def indicators(self, product: str, period: str | None = None, vintage: int | None = None) -> pd.DataFrame:
-        """Return a vintage's indicator table."""
-        return self._vintage(product, period, vintage).table()
+    def indicators(
+        self, product: str, period: str | None = None, vintage: int | None = None, *, confidential: bool = False
+    ) -> pd.DataFrame:
+        """Return a vintage's public indicator table or, with `confidential`, the complete one."""
+        return self._vintage(product, period, vintage).table(confidential=confidential)
 
-    def series(self, product: str, level: str = "territory", zones_of: int | None = None) -> pd.DataFrame:
+    def series(
+        self, product: str, level: str = "territory", zones_of: int | None = None, *, confidential: bool = False
+    ) -> pd.DataFrame:
         """Return one level's rows of every month, as `eo-stats series` does."""
-        return series(self.workspace, product_key(product), level, zones_of)
+        return series(self.workspace, product_key(product), level, zones_of, confidential=confidential)
 
     def zones(self, product: str, period: str | None = None) -> gpd.GeoDataFrame:
         """Return the `level`, `code`, `name` and outline of the zones, to join to the indicators."""
@@ -103,7 +107,7 @@ class Project:
         return Raster(classes, box.affine, plan.grid.crs, {c["value"]: c["label_en"] for c in lineage["classes"]})
 
     def trees(self, period: str | None = None, vintage: int | None = None) -> gpd.GeoDataFrame:
-        """Return every detected tree, with its crown's box."""
+        """Return every detected tree, with its crown's box. They are confidential."""
         return read_features(
             self.workspace.store, f"{self._vintage('orchards', period, vintage).lineage['map']}/{TREES}"
         )
@@ -111,7 +115,7 @@ class Project:
     def features(
         self, product: str, layer: str, period: str | None = None, vintage: int | None = None
     ) -> gpd.GeoDataFrame:
-        """Return a layer of `orchards.gpkg` or `cadastre.gpkg`."""
+        """Return a layer of `orchards.gpkg` or `cadastre.gpkg`, which are confidential."""
         layers = self._vintage(product, period, vintage).record.get("layers", {})
         if layer not in layers:
             raise InputError(f"This vintage has no layer '{layer}'. {suggest(layer, layers)}")
@@ -129,11 +133,12 @@ class Project:
         # The DAG may run in another folder.
         named = [str(Path(name).resolve()) if name.lower().endswith(MAP_SUFFIXES) else name for name in models]
         table = str(Path(crosswalk).resolve()) if crosswalk and Path(crosswalk).suffix else crosswalk
-        run_dags(
+        (run,) = run_dags(
             self.workspace.home,
             [("compare_models", {"product": key, "models": named, "period": period, "crosswalk": table})],
         )
-        return Comparison(Comparisons(self.workspace.store, key).all()[-1])
+        records = Comparisons(self.workspace.store, key).all()
+        return Comparison(next(record for record in reversed(records) if record["dag_run"] == run))
 
 
 def _through_files(

@@ -45,7 +45,10 @@ def running(produced, tmp_path_factory):
     home, ports = shutil.copytree(produced, tmp_path_factory.mktemp("up") / "a workspace"), free_ports(6)[-2:]
     edit(home, 'name = "Simulated valley"', 'name = "<i>Valley</i>"', "[land_use]", "[land_use]\nlabel_twice = 1")
     train(home, "land_use", steps=2)
-    with up(home, *ports, "ana:user", "ben:user", "eve:viewer") as process, chromium() as browser:
+    with (
+        up(home, *ports, "ana:user", "ben:user", "eve:viewer", "ida:viewer+confidential") as process,
+        chromium() as browser,
+    ):
         yield Site(home, f"http://127.0.0.1:{ports[0]}", browser, process)
 
 
@@ -126,11 +129,54 @@ def test_the_results_lead_from_the_map_to_a_figures_lineage_in_both_languages(si
         requests.get(f"{mlflow}/api/2.0/mlflow/runs/get", {"run_id": run}, timeout=60).json()["run"]["info"]["run_name"]
         == "land-cover"
     )
-    page.goto("?product=orchards")
-    page.get_by_label("Trees and orchards").check()
-    expect(page.locator("#map")).to_have_attribute("data-findings", "true")
     page.goto(f"{site.url}/plugin/eo-stats")
     expect(page.frame_locator("iframe").locator("#map")).to_have_attribute("data-zones", "6")
+
+
+def test_places_and_hidden_figures_need_a_role_that_neither_viewing_nor_labelling_gives(site):
+    project = Project(site.home)
+    secret = project.indicators("orchards", confidential=True).query("suppression != '' and level == 'commune'").iloc[0]
+    figure = f"product=orchards&period=2024-06&vintage=1&level=commune&indicator={secret['indicator']}"
+    figure += f"&category={secret['category']}&code={secret['territory']}"
+    view = "&".join(map("{}={}".format, ("west", "south", "east", "north"), project.zones("orchards").total_bounds))
+    for name, entitled in (("ida", True), ("eve", False), ("ana", False)):
+        page = site.page(name)
+        for path in (
+            "confidential/orchards/2024-06/1/orchards.gpkg",
+            "confidential/land_use/2023-06/1/lineage.json",
+            f"map/picture?{figure}&layer=findings&{view}",
+        ):
+            assert page.request.get(path).status == (200 if entitled else 403), path
+        assert page.request.get("orchards/2024-06/1/orchards.gpkg").status == 404
+        assert page.request.get("comparisons/orchards/1/report.html").status == (404 if entitled else 403)
+        values = page.request.get(f"map/values?{figure}").json()
+        assert (values["value"][values["code"].index(secret["territory"])] is not None) == entitled
+        assert ("inputs/" in page.request.get(f"lineage?{figure}").text()) == entitled
+        page.goto("?product=orchards")
+        expect(page.locator("#zone h1")).to_be_visible()
+        expect(page.locator("#findings, #confidential")).to_have_count(2 * entitled)
+        if entitled:
+            page.get_by_label("Trees and orchards").check()
+            expect(page.locator("#map")).to_have_attribute("data-findings", "true")
+
+
+def test_a_vintage_that_awaits_withdrawal_is_closed_to_viewers(site):
+    store, name = Project(site.home).workspace.store, "published/orchards/2024-06/v1.json"
+    record, eve, ida = store.read(name), site.page("eve"), site.page("ida")
+    figure = "product=orchards&period=2024-06&vintage=1&level=commune&indicator=trees&category=total&code=S02"
+    store.write(name, {key: value for key, value in record.items() if key != "confidential"})
+    try:
+        for path in (
+            "orchards/2024-06/1/indicators.csv",
+            f"zone?{figure}",
+            f"map/values?{figure}",
+            f"lineage?{figure}",
+        ):
+            assert (eve.request.get(path).status, ida.request.get(path).status) == (403, 200), path
+        eve.goto("?product=orchards")
+        expect(eve.locator("#due")).to_contain_text("eo-stats withdraw")
+    finally:
+        store.write(name, record)
 
 
 def press(page, key):

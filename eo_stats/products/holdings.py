@@ -1,4 +1,4 @@
-"""The holdings that farm the orchards: hiding the figures that would reveal one."""
+"""The holdings that farm the orchards."""
 
 import geopandas as gpd
 import numpy as np
@@ -7,66 +7,53 @@ import shapely
 
 from eo_stats.core.crs import LONLAT, outline_in
 from eo_stats.core.errors import ConfigError
+from eo_stats.core.names import code_key
+from eo_stats.core.settings import Layer
 from eo_stats.core.vectors import require_polygons, text_column
-from eo_stats.estimation.table import TERRITORY, TOTAL
-from eo_stats.products.orchard_map import BREAKDOWNS, OrchardMap, orchard_settings
+from eo_stats.products.orchard_map import orchard_settings
 from eo_stats.products.plan import Plan
-from eo_stats.publication.disclosure import suppress
 from eo_stats.sources.layers import Layers
-from eo_stats.structures.orchards import CROWNS
-from eo_stats.structures.places import Places
-
-# Orchards whose trees cannot be counted weigh as if they had one every this many metres.
-_SPACING = 5
 
 
-def holdings_of(plan: Plan) -> gpd.GeoDataFrame:
-    """Return the parcels of `orchards.holdings`, each with its `holding`."""
-    layer, layers = orchard_settings(plan).holdings, Layers(plan.workspace, plan.period.year)
-    if layer is None:
-        raise ConfigError("No layer says where each holding is. Name one in orchards.holdings.")
-    parcels = layers.read(layer, outline_in(plan.outline, plan.grid.crs, LONLAT), plan.grid.crs)
+def read_holdings(layers: Layers, layer: Layer, outline: shapely.Geometry, crs: str) -> gpd.GeoDataFrame:
+    """Return the parcels of a layer around a territory, each with its `holding`, which is empty if it has none."""
+    parcels = layers.read(layer, outline_in(outline, crs, LONLAT), crs)
     require_polygons(parcels, layers.name(layer))
     return gpd.GeoDataFrame(
         {"holding": text_column(parcels, layer.column, layers.name(layer))}, geometry=parcels.geometry
     )
 
 
-def _units(found: OrchardMap) -> pd.DataFrame:
-    """Return each tree's `orchard`, zones and categories, and its `holding` where it stands on a known one."""
-    places, owners = [found.places], [found.owner]
-    for number, shape in found.orchards.geometry[found.orchards["canopy"] != CROWNS].items():
-        west, south, east, north = shape.bounds
-        grid = np.mgrid[west:east:_SPACING, south:north:_SPACING].reshape(2, -1).T
-        places.append(np.vstack([grid[shapely.contains_xy(shape, grid)], shape.representative_point().coords]))
-        owners.append(np.full(len(places[-1]), number))
-    every, orchard, parcels = np.concatenate(places), np.concatenate(owners), holdings_of(found.plan)
-    return pd.DataFrame(
-        {
-            "holding": np.append(parcels["holding"].to_numpy(), "")[Places(every).owners(parcels.geometry.to_numpy())],
-            "in orchard": orchard >= 0,
-            **found.plan.territory.zone_codes(*every.T),
-            **{f"by {name}": found.column(name, orchard, outside) for name, outside in BREAKDOWNS.items()},
-        }
-    )
+def holdings_of(plan: Plan) -> gpd.GeoDataFrame:
+    """Return the parcels of `orchards.holdings`, which must be set."""
+    layer = orchard_settings(plan).holdings
+    if layer is None:
+        raise ConfigError("No layer says where each holding is. Name one in orchards.holdings.")
+    return read_holdings(Layers(plan.workspace, plan.period.year), layer, plan.outline, plan.grid.crs)
 
 
-def protect(table: pd.DataFrame, found: OrchardMap) -> pd.DataFrame:
-    """Return the figures that can be checked, with those hidden that reveal a holding.
+def optional_holdings(plan: Plan) -> gpd.GeoDataFrame | None:
+    """Return those parcels, or None for a run that has no such layer."""
+    return holdings_of(plan) if getattr(plan.settings, "holdings", None) else None
 
-    Zones are not broken down, and small areas such as plantings are left out: most would be one holding's.
-    """
-    units, nesting = _units(found), found.plan.territory.nesting
-    totals, planted = table[table["indicator"].isin(["trees", "area", "density"])], units[units["in orchard"]]
-    parts = [suppress(suppress(totals, units, nesting), planted, nesting)]
-    for name in BREAKDOWNS:
-        broken_down = table["indicator"].str.endswith(f"_by_{name.removesuffix('_class')}")
-        rows = table[(table["level"] == TERRITORY) & broken_down]
-        # A category hides like a zone of the territory.
-        level, categories = f"by {name}", rows["category"].unique()
-        within = pd.DataFrame({TERRITORY: found.plan.territory.code, level: categories})
-        hidden = rows.assign(level=level, territory=rows["category"], category=TOTAL)
-        for counted in (units, planted) if len(rows) else ():
-            hidden = suppress(hidden, counted[counted[level].isin(categories)], within)
-        parts.append(hidden.assign(**rows[["level", "territory", "category"]]))
-    return pd.concat(parts).sort_index(ignore_index=True)
+
+def features_digest(features: gpd.GeoDataFrame) -> str:
+    """Return what changes when some features do."""
+    return str(pd.util.hash_pandas_object(features.to_wkb()).sum())
+
+
+def holding_units(holdings: gpd.GeoDataFrame) -> gpd.GeoSeries:
+    """Return the parcels that have a holding, indexed by it. Two spellings of an id must not count as two holdings."""
+    parcels = holdings.geometry.set_axis(pd.Index(holdings["holding"].map(code_key)))
+    return parcels[parcels.index != ""]
+
+
+def orchard_units(orchards: gpd.GeoDataFrame) -> gpd.GeoSeries:
+    """Return the orchards, indexed by what stands for their holding: their declared parcel, or else themselves."""
+    own = [f"orchard {number}" for number in range(len(orchards))]
+    return orchards.geometry.set_axis(np.where(orchards["parcel"] != "", orchards["parcel"], own))
+
+
+def protect(table: pd.DataFrame, _: object) -> pd.DataFrame:
+    """Return the table as it is: its figures are hidden when it is published."""
+    return table

@@ -91,8 +91,8 @@ def _framed(plan: Plan, pixels: np.ndarray, box: GeoBox, marks: list[tuple[np.nd
     return draw_map(pixels, box, zones, marks)
 
 
-def picture_of(plan: Plan, lineage: Facts, layers: dict[str, gpd.GeoDataFrame]) -> bytes:
-    """Return a PNG of the map, or of the orchards or the findings over the imagery, with the zones."""
+def pictures_of(plan: Plan, lineage: Facts, layers: dict[str, gpd.GeoDataFrame]) -> tuple[bytes, bytes | None]:
+    """Return a PNG of the map or the imagery with the zones, and a confidential one with the orchards or findings."""
     box = pixels_for(plan, plan.outline.bounds)
     pixels = class_colours(plan, lineage, box) if lineage["classes"] else imagery_colours(plan, lineage["map"], box)
     marks = [
@@ -100,7 +100,7 @@ def picture_of(plan: Plan, lineage: Facts, layers: dict[str, gpd.GeoDataFrame]) 
         for (name, column, value), (colour, _) in MARKS.items()
         if name in layers
     ]
-    return _framed(plan, pixels, box, marks)
+    return _framed(plan, pixels, box, []), _framed(plan, pixels, box, marks) if marks else None
 
 
 def disagreement_picture(plan: Plan, first_key: str, second_key: str) -> bytes:

@@ -1,4 +1,4 @@
-"""A survey's own orchard figures set against the published ones, for `eo-stats reconcile`."""
+"""A survey's own orchard figures set against those of a vintage, hidden ones included, for `eo-stats reconcile`."""
 
 from pathlib import Path
 
@@ -28,7 +28,7 @@ _SHOWN = ["code", "name", "indicator", "unit", "survey", "value", "ci_low", "ci_
 
 
 def _by_holding(workspace: Workspace, vintage: Vintage) -> pd.DataFrame:
-    found = OrchardMap(Plan.load(workspace, vintage.lineage["plan"]), vintage.lineage["map"])
+    found = OrchardMap(Plan.load(workspace, vintage.lineage["plan"], as_planned=False), vintage.lineage["map"])
     parcels = holdings_of(found.plan)
     parcels = parcels[(parcels["holding"] != "") & parcels.intersects(found.plan.outline)]
     shapes, codes = apart(parcels.geometry.to_numpy()), parcels["holding"].to_numpy()
@@ -67,7 +67,7 @@ def disagreements(
         tolerance: The share by which the survey may differ from a figure that has no interval.
     """
     vintage = Vintages(workspace.store, "orchards").get(period)
-    published = vintage.table()
+    published = vintage.table(confidential=True)
     levels = published.groupby("level")["territory"].nunique()
     by = by or str(levels.iloc[::-1].sort_values(kind="stable").index[-1])
     if by not in (*levels.index, HOLDING):

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-import geopandas as gpd
 import pandas as pd
 
 from eo_stats import __version__
@@ -15,13 +14,16 @@ from eo_stats.core.nomenclatures import Nomenclature
 from eo_stats.core.store import Facts, fingerprint
 from eo_stats.estimation.table import finish
 from eo_stats.products.champion import Model
+from eo_stats.products.holdings import features_digest, optional_holdings
 from eo_stats.products.holds import Holds
+from eo_stats.products.orchard_map import OrchardMap
 from eo_stats.products.outlines import packed_outlines
 from eo_stats.products.plan import Plan
+from eo_stats.products.protection import Protection
 from eo_stats.products.samples import Samples
 from eo_stats.publication.edition import Edition
 from eo_stats.publication.labels import with_labels
-from eo_stats.publication.vintages import Vintage, Vintages
+from eo_stats.publication.vintages import PROTECTED, Vintage, Vintages
 
 OBSERVED = "observed.parquet"
 TABLE = "indicators.parquet"
@@ -63,11 +65,15 @@ def store_results(
         plan: The run.
         map_key: Its map or its detections.
         observed: The facts of its observations.
-        table: Its indicators.
+        table: Its indicators, none of them hidden yet.
         nomenclature: Its classes, if it has some.
         details: What else the report shows.
-        layers: The name and the key of each layer of features to publish.
+        layers: The name and the key of each layer of features, which are confidential.
     """
+    if plan.product == "orchards" and not layers:
+        found = OrchardMap(plan, map_key)
+        changes = found.changes()
+        layers = {"orchards": found.layer, **({"changes": changes[1]} if changes else {})}
     mapped = plan.store.output(map_key).facts
     imagery, model, settings = (
         plan.store.read(mapped["imagery"]),
@@ -98,7 +104,7 @@ def store_results(
         fingerprint(table.round(6).to_csv()),
         [scene["id"] for scene in imagery["scenes"]],
         [model.facts, (observed["sample"] or {}).get("number"), settings.credits],
-        *(_digest(read_features(plan.store, key)) for key in (layers or {}).values()),
+        *(features_digest(read_features(plan.store, key)) for key in (layers or {}).values()),
     ]
 
     def build(folder: Path) -> Facts:
@@ -107,14 +113,10 @@ def store_results(
 
     return plan.store.step(
         f"runs/{plan.product}/{plan.period}/results",
-        {"substance": substance, "lineage": fingerprint(lineage)},
+        {"substance": substance, "lineage": fingerprint(lineage), "layers": layers or {}},
         build,
         revision=1,
     ).key
-
-
-def _digest(features: gpd.GeoDataFrame) -> str:
-    return str(pd.util.hash_pandas_object(features.to_wkb()).sum())
 
 
 def publish(
@@ -137,17 +139,21 @@ def publish(
     vintage, holds = vintages.current(plan.period), Holds(plan.store, plan.product)
     samples, planned = Samples(plan.store, plan.product), planned or time.time()
     samples.require_whole(plan.period, vintage.record.get("label_records", {}) if vintage else {})
-    if vintage is not None and (reason := vintage.stands(facts["substance"], planned)):
+    holdings = optional_holdings(plan)
+    # Other holdings may hide other figures.
+    substance = facts["substance"] if holdings is None else fingerprint([facts["substance"], features_digest(holdings)])
+    if vintage is not None and (reason := vintage.stands(substance, planned)):
         progress.done(f"{reason}: vintage {vintage.number} of {plan.period} stands.")
         holds.record(plan.period, None, run_id)
         return vintage
-    from eo_stats.products.pictures import picture_of  # brings matplotlib
+    from eo_stats.products.pictures import pictures_of  # brings matplotlib
 
     progress.doing(f"Publishing {plan.period}")
     table = read_frame(plan.store, f"{results_key}/{TABLE}")
     layers = {name: read_features(plan.store, key) for name, key in facts.get("layers", {}).items()}
-    picture = picture_of(plan, facts["lineage"], layers)
-    edition = Edition(plan.product, plan.period, table, plan.territory.zones, facts["lineage"], picture, layers)
+    lineage = facts["lineage"]
+    picture, marked = pictures_of(plan, lineage, layers)
+    edition = Edition(plan.product, plan.period, table, plan.territory.zones, lineage, picture, layers, marked)
     for level in plan.territory.levels:  # made now, so that the map opens at once
         packed_outlines(plan.store, plan.territory.key, level)
     more = {
@@ -157,7 +163,9 @@ def publish(
         "territory": plan.territory.key,
         "levels": list(plan.territory.levels),
     }
-    vintage = vintages.publish(edition, facts["substance"], planned, more, confirm)
+    protection = Protection(plan.store, plan.product, plan.period, edition.zones, lineage, layers, holdings)
+    publisher = protection if plan.product in PROTECTED else vintages
+    vintage = publisher.publish(edition, substance, planned, more, confirm)
     holds.record(plan.period, None, run_id)
     progress.done(f"Published vintage {vintage.number} of {plan.period}.")
     return vintage

@@ -1,64 +1,283 @@
-"""Hiding figures that would reveal one holding, and those that would give them away by subtraction."""
+"""Statistical disclosure control: which rows of an indicator table are hidden, given all else that is published."""
 
-import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from eo_stats.estimation.table import FIGURES, SUPPRESSED
+from eo_stats.core.errors import EoStatsError, listing
+from eo_stats.estimation.table import TERRITORY
+from eo_stats.publication.cells import Cells
+from eo_stats.publication.masking import INHERITED, LINKED, PRIMARY, SECONDARY, SUPPRESSION
+from eo_stats.publication.sensitivity import (
+    PROTECTION_LEVEL,
+    Rule,
+    few_or_dominant,
+    few_or_dominant_from_above,
+    nearly_all,
+)
+from eo_stats.publication.suppression import LinearTable, Measure, Targets, remainders
 
-# The rules of French business statistics.
-FEWEST_HOLDINGS, LARGEST_SHARE = 3, 0.85
-
-Cell = tuple[str, str]
+# Hiding a cell that is public already means withdrawing it, and readers may have kept a copy.
+_COST_OF_PUBLIC, _COST_OF_UNCHECKED = 1000, 30
 
 
-def _revealing(contributions: list[pd.Series]) -> bool:
-    """Tell whether the sum of some cells is made by too few holdings, or mostly by one."""
-    if not contributions:
-        return False
-    by_holding = pd.concat(contributions).groupby(level=0).sum()
-    return len(by_holding) < FEWEST_HOLDINGS or by_holding.max() > LARGEST_SHARE * by_holding.sum()
+@dataclass(frozen=True)
+class Topic:
+    """Indicators whose cells are hidden together.
+
+    Attributes:
+        indicators: For each, its breakdown, its category if that is not the row's, and the amount that it adds up.
+        amounts: The contributions' columns to which the rule applies.
+        rule: What makes a sum sensitive.
+        open_zeros: Whether anyone can see which cells are empty, so that hiding one protects nothing.
+    """
+
+    indicators: Mapping[str, tuple[str, str | None, str | None]]
+    amounts: Sequence[str]
+    rule: Rule = few_or_dominant
+    open_zeros: bool = True
 
 
-def suppress(table: pd.DataFrame, units: pd.DataFrame, nesting: pd.DataFrame) -> pd.DataFrame:
-    """Empty every figure of the zones that must be hidden.
+ORCHARDS = Topic(
+    {
+        "trees": ("", "", "trees"),
+        "area": ("", "", "area"),
+        "density": ("", "", None),
+        "trees_by_species": ("species", None, "trees"),
+        "area_by_species": ("species", None, "area"),
+        "density_by_species": ("species", None, None),
+        "trees_by_density": ("density_class", None, "trees"),
+        "area_by_density": ("density_class", None, "area"),
+        "hedgerow_area": ("density_class", "hedgerow", None),
+    },
+    # Hedgerows and young orchards have trees in the estimates, and none in the map counts.
+    ["trees", "area", "likely_trees"],
+)
+# Two flights' areas give planted less grubbed, which is a lower limit of one of them.
+CHANGES = Topic(
+    {"planted_area": ("change", "planted", "area"), "grubbed_area": ("change", "grubbed", "area")},
+    ["area"],
+    few_or_dominant_from_above,
+    open_zeros=False,
+)
+BUILDINGS = Topic({"built_area": ("finding", None, "area"), "new_built_area": ("finding", "new", "area")}, ["area"])
+PARCELS = Topic({"parcels": ("", "", None)}, ["findings"], nearly_all)
+
+
+@dataclass(frozen=True)
+class Release:
+    """A table that is published, or about to be.
+
+    Attributes:
+        table: Its rows. `SUPPRESSION` says why each is hidden, and is empty for the others.
+        zonings: For each of its levels, the contributions' column of that level's zones.
+        same_flight: Whether it rests on imagery of the new table, and so gives much the same figures.
+        carried: The reasons for which the cells that it hides stay hidden in the new table.
+        unchecked: Whether it is due to be withdrawn, so that what it shows weighs less.
+    """
+
+    table: pd.DataFrame
+    zonings: Mapping[str, str]
+    same_flight: bool = True
+    carried: Sequence[str] = ()
+    unchecked: bool = False
+
+    def rows(self, topic: Topic) -> pd.DataFrame:
+        """Return a topic's rows, each with its `CELL` and the `amount` that it adds up."""
+        rows = self.table[self.table["indicator"].isin(topic.indicators)]
+        by, category, amount = (
+            rows["indicator"].map({name: own[part] for name, own in topic.indicators.items()}) for part in range(3)
+        )
+        return rows.assign(
+            zoning=rows["level"].map(self.zonings),
+            by=by,
+            category=category.where(category.notna(), rows["category"]),
+            amount=amount,
+            filled=(rows[["value", "map_count"]].fillna(0) != 0).any(axis=1),
+        )
+
+
+@dataclass
+class Pattern:
+    """What to hide: the `reasons` for each row of the new table, and which rows of the `others` give those away."""
+
+    reasons: pd.Series
+    others: list[pd.Series] = field(default_factory=list)
+
+
+def suppress(
+    release: Release, contributions: Sequence[tuple[Topic, pd.DataFrame]], others: Sequence[Release] = ()
+) -> Pattern:
+    """Return a suppression pattern that has passed the audit.
 
     Args:
-        table: The indicator table.
-        units: One row for each tree: its `holding` (empty if unknown), and its zone at each level.
-        nesting: One row for each of the finest zones, with its zone at each level.
+        release: The new table. The rows that it hides already stay hidden.
+        contributions: For each topic, what `Cells` takes. `ORCHARDS` comes before `CHANGES`.
+        others: The product's other tables.
     """
-    known = units[units["holding"] != ""]
-    shares: dict[Cell, pd.Series] = {
-        (level, str(code)): holdings.value_counts()
-        for level in nesting
-        for code, holdings in known.groupby(level)["holding"]
-    }
-    size = {(level, str(code)): count for level in nesting for code, count in units[level].value_counts().items()}
-    hidden = {cell for cell, contributions in shares.items() if _revealing([contributions])}
-    families = [
-        ((upper, str(code)), [(lower, child) for child in children.unique()])
-        for upper, lower in itertools.permutations(nesting, 2)
-        if (nesting.groupby(lower)[upper].nunique() == 1).all()
-        for code, children in nesting.groupby(upper)[lower]
-    ]
-    count = -1
-    while len(hidden) > count:
-        count = len(hidden)
-        for parent, children in families:
-            closed = [child for child in children if child in hidden]
-            if parent in hidden:
-                exposed = not closed
-            else:
-                # The parent less its open children is the sum of the closed ones.
-                exposed = len(closed) == 1 or _revealing([shares[child] for child in closed if child in shares])
-            if exposed:
-                # An empty zone hides nothing, since anyone can see that it has no orchard.
-                cover = [child for child in children if child not in hidden and size.get(child)]
-                hidden.add(min(cover, key=size.__getitem__) if cover else parent)
-    rows = pd.MultiIndex.from_frame(table[["level", "territory"]]).isin(hidden)
-    result = table.copy()
-    result.loc[rows, [*FIGURES, "n_category"]] = np.nan
-    result.loc[rows, "quality"] = SUPPRESSED
-    return result
+    _require_topics(release, contributions)
+    pattern = Pattern(release.table[SUPPRESSION].copy(), [pd.Series(False, other.table.index) for other in others])
+    for topic, given in contributions:
+        if len(rows := release.rows(topic)):
+            _Problem(topic, given, release, rows, others).solve(pattern)
+    return pattern
+
+
+def derivable(
+    release: Release, contributions: Sequence[tuple[Topic, pd.DataFrame]], others: Sequence[Release]
+) -> pd.Series:
+    """Return why each row is hidden in a table that may tell nothing more than others do, as on new zones."""
+    _require_topics(release, contributions)
+    reasons = release.table[SUPPRESSION].copy()
+    for topic, given in contributions:
+        if len(rows := release.rows(topic)):
+            problem = _Problem(topic, given, release, rows, others)
+            cells = problem.cells
+            left = np.diff(remainders(cells.sums[problem.public], cells.sums).indptr) > 0
+            reasons[rows.index] = problem.by_row(np.select([problem.primary(), left], [PRIMARY, SECONDARY], ""))
+    return reasons
+
+
+def _require_topics(release: Release, contributions: Sequence[tuple[Topic, pd.DataFrame]]) -> None:
+    checked = {name for topic, _ in contributions for name in topic.indicators}
+    if unchecked := set(release.table["indicator"]) - checked:
+        raise EoStatsError(f"No disclosure rule covers {listing(sorted(unchecked))}, so nothing was published.")
+
+
+class _Problem:
+    """One topic of one table."""
+
+    def __init__(
+        self, topic: Topic, contributions: pd.DataFrame, release: Release, rows: pd.DataFrame, others: Sequence[Release]
+    ) -> None:
+        self._topic, self._release, self._rows = topic, release, rows
+        zonings = list(dict.fromkeys(name for own in (release, *others) for name in own.zonings.values()))
+        breakdowns = [by for by in rows["by"].unique() if by]
+        listed = rows[rows["filled"] | (rows[SUPPRESSION] != "")] if topic.open_zeros else rows
+        totals = bool((rows["by"] == "").any())
+        self.cells = Cells(contributions, zonings, breakdowns, listed, totals)
+        self._numbers = self.cells.numbers(rows)
+        self._others = [(other, own := other.rows(topic), self.cells.numbers(own)) for other in others]
+        #: The cells that other tables show.
+        self.public = self._shown(unchecked=False)
+
+    def _shown(self, unchecked: bool) -> np.ndarray:
+        shown = np.zeros(len(self.cells), bool)
+        for other, rows, numbers in self._others:
+            if other.unchecked == unchecked:
+                shown |= self.cells.marked(numbers[rows[SUPPRESSION] == ""])
+        return shown
+
+    def by_row(self, reasons: np.ndarray) -> np.ndarray:
+        """Return the reason of each row's cell. A figure that lies in no cell cannot be checked."""
+        outside = np.where(self._rows["filled"], PRIMARY, "")
+        return np.where(self._numbers >= 0, np.append(reasons, "")[self._numbers], outside)
+
+    def _targets(self, sums: sparse.csr_array, forced: np.ndarray | None = None) -> tuple[np.ndarray, Targets]:
+        lower, upper = self._topic.rule(self.cells, sums, self._topic.amounts)
+        if forced is not None:
+            upper = np.where(forced & (lower + upper == 0), PROTECTION_LEVEL, upper)
+        sensitive = lower + upper > 0
+        return sensitive, Targets(sums[sensitive], lower[sensitive], upper[sensitive])
+
+    def _unattributed(self) -> np.ndarray:
+        """Return the cells with a figure to which no unit is seen to contribute, such as an undetected orchard's."""
+        cells, rows = self.cells, self._rows
+        seen = cells.sums @ sum(cells.amounts(name) for name in self._topic.amounts) > 0
+        return cells.marked(self._numbers[rows["filled"] & rows["amount"].notna()]) & ~seen
+
+    def primary(self) -> np.ndarray:
+        """Return which cells break the rule."""
+        return self._targets(self.cells.sums, self._unattributed())[0]
+
+    def _measures(self) -> list[Measure]:
+        cells, values = self.cells, []
+        for name, rows in self._rows.groupby("amount"):
+            values.append(cells.amounts(str(name)))
+            if not np.allclose(rows["value"], rows["map_count"], equal_nan=True):
+                values.append(cells.raked(values[-1], rows))
+        measures = []
+        for own in values or [cells.amounts(self._topic.amounts[0])]:
+            shown = cells.marked(self._numbers) & (cells.sums @ own == 0)
+            empty = cells.sums.T @ shown > 0
+            measures.append(Measure(own, empty & (self._topic in (ORCHARDS, BUILDINGS))))
+        return measures
+
+    def _zones_with_hidden_area(self, pattern: Pattern) -> np.ndarray:
+        """Return, for each row, whether the orchard area of its zone is hidden."""
+        table, zone = self._release.table, ["level", "territory"]
+        hidden = table[(table["indicator"] == "area") & (pattern.reasons != "")]
+        return pd.MultiIndex.from_frame(self._rows[zone]).isin(pd.MultiIndex.from_frame(hidden[zone]))
+
+    def _net_changes(self, shown: np.ndarray) -> sparse.csr_array:
+        numbers = self._rows.assign(cell=self._numbers)[shown]
+        pairs = numbers.pivot(index=["level", "territory"], columns="category", values="cell")
+        pairs = pairs.reindex(columns=["planted", "grubbed"], fill_value=-1).query("planted >= 0 and grubbed >= 0")
+        return self.cells.sums[pairs["planted"].to_numpy(int)] - self.cells.sums[pairs["grubbed"].to_numpy(int)]
+
+    def _costs(self, measures: list[Measure]) -> tuple[np.ndarray, np.ndarray]:
+        """Return what is lost with each cell, and the cells to keep if possible: large zones and totals count most."""
+        cells, rows = self.cells, self._rows
+        size = cells.sums @ measures[0].values
+        places = np.diff((cells.sums @ sparse.eye_array(cells.zones.shape[1], format="csr")[cells.place]).indptr)
+        cost = (1 + np.log1p(size / max(np.median(size), 1e-9))) * np.sqrt(places)
+        totals = cells.marked(self._numbers[rows["by"] == ""])
+        whole = cells.marked(self._numbers[rows["level"] == TERRITORY])
+        cost *= np.where(totals, 5, 1) * np.where(whole, 10, 1)
+        cost *= np.select([self.public, self._shown(unchecked=True)], [_COST_OF_PUBLIC, _COST_OF_UNCHECKED], 1)
+        return cost, self.public | whole | (totals & (places > 1))
+
+    def _unions(self, hidden: np.ndarray) -> Targets:
+        """Return the sensitive sums of hidden cells that follow by subtraction, such as one holding's two communes."""
+        cells = self.cells
+        published = cells.sums[~hidden]
+        sums = [remainders(published)]
+        for family in cells.families:
+            parts = cells.sums[family[~hidden[family]]]
+            overlap = (published @ parts.T).tocoo()
+            inside = overlap.data == np.diff(parts.indptr)[overlap.col]
+            within = sparse.csr_array((inside.astype(float), (overlap.row, overlap.col)), shape=overlap.shape)
+            sums.append((published - within @ parts)[within.sum(axis=1) > 0])
+        return self._targets(sparse.vstack(sums, format="csr"))[1]
+
+    def solve(self, pattern: Pattern) -> None:
+        """Add this topic's rows to a pattern."""
+        cells, rows = self.cells, self._rows
+        forced, known = self._unattributed(), sparse.csr_array((0, len(cells.place)))
+        if self._topic is CHANGES:
+            # What was planted is a lower limit of the area.
+            closed = self._zones_with_hidden_area(pattern)
+            forced |= cells.marked(self._numbers[closed & rows["filled"]])
+            known = self._net_changes(~closed)
+        primary, targets = self._targets(cells.sums, forced)
+        reasons = np.full(len(cells), "", object)
+        for other, own, numbers in sorted(self._others, key=lambda other: other[0].same_flight):
+            carried = (own[SUPPRESSION].isin(other.carried) & (numbers >= 0)).to_numpy()
+            needed = other.same_flight & (own[SUPPRESSION] != INHERITED).to_numpy()[carried]
+            reasons[numbers[carried]] = np.where(needed, SECONDARY, INHERITED)
+        reasons[cells.marked(self._numbers[~rows[SUPPRESSION].isin(["", LINKED])])] = SECONDARY
+        reasons[primary] = PRIMARY
+        in_tables = cells.marked(self._numbers) | self.public
+        measures = self._measures()
+        table = LinearTable(cells.sums, known, measures, cells.place, cells.zones)
+        hidden, (cost, kept) = (reasons != "") | ~in_tables, self._costs(measures)
+        protected = []
+        while targets.sums.shape[0] or not protected:
+            before = hidden
+            hidden = table.protect(hidden, targets, cost, kept)
+            if protected and (hidden == before).all():
+                break
+            protected.append(targets)
+            targets = self._unions(hidden)
+        if not all(table.audit(hidden, own) for own in (*protected, targets)):
+            raise EoStatsError("The audit could derive a hidden figure, so nothing was published. Report this.")
+        reasons[hidden & (reasons == "")] = SECONDARY
+        found = self.by_row(reasons)
+        pattern.reasons[rows.index] = np.where(found != "", found, rows[SUPPRESSION])
+        for (other, own, numbers), exposing in zip(self._others, pattern.others, strict=True):
+            # A figure of other density classes, or of ground beyond this territory, could not be checked.
+            unchecked = (numbers < 0) & own["filled"] & other.same_flight
+            exposing[own.index] = (np.append(hidden, False)[numbers] | unchecked) & (own[SUPPRESSION] == "")

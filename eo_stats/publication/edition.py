@@ -8,6 +8,8 @@ import pandas as pd
 from eo_stats.core.periods import Month
 from eo_stats.core.store import Facts
 from eo_stats.estimation.table import TERRITORY
+from eo_stats.publication.masking import SUPPRESSION, masked
+from eo_stats.publication.public_lineage import public_lineage
 
 SIMULATED = "Simulated data: these figures describe no real place."
 _SUBJECTS = {
@@ -24,14 +26,16 @@ class Edition:
     Attributes:
         product: Its name.
         period: The month.
-        table: The indicator table.
+        table: The indicator table. If some figures may be hidden, it is complete and says why each is.
         zones: `level`, `code`, `name`, `area_ha` and the outline of each zone.
         lineage: The scenes, model, sample and settings behind the figures.
-        picture: The map, as a PNG.
-        layers: Features to publish beside the table, by name.
+        picture: The map, as a PNG that shows no orchard or finding.
+        layers: Confidential features, by name.
+        marked_picture: The map with those features.
         number: The vintage's number.
         revisions: What differs from the vintage before, if there is one.
         series: The whole territory's rows, of earlier periods and of this one.
+        withdrawn: When figures were last withdrawn from it, if some were.
     """
 
     product: str
@@ -39,11 +43,25 @@ class Edition:
     table: pd.DataFrame
     zones: gpd.GeoDataFrame
     lineage: Facts
-    picture: bytes
+    picture: bytes | None
     layers: dict[str, gpd.GeoDataFrame] = field(default_factory=dict)
+    marked_picture: bytes | None = None
     number: int = 1
     revisions: pd.DataFrame | None = None
     series: pd.DataFrame = field(default_factory=pd.DataFrame)
+    withdrawn: str | None = None
+
+    @property
+    def confidential(self) -> bool:
+        """Whether its table has the figures that are hidden from the public."""
+        return SUPPRESSION in self.table
+
+    def public(self) -> "Edition":
+        """Return what may be public of it."""
+        lineage = public_lineage(self.lineage)
+        return Edition(
+            self.product, self.period, masked(self.table), self.zones, lineage, self.picture, number=self.number
+        )
 
     @property
     def title(self) -> str:

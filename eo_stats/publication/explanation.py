@@ -8,7 +8,8 @@ import pandas as pd
 from eo_stats.core.errors import InputError, listing, suggest
 from eo_stats.core.names import code_key
 from eo_stats.estimation.table import TERRITORY
-from eo_stats.publication.vintages import Vintage
+from eo_stats.publication.masking import SUPPRESSION, hidden_count
+from eo_stats.publication.vintages import REPORT, Vintage
 
 _MOST_FIGURES = 40
 
@@ -37,12 +38,27 @@ def _figure(row: Any) -> str:
     if pd.notna(row.se):
         error = f"se {row.se:.4g}, 95 % {row.ci_low:.6g} to {row.ci_high:.6g}, n {row.n}"
     subject = f"{row.territory_name}, {row.indicator}, {row.category} {row.label_en}"
-    return f"  {subject}: {value} ({error}; {row.method}; {row.quality})"
+    return f"  {subject}: {value} ({error}; {row.method}; {row.quality})" + (
+        ", CONFIDENTIAL" if getattr(row, SUPPRESSION, "") else ""
+    )
+
+
+def whereabouts(vintage: Vintage) -> str:
+    """Return, as text, where a vintage's report is, how much of it is hidden, and where its confidential files are."""
+    lines = [f"Report: {vintage.store.href(vintage.key)}/{REPORT}"]
+    if REPORT in vintage.confidential_files:
+        table = vintage.table()
+        lines.append(f"It hides {hidden_count(table):,} of {len(table):,} figures, for confidentiality.")
+        lines.append(
+            f"Confidential, with every figure and {vintage.product}.gpkg: "
+            f"{vintage.store.href(str(vintage.confidential_key))}"
+        )
+    return "\n".join(lines)
 
 
 def explain(vintage: Vintage, rows: pd.DataFrame) -> str:
     """Return, as text, some figures of a vintage and all that they were made from."""
-    lineage, record, href = vintage.lineage, vintage.record, vintage.store.href
+    lineage, record, href = vintage.full_lineage(), vintage.record, vintage.store.href
     model, sample, imagery = lineage["model"], lineage["sample"], lineage["imagery"]
     title = f"{lineage['name']}, {record['product']}, {record['period']}" + " (simulated)" * lineage["simulated"]
     lines = [title, "", "Figures", *map(_figure, rows.head(_MOST_FIGURES).itertuples())]
@@ -52,6 +68,7 @@ def explain(vintage: Vintage, rows: pd.DataFrame) -> str:
         "",
         f"Vintage {vintage.number}, published {record['published']} by eo-stats {lineage['eo_stats']}",
         f"  {href(vintage.key)}",
+        *([f"  {href(vintage.confidential_key)} (confidential)"] if vintage.confidential_key else []),
         "",
         f"Model {model['label']} ({model['architecture']}), MLflow run {model['run_id']}",
         f"  {href(model['key'])}",

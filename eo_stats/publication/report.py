@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from eo_stats.core.crs import LONLAT
-from eo_stats.estimation.table import TERRITORY, TOTAL, UNMAPPED
+from eo_stats.estimation.table import SUPPRESSED, TERRITORY, TOTAL, UNMAPPED
 from eo_stats.publication.drawing import MARKS, draw_series
 from eo_stats.publication.edition import SIMULATED, Edition
 from eo_stats.publication.labels import FINDINGS, QUALITIES
+from eo_stats.publication.masking import hidden_count, masked
 from eo_stats.publication.pages import render
 
 # The files hold every zone; the report stays readable.
@@ -84,7 +85,7 @@ def render_report(edition: Edition) -> str:
         levels=[
             _level(edition, level, main, groups) for level in edition.zones["level"].unique() if level != TERRITORY
         ],
-        series=draw_series(series) if len(series) and series["period"].nunique() > 1 else None,
+        series=draw_series(series) if len(series) and series.dropna(subset="value")["period"].nunique() > 1 else None,
         listed={title: _records(rows) for title, names in _LISTED.items() if len(rows := edition.rows(*names))},
         marks=[
             mark
@@ -92,6 +93,7 @@ def render_report(edition: Edition) -> str:
             if name in edition.layers and (edition.layers[name][column] == value).any()
         ],
         checks=_checks(edition),
+        hidden=hidden_count(masked(edition.table)),
         rates=_records(edition.rows(*_RATES)),
         flows=_records(flows.nlargest(MOST_ROWS, "value")),
         accuracy=_accuracy(edition),
@@ -111,7 +113,7 @@ def _records(rows: pd.DataFrame) -> list[dict[str, Any]]:
 def _present(rows: pd.DataFrame) -> pd.DataFrame:
     """Leave out the classes that neither the map nor the sample shows; the files keep them."""
     shown = rows[["value", "map_count"]].fillna(0).abs().sum(axis=1) > 1e-9
-    return rows[shown | (rows["category"] == TOTAL)]
+    return rows[shown | (rows["category"] == TOTAL) | (rows["quality"] == SUPPRESSED)]
 
 
 def _level(edition: Edition, level: str, main: pd.DataFrame, groups: pd.DataFrame) -> dict[str, Any]:

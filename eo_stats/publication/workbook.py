@@ -62,7 +62,8 @@ def _styles(book: Any) -> dict[str, Any]:
 
 def _sheet(book: Any, name: str, edition: Edition, styles: dict[str, Any]) -> Any:
     sheet = book.add_worksheet(name)
-    sheet.write_string(0, 0, f"{edition.title}, {edition.period} (vintage {edition.number})", styles["title"])
+    title = f"{edition.title}, {edition.period} (vintage {edition.number})"
+    sheet.write_string(0, 0, "CONFIDENTIEL - CONFIDENTIAL. " * edition.confidential + title, styles["title"])
     if edition.lineage["simulated"]:
         sheet.write_string(1, 0, SIMULATED)
     if edition.lineage["sample"] is None:

@@ -15,7 +15,14 @@ from eo_stats.core.deployment import dag_id, folders, open_workspace
 from eo_stats.core.periods import Month
 from eo_stats.core.settings import PRODUCTS
 from eo_stats.core.workspace import FILE_NAME, Workspace
-from eo_stats.publication.vintages import Vintage, Vintages
+from eo_stats.publication.vintages import PROTECTED, Vintage, Vintages
+
+#: Names the users who have the confidential role: `NAME` for every territory, or `TERRITORY/NAME` for one.
+CONFIDENTIAL_USERS = "EO_STATS_CONFIDENTIAL_USERS"
+
+
+class WithdrawalDueError(Exception):
+    """A vintage has not been checked for disclosure, and the user may not see what is confidential."""
 
 
 @lru_cache(maxsize=128)
@@ -82,17 +89,34 @@ class Visitor:
         """A champion is a setting of the deployment, like one of Airflow's variables."""
         return get_auth_manager().is_authorized_variable(method="PUT", user=self.user)
 
-    def require(self, product: str, *, writing: bool = False) -> None:
-        """Refuse a product that they may not read, or write to."""
+    @property
+    def confidential(self) -> bool:
+        """Whether they may see parcels, orchards, findings and hidden figures. No role of Airflow gives this."""
+        entitled = {name.strip() for name in os.environ.get(CONFIDENTIAL_USERS, "").split(",")} - {""}
+        return "/" not in self.name and not entitled.isdisjoint([self.name, f"{self.territory}/{self.name}"])
+
+    def may_see_places(self, product: str) -> bool:
+        """Tell whether they may see what a product's models find on the ground."""
+        return self.confidential or product not in PROTECTED
+
+    def may_open(self, vintage: Vintage) -> bool:
+        """Tell whether they may see a vintage's figures and files at all."""
+        return not vintage.due or self.may_see_places(vintage.product)
+
+    def require(self, product: str, *, writing: bool = False, confidential: bool = False) -> None:
+        """Refuse a product that they may not read, write to, or see the confidential side of."""
         if product not in self.products:
             raise HTTPException(404)
-        if writing and not self.may_run(product):
+        if (writing and not self.may_run(product)) or (confidential and not self.confidential):
             raise HTTPException(403)
 
     def vintage(self, product: str, period: str | None, number: int | None) -> Vintage:
         """Return a vintage that they may read."""
         self.require(product)
-        return Vintages(self.workspace.store, product).get(Month.parse(period) if period else None, number)
+        vintage = Vintages(self.workspace.store, product).get(Month.parse(period) if period else None, number)
+        if not self.may_open(vintage):
+            raise WithdrawalDueError
+        return vintage
 
     @property
     def mlflow_url(self) -> str | None:

@@ -46,7 +46,8 @@ def comparisons(visitor: Signed) -> Response:
 @router.get("/{product}/{number}/{name}")
 def file(visitor: Signed, product: str, number: int, name: str) -> Response:
     """Serve a file that a comparison's record names, and nothing else."""
-    visitor.require(product)
+    # A comparison of detectors maps their trees, and revises every zone's figures.
+    visitor.require(product, confidential=not visitor.may_see_places(product))
     record = Comparisons(visitor.workspace.store, product).get(number)
     if name not in record["files"]:
         raise HTTPException(404)

@@ -47,7 +47,7 @@ def values(
     """Return a figure for each zone, in the order of the outlines."""
     shown = visitor.vintage(product, period, vintage)
     table, zones = (
-        table_of(shown, level),
+        table_of(visitor, shown, level),
         read_frame(shown.store, f"{_territory_key(shown)}/zones.parquet", ["level", "code", "name"]),
     )
     rows = table.loc[
@@ -112,8 +112,7 @@ def picture(
 ) -> Response:
     """Return a PNG of the imagery, or of what the model found on it, with its own bounds in a header."""
     shown = visitor.vintage(product, period, vintage)
-    # Where holdings are protected, a map of their trees would give away what the table hides.
-    visitor.require(product, writing=layer == "findings" and shown.lineage.get("disclosure_checked", False))
+    visitor.require(product, confidential=layer == "findings" and not visitor.may_see_places(product))
     if west >= east or south >= north:
         raise HTTPException(422)
     plan = Plan.load(visitor.workspace, shown.lineage["plan"])

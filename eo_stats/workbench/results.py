@@ -1,5 +1,6 @@
 """The pages of published figures, and of where each comes from."""
 
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -12,28 +13,43 @@ from eo_stats.core.store import Store
 from eo_stats.estimation.table import TERRITORY
 from eo_stats.publication.explanation import select
 from eo_stats.publication.labels import INDICATORS
+from eo_stats.publication.public_lineage import public_lineage
 from eo_stats.publication.vintages import Vintage, Vintages, joined, revisions
-from eo_stats.workbench.access import Signed
+from eo_stats.workbench.access import Signed, Visitor
 from eo_stats.workbench.rendering import page
 
 router = APIRouter()
 _MOST_ROWS = 12
 
 
+@dataclass(frozen=True)
+class _Issue:
+    """A vintage as a key of the caches. Its public folder's name changes whenever a figure is withdrawn."""
+
+    store: Store
+    key: str
+    confidential: bool
+    vintage: Vintage = field(compare=False)
+
+    @classmethod
+    def of(cls, visitor: Visitor, vintage: Vintage) -> "_Issue":
+        return cls(vintage.store, vintage.key, visitor.confidential, vintage)
+
+
 @lru_cache(maxsize=32)
-def _table(store: Store, key: str, level: str) -> pd.DataFrame:
-    return Vintage(store, {"folder": key}).table(level=level)
+def _table(issue: _Issue, level: str) -> pd.DataFrame:
+    return issue.vintage.table(confidential=issue.confidential, level=level)
 
 
-def table_of(vintage: Vintage, level: str) -> pd.DataFrame:
-    """Return one level of a vintage's table, which never changes and so is read once."""
-    return _table(vintage.store, vintage.key, level)
+def table_of(visitor: Visitor, vintage: Vintage, level: str) -> pd.DataFrame:
+    """Return one level of a vintage's table, as far as a user may see it."""
+    return _table(_Issue.of(visitor, vintage), level)
 
 
 @lru_cache(maxsize=128)
-def _figure(store: Store, key: str, level: str, indicator: str, category: str) -> pd.DataFrame:
+def _figure(issue: _Issue, level: str, indicator: str, category: str) -> pd.DataFrame:
     """Return one figure of every zone, with only what a curve needs: a series holds one of these for each month."""
-    rows = Vintage(store, {"folder": key}).table(level=level, indicator=indicator, category=category)
+    rows = issue.vintage.table(confidential=issue.confidential, level=level, indicator=indicator, category=category)
     return rows[["territory", "period", "unit", "value", "se", "ci_low", "ci_high"]]
 
 
@@ -65,20 +81,20 @@ def results(
     period = _choice(period, periods)
     history = [vintages.get(Month.parse(period), number) for number in reversed(vintages.numbers(period))]
     shown = next((own for own in history if str(own.number) == vintage), history[0])
+    if not visitor.may_open(shown):
+        return page(visitor, "results", shown=None, published=published, due=True)
     levels = shown.record.get("levels") or list(shown.table()["level"].unique())
     level = _choice(level, levels, levels[min(1, len(levels) - 1)])
-    whole, own = table_of(shown, TERRITORY), table_of(shown, level)
+    whole, own = table_of(visitor, shown, TERRITORY), table_of(visitor, shown, level)
     indicators = own["indicator"].unique()
     indicator = _choice(indicator, indicators)
     largest = whole[whole["indicator"] == indicator].set_index("category")["value"]
     categories = own[own["indicator"] == indicator].drop_duplicates("category").set_index("category")
     category = _choice(category, categories.index, largest.reindex(categories.index).fillna(-1).idxmax())
     before = history[history.index(shown) + 1 :][:1]
-    moved = (
-        revisions(table_of(before[0], TERRITORY), whole, shown.lineage.get("disclosure_checked", False))
-        if before
-        else whole[:0]
-    )
+    moved = whole[:0]
+    if before and visitor.may_open(before[0]):
+        moved = revisions(table_of(visitor, before[0], TERRITORY), whole, not visitor.may_see_places(product))
     chosen = {
         "product": product,
         "period": period,
@@ -122,14 +138,14 @@ def zone(
 ) -> Response:
     """Return the panel of one zone: its figures, their series, and its largest flows."""
     shown, level = visitor.vintage(product, period, vintage), level if code else TERRITORY
-    table = table_of(shown, level)
+    table = table_of(visitor, shown, level)
     own = table[table["territory"] == code] if code else table
     rows = own[(own["indicator"] == indicator) & ((own["value"] != 0) | (own["category"] == category))]
     flows = own[(own["indicator"] == "flow") & (own["value"] > 0)]
     flows = flows[np.array([len(set(pair.split(">"))) > 1 for pair in flows["category"]], bool)]
     months = []
-    for past in Vintages(shown.store, product).each_month():
-        zones = _figure(past.store, past.key, level, indicator, category)
+    for past in filter(visitor.may_open, Vintages(shown.store, product).each_month()):
+        zones = _figure(_Issue.of(visitor, past), level, indicator, category)
         months.append((zones[zones["territory"] == code] if code else zones, past.number, past.lineage))
     return page(
         visitor,
@@ -138,7 +154,7 @@ def zone(
         zone=next(iter(_records(own[:1])), {}),
         rows=_records(rows),
         category=category,
-        curve=_curve(joined(months)),
+        curve=_curve(joined(months)) if months else None,
         flows=_records(flows.nlargest(_MOST_ROWS // 2, "value")) if indicator != "flow" else [],
     )
 
@@ -149,5 +165,6 @@ def lineage(
 ) -> Response:
     """Trace one figure."""
     shown = visitor.vintage(product, period, vintage)
-    (row,) = _records(select(table_of(shown, level), code, indicator, category)[:1])
-    return page(visitor, "lineage", shown=shown, row=row, names=INDICATORS[row["indicator"]])
+    (row,) = _records(select(table_of(visitor, shown, level), code, indicator, category)[:1])
+    traced = shown.full_lineage() if visitor.confidential else public_lineage(shown.lineage)
+    return page(visitor, "lineage", shown=shown, lineage=traced, row=row, names=INDICATORS[row["indicator"]])

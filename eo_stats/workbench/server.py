@@ -2,7 +2,7 @@
 
 import html
 import mimetypes
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Container
 from pathlib import Path
 
 from airflow.api_fastapi.app import get_auth_manager
@@ -11,8 +11,9 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse
 
 from eo_stats.core.errors import EoStatsError
+from eo_stats.core.store import Store
 from eo_stats.workbench import comparisons, labelling, maps, production, results
-from eo_stats.workbench.access import LOGIN, Signed
+from eo_stats.workbench.access import LOGIN, Signed, WithdrawalDueError
 from eo_stats.workbench.rendering import words
 
 app, _routes = FastAPI(openapi_url=None, dependencies=[LOGIN]), APIRouter()
@@ -53,6 +54,11 @@ def _forbidden(request: Request, _: Exception) -> Response:
     return PlainTextResponse(words(request)["forbidden"], 403)
 
 
+@app.exception_handler(WithdrawalDueError)
+def _not_withdrawn(request: Request, _: Exception) -> Response:
+    return PlainTextResponse(words(request)["withdrawal_due"], 403)
+
+
 @_routes.get("/static/{name}")
 def static(name: str) -> Response:
     """Serve a script or a style sheet."""
@@ -65,10 +71,22 @@ def static(name: str) -> Response:
 def file(product: str, period: str, number: int, name: str, visitor: Signed) -> Response:
     """Serve a file that a vintage's record names, and nothing else."""
     vintage = visitor.vintage(product, period, number)
-    if name not in vintage.record["files"]:
+    return _served(vintage.store, vintage.key, vintage.record["files"], name)
+
+
+@_routes.get("/confidential/{product}/{period}/{number}/{name}")
+def confidential_file(product: str, period: str, number: int, name: str, visitor: Signed) -> Response:
+    """Serve one of its confidential files, to those who have that role."""
+    visitor.require(product, confidential=True)
+    vintage = visitor.vintage(product, period, number)
+    return _served(vintage.store, str(vintage.confidential_key), vintage.confidential_files, name)
+
+
+def _served(store: Store, folder: str, names: Container[str], name: str) -> Response:
+    if name not in names:
         raise HTTPException(404)
     kind = mimetypes.guess_type(name)[0] or "application/octet-stream"
-    return Response(vintage.store.read_bytes(f"{vintage.key}/{name}"), media_type=kind)
+    return Response(store.read_bytes(f"{folder}/{name}"), media_type=kind)
 
 
 app.include_router(_routes, prefix="/in/{territory}")

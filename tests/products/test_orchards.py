@@ -18,7 +18,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("produced")]
 
 
 def layer(home, vintage, name):
-    return gpd.read_file(home / "store" / vintage.key / f"{vintage.record['product']}.gpkg", layer=name)
+    return gpd.read_file(home / "store" / vintage.confidential_key / f"{vintage.record['product']}.gpkg", layer=name)
 
 
 def fly_earlier(home, without):
@@ -38,7 +38,7 @@ def fly_earlier(home, without):
 
 def test_area_trees_and_their_breakdowns_agree_with_the_truth_and_add_up(home):
     vintage = produce(home, "orchards", "2024-06")
-    table, orchards = vintage.table(), layer(home, vintage, "orchards")
+    table, orchards = vintage.table(confidential=True), layer(home, vintage, "orchards")
     main = beside_truth(home, table)
     assert main["indicator"].tolist() == ["trees", "area"]
     assert main["truth"].between(main["ci_low"], main["ci_high"]).all()
@@ -58,12 +58,22 @@ def test_a_new_flight_shows_what_was_planted(home):
     orchards = gpd.read_file(home / "inputs/orchards.gpkg").clip(territory)
     young = orchards.geometry[orchards.area.idxmax()]
     fly_earlier(home, [young.buffer(2)])
-    assert rows(produce(home, "orchards", "2021-07").table(), "planted_area").empty
+    assert rows(produce(home, "orchards", "2021-07").table(confidential=True), "planted_area").empty
     vintage = produce(home, "orchards", "2024-07")
-    planted, grubbed = (rows(vintage.table(), f"{name}_area").iloc[0] for name in ("planted", "grubbed"))
+    planted, grubbed = (
+        rows(vintage.table(confidential=True), f"{name}_area").iloc[0] for name in ("planted", "grubbed")
+    )
     assert (planted["value"], grubbed["value"]) == pytest.approx((young.area / 1e4, 0), abs=0.06)
     assert planted["since"] == "2021-07"
     assert layer(home, vintage, "changes").intersects(young).all()
+    # One orchard was planted, and the two flights' areas give planted less grubbed.
+    assert (
+        vintage.table()
+        .query("indicator == 'planted_area' or indicator == 'grubbed_area'")
+        .query("level == 'territory'")["value"]
+        .isna()
+        .all()
+    )
 
 
 def test_orchard_percent_is_imported_as_users_write_it(home):
@@ -77,7 +87,7 @@ def test_orchard_percent_is_imported_as_users_write_it(home):
     plots.assign(counted=5, orchard_percent="12,5 %").to_csv(home / "filled.csv", index=False, sep=";", decimal=",")
     invoke(*arguments, home / "filled.csv", home=home).ok()
     area, ground = (
-        rows(produce(home, "orchards", "2024-08").table()).iloc[0],
+        rows(produce(home, "orchards", "2024-08").table(confidential=True)).iloc[0],
         gpd.read_file(home / "inputs/orchard-territory.gpkg"),
     )
     assert area["ci_low"] < ground.area.sum() / 8e4 < area["ci_high"]
@@ -90,7 +100,7 @@ def test_a_surveys_disagreements_are_listed_by_zone_and_by_holding(home):
         found = pd.read_csv(io.StringIO(invoke("reconcile", home / "survey.csv", *options, home=home).ok()), dtype=str)
         return dict(zip(found["code"], found["finding"], strict=True))
 
-    first, second = rows(produce(home, "orchards", "2024-06").table(), "trees", "commune").itertuples()
+    first, second = rows(produce(home, "orchards", "2024-06").table(confidential=True), "trees", "commune").itertuples()
     text = (
         f"Commune;Arbres\n{first.territory};{first.value - 9:.0f}\n{first.territory};9\n{second.territory};9000\nS99;4"
     )
@@ -116,11 +126,16 @@ def test_the_cadastre_check_finds_the_unrecorded_houses_and_the_new_one_whatever
     assert checks["finding"].tolist() == ["built_unrecorded"] * len(unrecorded)
     assert checks.intersects(unrecorded.union_all()).all()
     assert checks["new"].tolist() == checks.intersects(unrecorded.geometry.iloc[0]).tolist()
-    assert rows(vintage.table(), "parcels")["value"].sum() == len(parcels)
-    assert rows(vintage.table(), "new_built_area")["value"].item() == pytest.approx(
+    assert rows(vintage.table(confidential=True), "parcels")["value"].sum() == len(parcels)
+    assert rows(vintage.table(confidential=True), "new_built_area")["value"].item() == pytest.approx(
         checks.area[checks["new"]].sum() / 1e4, rel=0.1
     )
-    assert checks["parcel"][0] in (home / "store" / vintage.key / "report.html").read_text()
+    assert checks["parcel"][0] in (home / "store" / vintage.confidential_key / "report.html").read_text()
+    public = [path.read_bytes() for path in (home / "store/published/cadastre").rglob("*") if path.is_file()]
+    assert not [name for name in checks["parcel"] for content in public if name.encode() in content]
+    # The area of one house would tell which it is.
+    assert rows(vintage.table(), "new_built_area")["quality"].item() == "suppressed"
+    assert rows(vintage.table(), "parcels", "commune")["value"].notna().all()
     edit(home, "[cadastre]", "[cadastre]\ntile_size = 96")
     tiled, whole = layer(home, produce(home, "cadastre", "2024-06"), "buildings"), layer(home, vintage, "buildings")
     assert len(tiled) == len(whole)
@@ -128,9 +143,11 @@ def test_the_cadastre_check_finds_the_unrecorded_houses_and_the_new_one_whatever
 
 
 def test_a_detector_of_another_resolution_sees_the_imagery_at_its_own(home):
-    before = produce(home, "orchards", "2024-06").table()["map_count"][0]
+    before = produce(home, "orchards", "2024-06").table(confidential=True)["map_count"][0]
     edit(home, "[orchards]", "[orchards]\nresolution = 0.3")
-    assert produce(home, "orchards", "2024-07").table()["map_count"][0] == pytest.approx(before, rel=0.15)
+    assert produce(home, "orchards", "2024-07").table(confidential=True)["map_count"][0] == pytest.approx(
+        before, rel=0.15
+    )
 
 
 def test_without_a_model_or_annotations_a_run_keeps_to_the_deepforest_that_was_first_fetched(fresh):

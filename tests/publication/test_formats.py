@@ -1,5 +1,7 @@
+import base64
 import re
 
+import cv2
 import geopandas as gpd
 import numpy as np
 import openpyxl
@@ -7,8 +9,10 @@ import pandas as pd
 import pytest
 from pysdmx.io import get_datasets
 
+from eo_stats.api import Project
 from eo_stats.core.workspace import Workspace
 from eo_stats.products.samples import Samples
+from eo_stats.publication.vintages import Vintages
 from tests.helpers import edit, invoke, produce, rows
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("produced")]
@@ -92,19 +96,70 @@ def test_explain_leads_from_a_figure_to_all_that_made_it(home):
     invoke("explain", "land-use", "--period", "2020-01", home=home).refused("2023-06")
 
 
-def test_zones_that_would_reveal_a_holding_are_hidden_in_every_format(home):
+def test_zones_that_would_reveal_a_holding_are_hidden_in_every_format_and_every_vintage(home):
     trees, communes = (gpd.read_file(home / f"inputs/{name}.gpkg") for name in ("trees", "communes"))
+    plots = trees.buffer(3, join_style="mitre")
     alone = trees.centroid.within(communes.geometry[1])
-    trees.assign(farm=np.where(alone, "one", trees.index % 9)).to_file(home / "farms.gpkg")
+    trees.assign(farm=np.where(alone, "one", trees.index % 9), geometry=plots).to_file(home / "farms.gpkg")
+    first = Project(home).indicators("orchards")
+    assert rows(first, "trees", "commune")["value"].notna().all()
     edit(home, "[orchards]", '[orchards]\nholdings = { file = "farms.gpkg", column = "farm" }')
     vintage = produce(home, "orchards", "2024-06")
-    table, folder = vintage.table(), home / "store" / vintage.key
-    zones, revisions = table["level"] == "commune", pd.read_csv(folder / "revisions.csv")
-    assert table["quality"][zones].tolist() == ["suppressed"] * 6
-    assert table.loc[zones, ["value", "map_count"]].isna().all(axis=None)
-    assert table["value"][:3].notna().all()
-    assert revisions[["value", "value_before", "revision"]].isna().all(axis=None)
-    assert set(pd.read_csv(folder / "sdmx-data.csv")["CONF_STATUS"][zones]) == {"C"}
-    assert "orchards.gpkg" not in vintage.record["files"]
-    for _, categories in table[table["category"] != "total"].groupby("indicator"):
-        assert (categories["quality"] == "suppressed").sum() != 1
+    secrets = rows(vintage.table(confidential=True), "area", "commune")[["value", "map_count", "se"]].dropna(axis=1)
+    folders = sorted(home.glob("store/published/orchards/2024-06/v*-*"))
+    assert [folder.name[:2] for folder in folders] == ["v1", "v2"]
+    for folder in folders:
+        table = pd.read_parquet(folder / "indicators.parquet")
+        zones = table["level"] == "commune"
+        assert set(table["quality"][zones & (table["category"] == "total")]) == {"suppressed"}
+        assert (
+            table[table["quality"] == "suppressed"]
+            .select_dtypes("number")
+            .drop(columns="coverage")
+            .isna()
+            .all(axis=None)
+        )
+        assert table["value"][:3].notna().all()
+        assert (pd.read_csv(folder / "sdmx-data.csv")["CONF_STATUS"] == "C").equals(table["quality"] == "suppressed")
+        assert gpd.read_file(folder / "indicators.gpkg", layer="commune")["trees_total"].isna().all()
+        cells = openpyxl.load_workbook(folder / "indicators.xlsx").worksheets[0].iter_rows(min_row=6, values_only=True)
+        assert {line[3:6] for line in cells} == {("s", "s", "s")}
+        texts = "".join(path.read_text() for path in folder.glob("*.csv"))
+        assert not [secret for secret in secrets.to_numpy().ravel() if repr(float(secret))[:9] in texts]
+    assert "fewer than 3 holdings" in (folders[1] / "report.html").read_text()
+    whole = Project(home).indicators("orchards", vintage=1, confidential=True)
+    assert rows(whole, "trees", "commune")["value"].equals(rows(first, "trees", "commune")["value"])
+
+
+def test_the_shared_folder_has_no_orchard_path_or_seed(home):
+    vintage = Vintages(Workspace.open(home).store, "orchards").get()
+    files = [path for path in (home / "store/published").rglob("*") if path.is_file()]
+    assert {path.name for path in files if path.suffix == ".gpkg"} == {"indicators.gpkg"}
+    for secret in (b"inputs/", b'"seed"', b"samples/", str(home.parent.parent).encode()):
+        assert not [path for path in files if secret in path.read_bytes()]
+    assert "seed" in vintage.full_lineage()["sample"]["design"]
+
+    def outlined(folder):
+        picture = re.search(r'base64,([^"]+)" alt="Map', (home / "store" / folder / "report.html").read_text())[1]
+        pixels = cv2.imdecode(np.frombuffer(base64.b64decode(picture), np.uint8), cv2.IMREAD_COLOR)
+        return (pixels == [0x3F, 0xD2, 0xFF]).all(axis=2).any()
+
+    assert outlined(vintage.confidential_key)
+    assert not outlined(vintage.key)
+    assert "Holdings are not identified" in (home / "store" / vintage.key / "report.html").read_text()
+
+
+def test_a_series_on_other_zones_tells_nothing_that_the_published_ones_do_not(home):
+    communes = gpd.read_file(home / "inputs/communes.gpkg")
+    orchards = Project(home).features("orchards", "orchards")
+    # A year later, the boundary has moved by one orchard.
+    moved = orchards.geometry[orchards.within(communes.geometry[1])].iloc[0].buffer(1)
+    shapes = communes.geometry.difference(moved)
+    shapes[4] = communes.geometry[4].union(moved)
+    communes.set_geometry(shapes).to_file(home / "zones-2025.gpkg")
+    communes.dissolve().to_file(home / "zones-2026.gpkg")
+    edit(home, '[zones.commune]\nfile = "inputs/communes.gpkg"', '[zones.commune]\nfile = "zones-{year}.gpkg"')
+    project = Project(home)
+    assert rows(project.series("orchards", "commune", 2025), "trees", "commune")["value"].isna().all()
+    assert rows(project.series("orchards", "commune", 2025, confidential=True), "trees", "commune")["value"].all()
+    assert rows(project.series("orchards", "commune", 2026), "trees", "commune")["value"].item() > 0

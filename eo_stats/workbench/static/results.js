@@ -39,7 +39,8 @@ function select(zone) {
 
 function hovered(zone) {
   const value = figures.value[zone];
-  const text = value === null ? t.no_value : `${format(value)} ${t[unit] ?? unit} (${t[figures.quality[zone]]})`;
+  const absent = figures.quality[zone] === "suppressed" ? t.suppressed : t.no_value;
+  const text = value === null ? absent : `${format(value)} ${t[unit] ?? unit} (${t[figures.quality[zone]]})`;
   Object.assign($("#hover"), { hidden: zone < 0, textContent: `${figures.name[zone]}: ${text}` });
 }
 

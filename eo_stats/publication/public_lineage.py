@@ -1,0 +1,34 @@
+"""The part of a vintage's lineage that may be public."""
+
+from collections.abc import Iterable
+
+from eo_stats.core.store import Facts
+
+# Whatever is not listed stays confidential. The settings name files, and with the map a sample's design and seed
+# give its points. The store's keys are digests, which tell nothing.
+_PUBLIC = ("name", "simulated", "credits", "eo_stats", "plan", "map", "since", "classes", "confusion", "lonely_strata")
+_PARTS = {
+    "imagery": ("coverage", "month_coverage"),
+    "model": ("label", "run_id", "key", "architecture", "encoder", "scores"),
+    "sample": ("number", "drawn", "origin", "period"),
+    "disclosure": ("unit", "holdings", "all_identified", "checked"),
+}
+_SCENE = ("id", "source", "sensor", "acquired", "note")
+
+
+def _only(record: Facts, keys: Iterable[str]) -> Facts:
+    return {key: record[key] for key in keys if key in record}
+
+
+def public_lineage(lineage: Facts) -> Facts:
+    """Return a lineage without its paths, its settings and its sample's design."""
+    public = _only(lineage, _PUBLIC)
+    for name, keys in _PARTS.items():
+        public[name] = _only(lineage[name], keys) if lineage.get(name) else None
+    public["imagery"]["scenes"] = [_only(scene, _SCENE) for scene in lineage["imagery"]["scenes"]]
+    return public
+
+
+def flight_days(lineage: Facts) -> set[str]:
+    """Return the dates of a vintage's imagery."""
+    return {scene["acquired"] for scene in lineage["imagery"]["scenes"]}

@@ -1,0 +1,103 @@
+"""Withdrawing figures and files from the public folder of a vintage, without losing any."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from eo_stats.core.files import scratch
+from eo_stats.core.store import Facts, Store
+from eo_stats.publication.edition import Edition
+from eo_stats.publication.masking import SUPPRESSION, WITHDRAWN, masked
+from eo_stats.publication.public_lineage import public_lineage
+from eo_stats.publication.vintages import LINEAGE, PICTURE, Vintage, Vintages, now, twin
+
+
+class Reissues:
+    """New public folders for a product's vintages. Each step can be cut short and repeated."""
+
+    def __init__(self, store: Store, product: str) -> None:
+        self._store = store
+        self._product = product
+        self._vintages = Vintages(store, product)
+
+    def hide(self, vintage: Vintage, rows: pd.Series) -> Vintage:
+        """Withdraw some rows from a vintage's public folder."""
+        vintage = self._vintages.get(vintage.period, vintage.number)
+        table = vintage.table(confidential=True)
+        table.loc[rows, SUPPRESSION] = WITHDRAWN
+        return self._reissue(vintage, vintage.record, table)
+
+    def withdraw_lineage(self, vintage: Vintage) -> Vintage:
+        """Move the confidential part of a record that is `due` to the confidential folder."""
+        with scratch() as local:
+            return self._replace(vintage, self._made_public(vintage, local, vintage.lineage))
+
+    def withdraw_files(self, vintage: Vintage, table: pd.DataFrame | None, disclosure: Facts | None) -> Vintage:
+        """Move a vintage that is `due` to the confidential folder, and publish what a table of it does not hide."""
+        from eo_stats.publication.formats import write_reasons
+
+        with scratch() as local:
+            self._copy(vintage.key, local)
+            if table is not None:
+                write_reasons(table, local)
+            record = self._made_public(vintage, local, vintage.lineage | {"disclosure": disclosure})
+        if table is None:
+            return self._replace(
+                vintage, record | {"folder": self._vintages.new_folder(vintage.period, vintage.number)}
+            )
+        return self._reissue(vintage, record, table)
+
+    def _made_public(self, vintage: Vintage, local: Path, lineage: Facts) -> Facts:
+        confidential = self._vintages.keep(local, vintage.key, lineage)
+        return vintage.record | {"confidential": confidential, "lineage": public_lineage(lineage)}
+
+    def _copy(self, folder: str, local: Path) -> None:
+        for name in self._store.sizes(folder):
+            (local / name).write_bytes(self._store.read_bytes(f"{folder}/{name}"))
+
+    def _reissue(self, vintage: Vintage, record: Facts, table: pd.DataFrame) -> Vintage:
+        from eo_stats.publication.formats import write_files  # brings every format's library
+
+        drawn = PICTURE in vintage.confidential_files
+        picture = self._store.read_bytes(f"{vintage.confidential_key}/{PICTURE}") if drawn else None
+        edition = Edition(self._product, vintage.period, masked(table), vintage.zones(), record["lineage"], picture)
+        folder = self._vintages.new_folder(vintage.period, vintage.number)
+        with scratch() as local:
+            write_files(self._vintages.with_history(replace(edition, number=vintage.number, withdrawn=now())), local)
+            return self._replace(vintage, record | {"folder": folder, "files": self._store.upload(local, folder)})
+
+    def _replace(self, vintage: Vintage, record: Facts) -> Vintage:
+        """Overwrite a record, which is the one step that makes a withdrawal, and remove the folder that it named."""
+        replaced = {"replaced": vintage.key} if record["folder"] != vintage.key else {}
+        self._store.write(vintage.name, record | replaced | {"withdrawn": now()})
+        if replaced:
+            self._store.discard(vintage.key)
+        return self._vintages.get(vintage.period, vintage.number)
+
+    def remove_replaced(self) -> None:
+        """Finish removing the folders that a withdrawal replaced, in case it was cut short."""
+        for vintage in self._vintages.all():
+            if "replaced" in vintage.record:
+                self._store.discard(vintage.record["replaced"])
+
+    def strays(self) -> list[str]:
+        """Return the public folders that no record names, as a publication or a withdrawal that is cut short leaves."""
+        vintages, strays = {vintage.name: vintage for vintage in self._vintages.all()}, []
+        for folder in sorted({"/".join(key.split("/")[:4]) for key in self._store.files(f"published/{self._product}")}):
+            if found := re.fullmatch(r"(.+/v\d+)-[0-9a-f]{6}", folder):
+                owner = vintages.get(f"{found[1]}.json")
+                # A run writes the confidential folder first, and may be about to write its record.
+                under_way = owner is None and self._store.has(f"{twin(folder)}/{LINEAGE}")
+                if not under_way and (owner is None or owner.key != folder):
+                    strays.append(folder)
+        return strays
+
+    def remove_stray(self, folder: str) -> None:
+        """Move such a folder's files to the confidential side, unless they are there already."""
+        kept = self._store.sizes(twin(folder))
+        for name in self._store.sizes(folder):
+            if name not in kept and LINEAGE not in kept:
+                self._store.write_bytes(f"{twin(folder)}/{name}", self._store.read_bytes(f"{folder}/{name}"))
+        self._store.discard(folder)
