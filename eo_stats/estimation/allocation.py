@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from eo_stats.core.errors import DesignError
+from eo_stats.estimation.table import UNMAPPED
 
 # The share of the sample that follows area alone. It bounds the largest weight, which sets the
 # width of a rare class's interval, and protects against a map that is worse than it claims.
@@ -14,6 +15,8 @@ _PROPORTIONAL = 0.4
 _SURPRISE = 0.05
 USUAL_FEWEST = 30
 POOLED = "other"
+#: The kind of plots in orchards whose trees the imagery cannot count.
+UNCOUNTED = "uncounted orchards"
 MAX_SIZE = 1_000_000
 
 
@@ -128,6 +131,37 @@ def design_points(cells: pd.DataFrame, budget: int, fewest: int = 2) -> PointDes
         grouped.ngroup(),
         pd.DataFrame({"area_ha": sizes @ expected, "se": errors}, [column.removeprefix("sum_p_") for column in sums]),
     )
+
+
+def design_plots(cells: pd.DataFrame, budget: int, fewest: int = 2) -> tuple[pd.DataFrame, pd.Series]:
+    """Pool candidate cells of plots into strata, and share a budget between them.
+
+    Args:
+        cells: `zone`, `kind`, `n_units`, `size`, the sums of the trees `detected` in orchards and of the `others`,
+            and `fixed` for those to count in full, besides the budget.
+        budget: The sample's size.
+        fewest: The least that a stratum needs.
+
+    Returns:
+        The strata, with the plots `drawn` in each; and for each candidate, the number of its stratum.
+    """
+    kinds = pool_small(cells.assign(available=cells["n_units"]), budget, fewest)
+    grouped = cells.assign(kind=kinds).groupby(["zone", "kind"])
+    strata = grouped[["n_units", "detected", "others"]].sum().join(grouped["fixed"].all()).reset_index()
+    units = strata["n_units"].to_numpy()
+    sampled = ~strata.pop("fixed").to_numpy()
+    if not sampled.any():
+        raise DesignError(
+            "The model trained on the whole territory, so there is nothing to sample. Train on other ground."
+        )
+    strata[["detected", "others"]] /= units[:, None]
+    # Errors grow with the trees; where nothing was detected, a whole orchard may have been missed.
+    unseen = strata["kind"].map({UNMAPPED: 25, UNCOUNTED: 200}).fillna(1)
+    spread = np.sqrt(strata["detected"] + 0.2 * strata["others"] + unseen).to_numpy(float)
+    drawn = units.copy()
+    drawn[sampled] = allocate(units[sampled], spread[sampled], units[sampled], budget, fewest)
+    names = strata["kind"] if strata["zone"].nunique() == 1 else strata["zone"] + ": " + strata["kind"]
+    return strata.assign(stratum=names, drawn=drawn), grouped.ngroup()
 
 
 def size_for(cells: pd.DataFrame, cv: float, fewest: int = 2, smallest_share: float = 0.01) -> int:

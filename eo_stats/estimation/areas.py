@@ -1,12 +1,14 @@
 """Design-based areas and map accuracies (Stehman 2014)."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from eo_stats.estimation.design import Design, Estimates, group_maxima, indicators, within
+from eo_stats.estimation.design import Design, Estimates, Variables, group_maxima, indicators, within
 from eo_stats.estimation.intervals import Interval, guarded, korn_graubard, quantile_for
+from eo_stats.estimation.response import Response
 from eo_stats.estimation.table import TOTAL, figures
 
 
@@ -46,13 +48,21 @@ def guarded_for(design: Design, areas: Estimates, fitted: np.ndarray, zone: np.n
     return guarded(areas, down, up, quantile_for(design))
 
 
-def domain_totals(design: Design, variables: np.ndarray, domain: np.ndarray, count: int) -> tuple[Estimates, Interval]:
+def domain_totals(design: Design, variables: Variables, domain: np.ndarray, count: int) -> tuple[Estimates, Interval]:
     """Estimate totals in domains that cut across strata. A domain without a point has no estimate."""
     totals = design.totals(within(variables, domain, count)).reshape(count, -1)
     sampled = np.where(np.bincount(domain[domain >= 0], minlength=count) > 0, 1, np.nan)[:, None]
     heaviest = group_maxima(design.at_risk[:, None], design.stratum, len(design.strata))[design.stratum]
     jump = group_maxima(heaviest, domain, count)
     return totals.times(sampled), guarded(totals.times(sampled), jump, jump, quantile_for(design))
+
+
+def possible_areas(design: Design, truth: np.ndarray, zone: np.ndarray, sizes: np.ndarray) -> Interval:
+    """Return the least and the most that each zone can hold of each category, given the sampled units themselves."""
+    members = indicators(zone, len(sizes)).T
+    inside = members @ (truth * design.unit_size[:, None])
+    outside = (members @ design.unit_size)[:, None] - inside
+    return inside, np.maximum(sizes[:, None] - outside, inside)
 
 
 def variance_saved(areas: Estimates, sizes: np.ndarray, points: int) -> np.ndarray:
@@ -63,7 +73,12 @@ def variance_saved(areas: Estimates, sizes: np.ndarray, points: int) -> np.ndarr
 
 
 def accuracy_rows(
-    design: Design, truth: np.ndarray, mapped: np.ndarray, classes: Sequence[str], zone: str = TOTAL
+    design: Design,
+    truth: np.ndarray,
+    mapped: np.ndarray,
+    classes: Sequence[str],
+    zone: str = TOTAL,
+    response: Response | None = None,
 ) -> pd.DataFrame:
     """Return the map's overall, user's and producer's accuracies, over the points that have a map class."""
     scored = mapped.sum(1, keepdims=True)
@@ -77,7 +92,10 @@ def accuracy_rows(
         shares, points = design.ratios(above, below), below.sum(0)
         strata = (indicators(design.stratum).T @ below > 0).sum(0)
         interval = korn_graubard(shares, points, np.minimum(points - strata, design.degrees_of_freedom))
-        named = {"indicator": name, "unit": "ratio", "method": method_name(design), "interval_name": "korn-graubard"}
+        named: dict[str, Any] = {"indicator": name, "unit": "ratio", "method": method_name(design)}
+        named["interval_name"] = "korn-graubard"
+        if response:
+            named |= response.of_shares(shares.value, design.weight @ below, above, below)
         parts.append(figures([zone], categories, shares, interval, (0, 1), n=len(truth), n_category=points, **named))
     return pd.concat(parts, ignore_index=True)
 
@@ -85,17 +103,3 @@ def accuracy_rows(
 def confusion(design: Design, truth: np.ndarray, mapped: np.ndarray) -> np.ndarray:
     """Return the estimated area of each map class (rows) in each reference class (columns)."""
     return (mapped * design.weight[:, None]).T @ truth
-
-
-def response_bounds(sample: pd.DataFrame, design: Design, truth: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-    """Return the response rate, and the areas with every non-respondent counted out of a category, then in it.
-
-    Args:
-        sample: All the points that were due, with `stratum`.
-        design: That of the points that were labelled.
-        truth: Their reference categories.
-    """
-    due = sample["stratum"].value_counts().reindex(design.strata).to_numpy()
-    rate = (np.bincount(design.stratum) / due)[design.stratum]
-    low = (design.weight * rate) @ truth
-    return len(truth) / len(sample), low, low + design.weight @ (1 - rate)

@@ -150,6 +150,21 @@ class Design:
         """Each unit's weight, or 0 if its stratum is counted in full and can hide nothing."""
         return self.weight * ((self.fraction < 1) | (self.cluster is not None))[self.stratum]
 
+    @property
+    def unit_size(self) -> np.ndarray:
+        """How much of the population each unit is by itself; 0 where the design does not say."""
+        return self.weight * self.fraction[self.stratum] * (self.cluster is None)
+
+    def effective_freedom(self, variables: np.ndarray) -> np.ndarray:
+        """Return Satterthwaite's degrees of freedom for the total of each column, where units were drawn one by one.
+
+        With V the variance that each stratum adds, they are (sum of V)^2 / sum of V^2 / (n - 1).
+        """
+        parts = self.totals(within(variables, self.stratum, len(self.strata))).variance.reshape(len(self.strata), -1)
+        squares = (parts**2 / np.maximum(self.drawn - 1, 1)[:, None]).sum(0)
+        most = np.full(len(squares), float(self.degrees_of_freedom))
+        return np.divide(parts.sum(0) ** 2, squares, out=most, where=squares > 0)
+
     def totals(self, variables: Variables) -> Estimates:
         """Estimate the population total of each variable."""
         weighted = sparse.diags_array(self.weight) @ _columns(variables)
@@ -186,13 +201,14 @@ def indicators(group: np.ndarray, count: int | None = None) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(rows)), (rows, group[rows])), shape=shape)
 
 
-def within(variables: np.ndarray, domain: np.ndarray, count: int) -> sparse.csr_array:
+def within(variables: Variables, domain: np.ndarray, count: int) -> sparse.csr_array:
     """Return each variable once for each domain, with zeros outside it: a domain is never a subset of the sample."""
-    rows, columns = np.nonzero(variables * (domain >= 0)[:, None])
-    width = variables.shape[1]
-    return sparse.csr_array(
-        (variables[rows, columns], (rows, domain[rows] * width + columns)), shape=(len(domain), count * width)
-    )
+    entries = sparse.coo_array(variables)
+    inside = domain[entries.row] >= 0
+    rows = entries.row[inside]
+    width = entries.shape[1]
+    columns = domain[rows].astype(np.int64) * width + entries.col[inside]
+    return sparse.csr_array((entries.data[inside], (rows, columns)), shape=(len(domain), count * width))
 
 
 def group_means(variables: np.ndarray, group: np.ndarray, weight: np.ndarray, count: int) -> np.ndarray:

@@ -9,6 +9,7 @@ import pandas as pd
 from eo_stats.core import progress
 from eo_stats.core.errors import DesignError, InputError, listing, suggest
 from eo_stats.core.names import code_key, column_key
+from eo_stats.core.nomenclatures import MAX_CLASSES
 from eo_stats.core.tables import Table, read_table
 from eo_stats.estimation import regression
 from eo_stats.estimation.areas import (
@@ -18,11 +19,12 @@ from eo_stats.estimation.areas import (
     method_name,
     one_hot,
     planned_areas,
-    response_bounds,
+    possible_areas,
     variance_saved,
 )
 from eo_stats.estimation.change import Panel
 from eo_stats.estimation.design import Design, Estimates, indicators
+from eo_stats.estimation.response import Response
 from eo_stats.estimation.table import TOTAL, figures, finish
 from eo_stats.estimation.trees import TreeSurvey
 
@@ -40,7 +42,6 @@ ALIASES = {
     "usage": "use",
     "surface_ha": "area_ha",
 }
-MAX_CLASSES = 200
 
 
 def read_strata(path: Path, required: list[str]) -> pd.DataFrame:
@@ -137,6 +138,10 @@ def areas_from_files(
         design = Design.of(points, strata, "area_ha" if in_hectares else "n_units", fpc="cluster" not in points)
         return design.scaled_to(strata["area_ha"].sum()) if in_hectares else design
 
+    def response_of(points: pd.DataFrame, domain: np.ndarray | None = None) -> Response:
+        members = indicators(np.zeros(len(sample), int) if domain is None else domain)
+        return Response.of(design_of(sample), design_of(points), sample.index.isin(points.index), members)
+
     points = sample.dropna(subset=["ref_class"])
     design, truth = design_of(points), one_hot(points["ref_class"], classes)
     size, everywhere = np.array([design.weight.sum()]), np.zeros(len(points), int)
@@ -146,8 +151,8 @@ def areas_from_files(
     if method != "stratified":
         areas, fitted = _assisted(method, table, points, strata, design, truth, classes)
         interval = guarded_for(design, areas, fitted, everywhere, size)
-    rate, low, high = response_bounds(sample, design, truth)
-    if rate < 1:
+    response = response_of(points)
+    if len(points) < len(sample):
         progress.done(
             f"Points without a ref_class: {len(sample) - len(points)}. The others of their strata stand for them."
         )
@@ -158,19 +163,19 @@ def areas_from_files(
             classes,
             areas,
             interval,
-            (0, size),
+            possible_areas(design, truth, everywhere, size),
             method=method_name(design) if method == "stratified" else method,
             n=len(points),
             n_category=truth.sum(0),
             variance_saved=variance_saved(areas, size, len(points)),
-            bound_low=low if rate < 1 else np.nan,
-            bound_high=high if rate < 1 else np.nan,
+            **response.of_totals(areas.value, truth),
             **named,
         )
     ]
     if by:
-        domain, names = pd.factorize(table.names(by)[points.index], sort=True)
-        members = indicators(domain).T
+        drawn_in, names = pd.factorize(table.names(by), sort=True)
+        domain = drawn_in[sample["ref_class"].notna()]
+        members = indicators(domain, len(names)).T
         counts: dict[str, Any] = {"n": members.sum(axis=1)[:, None], "n_category": members @ truth}
         totals, interval = domain_totals(design, truth, domain, len(names))
         parts.append(
@@ -179,23 +184,23 @@ def areas_from_files(
                 classes,
                 totals,
                 interval,
+                possible_areas(design, truth, domain, size.repeat(len(names))),
                 level=by,
                 method="direct",
+                **response_of(points, drawn_in).of_totals(totals.value, truth),
                 **counts,
                 **named,
             )
         )
     if "map_class" in points:
-        parts.append(accuracy_rows(design, truth, one_hot(points["map_class"], classes), classes))
+        parts.append(accuracy_rows(design, truth, one_hot(points["map_class"], classes), classes, TOTAL, response))
     if "earlier_class" in points:
         both = points.dropna(subset=["earlier_class"])
         before, after = (one_hot(both[column], classes) for column in ("earlier_class", "ref_class"))
-        panel = Panel(design_of(both), before, after, np.zeros(len(both), int), [TOTAL])
-        parts += [
-            part.replace({"unit": {"ha": unit}}).assign(response_rate=len(both) / len(sample))
-            for part in (panel.flows(classes), panel.balances(classes, np.eye(len(classes))))
-        ]
-    return finish([part if "response_rate" in part else part.assign(response_rate=rate) for part in parts])
+        panel = Panel(response_of(both), before, after, np.zeros(len(both), int), [TOTAL])
+        changes = [panel.flows(classes), panel.balances(classes, np.eye(len(classes)))]
+        parts += [part.replace({"unit": {"ha": unit}}) for part in changes]
+    return finish(parts)
 
 
 def _assisted(

@@ -15,17 +15,19 @@ from eo_stats.estimation.areas import (
     method_name,
     one_hot,
     planned_areas,
-    response_bounds,
+    possible_areas,
     variance_saved,
 )
 from eo_stats.estimation.change import Panel
 from eo_stats.estimation.design import Design, Estimates, indicators, within
-from eo_stats.estimation.intervals import Interval, korn_graubard
-from eo_stats.estimation.table import MAP_COUNT, TERRITORY, TOTAL, UNMAPPED, counted, figures
-from eo_stats.estimation.zones import Evidence, estimate_zones, rake
+from eo_stats.estimation.intervals import Interval, Z, korn_graubard
+from eo_stats.estimation.response import Response
+from eo_stats.estimation.table import MAP_COUNT, MODELLED, TERRITORY, TOTAL, UNMAPPED, counted, figures
+from eo_stats.estimation.zones import MODELS, Evidence, estimate_zones, rake
 
 #: The prefix of the columns of map probabilities.
 CHANCE = "p_"
+_PLAIN_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class Frame:
         return max(nested, key=lambda other: self.cells[other].nunique())
 
     def rows(
-        self, level: str, mapped: pd.DataFrame, areas: Estimates, interval: Interval | None, **columns: object
+        self, level: str, mapped: pd.DataFrame, areas: Estimates, interval: Interval | None, **columns: Any
     ) -> pd.DataFrame:
         """Return the rows of areas by class and by group, with what the map counts beside them."""
         matrix, sizes = self.membership, mapped.to_numpy().sum(1, keepdims=True)
@@ -87,7 +89,7 @@ class Frame:
         counts = np.where((seen > 0) & (known @ matrix > 0), mapped.to_numpy()[:, :-1] @ matrix, np.nan)
         kinds, categories = (np.array([category[part] for category in self.categories], object) for part in (0, 1))
         described = {"level": level, "indicator": kinds, "unit": "ha", "map_count": counts, "coverage": seen / sizes}
-        return figures(mapped.index, list(categories), areas, interval, (0, sizes), **described, **columns)
+        return figures(mapped.index, list(categories), areas, interval, **described, **columns)
 
 
 def map_counts(frame: Frame, quality: str = MAP_COUNT) -> list[pd.DataFrame]:
@@ -130,57 +132,88 @@ class Survey:
         design = Design.of(points, strata, "area_ha", fpc="cluster" not in points, keep_lonely=True)
         return points, design.scaled_to(area)
 
-    def with_response(self, parts: Sequence[pd.DataFrame], labelled: pd.DataFrame) -> list[pd.DataFrame]:
-        """Give rows their `response_rate`: the share of the points that had the labels which they rest on."""
-        return [part.assign(response_rate=len(labelled) / len(self.points)) for part in parts]
+    def response(self, design: Design, labelled: pd.DataFrame, level: str, zones: pd.Index) -> Response:
+        """Return the response in the zones of a level, given what `labelled` returned."""
+        _, drawn = self.labelled(design.weight.sum())
+        members = indicators(zones.get_indexer(self.points[level]), len(zones))
+        return Response.of(drawn, design, self.points.index.isin(labelled.index), members)
 
 
 def estimate_areas(frame: Frame, survey: Survey) -> list[pd.DataFrame]:
     """Return the areas of every level, which add up across classes and across nested zones."""
     points, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class")
-    codes, matrix = frame.nomenclature.codes, frame.membership
-    truth, parts = one_hot(points["ref_class"], codes) @ matrix, []
-    solved: dict[str, pd.DataFrame] = {}
+    truth = one_hot(points["ref_class"], frame.nomenclature.codes) @ frame.membership
+    solved: dict[str, _Solved] = {}
+    parts = []
     for level in sorted(frame.levels, key=lambda level: (level != TERRITORY, frame.cells[level].nunique())):
         mapped = frame.mapped(level)
-        zone, sizes = mapped.index.get_indexer(points[level]), mapped.to_numpy().sum(1)
+        zone = mapped.index.get_indexer(points[level])
+        sizes = mapped.to_numpy().sum(1)
         in_zone = indicators(zone, len(sizes)).T
-        columns: dict[str, object] = {
-            "n": in_zone.sum(axis=1)[:, None],
-            "n_category": in_zone @ truth,
-            "interval_name": "guarded",
-        }
+        hits = in_zone @ truth
         if level in survey.planned:
             areas, interval, method = _planned(frame, survey, level, points, design, zone, sizes)
         else:
             evidence = Evidence(design, truth, mapped.columns.get_indexer(points["map_class"]), zone, mapped.to_numpy())
             areas, interval, method = estimate_zones(evidence)
-            if method != "map-assisted":
-                # The model borrows from all the points, so their number in the zone does not grade it.
-                columns |= {"n_category": truth.sum(0), "interval_name": "model"}
-        areas, interval = _reconciled(frame, level, areas, interval, sizes, solved)
-        if columns["interval_name"] != "model":
-            columns["variance_saved"] = variance_saved(areas, sizes, len(points))
-        if level == TERRITORY and len(points) < len(survey.points):
-            _, columns["bound_low"], columns["bound_high"] = response_bounds(survey.points, design, truth)
-        solved[level] = pd.DataFrame(areas.value[:, : len(codes)], mapped.index)
-        parts.append(frame.rows(level, mapped, areas, interval, method=method, **columns))
-    return survey.with_response(parts, points)
+        areas, (low, high) = _reconciled(frame, level, areas, interval, sizes, solved, level in survey.planned)
+        # Without a point of the class, only a large share of the zone's map can show that it is there.
+        low = np.where((hits > 0) | _plain_on_map(frame, mapped), low, np.minimum(low, 0))
+        least, most = possible_areas(design, truth, zone, sizes)
+        response = survey.response(design, points, level, mapped.index)
+        columns: dict[str, Any] = {"n": in_zone.sum(axis=1)[:, None], "n_category": hits, "method": method}
+        if method in MODELS:
+            columns |= {"interval_name": "model", "quality": MODELLED, "response_rate": response.rate[:, None]}
+        else:
+            columns |= {"interval_name": "guarded", "variance_saved": variance_saved(areas, sizes, len(points))}
+            columns |= response.of_totals(areas.value, truth)
+        limits = np.minimum(least, areas.value), np.maximum(most, areas.value)
+        solved[level] = _Solved(mapped.index, areas)
+        parts.append(frame.rows(level, mapped, areas, (low, high), limits=limits, **columns))
+    return parts
+
+
+def _plain_on_map(frame: Frame, mapped: pd.DataFrame) -> np.ndarray:
+    """Return where the map gives a category so much of a zone that it can hardly all be a mistake."""
+    hectares = mapped.to_numpy()
+    return hectares[:, :-1] @ frame.membership >= _PLAIN_SHARE * hectares.sum(1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class _Solved:
+    zones: pd.Index
+    areas: Estimates
 
 
 def _reconciled(
-    frame: Frame, level: str, areas: Estimates, interval: Interval, sizes: np.ndarray, solved: dict[str, pd.DataFrame]
+    frame: Frame,
+    level: str,
+    areas: Estimates,
+    interval: Interval,
+    sizes: np.ndarray,
+    solved: dict[str, _Solved],
+    planned: bool,
 ) -> tuple[Estimates, Interval]:
-    """Scale a level's areas, if need be, so that none is negative and they add up to those of the level above."""
-    by_class = areas.value[:, : len(frame.nomenclature.classes)]
-    parent, above = np.zeros(1, int), by_class
+    """Scale a level's areas, if need be, so that none is negative and they add up to those of the level above.
+
+    A zone that the sample was not designed for then takes on its share of the error of the level above.
+    """
+    classes = len(frame.nomenclature.classes)
+    parent = np.zeros(1, int)
+    above = areas
     if solved:
         name = frame.parent(level, list(solved))
-        parent = solved[name].index.get_indexer(frame.cells.groupby(level)[name].first())
-        above = solved[name].to_numpy()
-    value = rake(by_class, sizes, parent, above) @ frame.membership
-    moved, (low, high) = value - areas.value, interval
-    return Estimates(value, areas.variance), (np.minimum(low, low + moved), np.maximum(high, high + moved))
+        parent = solved[name].zones.get_indexer(frame.cells.groupby(level)[name].first())
+        above = solved[name].areas
+    value = rake(areas.value[:, :classes], sizes, parent, above.value[:, :classes]) @ frame.membership
+    moved = value - areas.value
+    low, high = interval
+    if planned:
+        return Estimates(value, areas.variance), (np.minimum(low, low + moved), np.maximum(high, high + moved))
+    share = value / np.where(above.value > 0, above.value, np.inf)[parent]
+    variance = np.maximum(areas.variance, np.nan_to_num(share**2 * above.variance[parent]))
+    wider = Z * (np.sqrt(variance) - areas.se)
+    return Estimates(value, variance), (np.minimum(low, low + moved) - wider, np.maximum(high, high + moved) + wider)
 
 
 def _planned(
@@ -217,16 +250,18 @@ def estimate_others(frame: Frame, survey: Survey, areas: pd.DataFrame, uses: Seq
     truth, shown = one_hot(points["ref_class"], codes), one_hot(points["map_class"], codes)
     # Beside its training labels, a map is better than elsewhere.
     scored = ~points["unscored"].to_numpy(bool)[:, None] if "unscored" in points else 1
-    parts = [accuracy_rows(design, truth, shown * scored, codes, points[TERRITORY].iloc[0])]
+    whole = frame.mapped(TERRITORY).index
+    response = survey.response(design, points, TERRITORY, whole)
+    parts = [accuracy_rows(design, truth, shown * scored, codes, whole[0], response)]
     if frame.roles["forest"].any():
-        parts += [_forest_share(frame, level, points, design, areas) for level in survey.planned]
-    parts = survey.with_response(parts, points)
+        parts += [_forest_share(frame, survey, level, areas) for level in survey.planned]
     for level in survey.planned if uses else ():
         parts += _by_use(frame, survey, level, uses)
     return parts
 
 
-def _forest_share(frame: Frame, level: str, points: pd.DataFrame, design: Design, areas: pd.DataFrame) -> pd.DataFrame:
+def _forest_share(frame: Frame, survey: Survey, level: str, areas: pd.DataFrame) -> pd.DataFrame:
+    points, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class")
     zones, roles = frame.mapped(level).index, frame.roles
     zone, count = zones.get_indexer(points[level]), len(zones)
     truth = one_hot(points["ref_class"], frame.nomenclature.codes)
@@ -251,6 +286,7 @@ def _forest_share(frame: Frame, level: str, points: pd.DataFrame, design: Design
         interval_name="korn-graubard",
         n=n,
         n_category=np.bincount(zone, forest[:, 0], count)[:, None],
+        **survey.response(design, points, level, zones).of_shares(shares.value, land[:, None], forest, 1 - water),
     )
 
 
@@ -258,18 +294,25 @@ def _by_use(frame: Frame, survey: Survey, level: str, uses: Sequence[str]) -> li
     points, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class", "use")
     mapped, codes = frame.mapped(level), frame.nomenclature.codes
     zone, sizes = mapped.index.get_indexer(points[level]), mapped.to_numpy().sum(1)
-    crossed = [f"{code}|{use}" for code in codes for use in uses]
-    in_zone, parts = indicators(zone, len(sizes)).T, []
+    response = survey.response(design, points, level, mapped.index)
+    in_zone = indicators(zone, len(sizes)).T
     named = {"level": level, "unit": "ha", "method": method_name(design), "interval_name": "guarded"}
-    for indicator, names, values in (
-        ("use_area", uses, points["use"]),
-        ("cover_by_use", crossed, points["ref_class"] + "|" + points["use"]),
-    ):
-        truth = one_hot(values, names)
-        own = {"indicator": indicator, "n": in_zone.sum(axis=1)[:, None], "n_category": in_zone @ truth}
+    # One cover class at a time, since points by covers by uses would not fit in memory.
+    used = one_hot(points["use"], uses)
+    blocks = [("use_area", list(uses), True)]
+    blocks += [
+        ("cover_by_use", [f"{code}|{use}" for use in uses], (points[["ref_class"]] == code).to_numpy())
+        for code in codes
+    ]
+    parts = []
+    for indicator, names, covered in blocks:
+        truth = used * covered
         areas, interval = planned_areas(design, truth, zone, sizes)
-        parts.append(figures(mapped.index, names, areas, interval, (0, sizes[:, None]), **own, **named))
-    return survey.with_response(parts, points)
+        own = {"indicator": indicator, "n": in_zone.sum(axis=1)[:, None], "n_category": in_zone @ truth}
+        own |= response.of_totals(areas.value, truth)
+        limits = possible_areas(design, truth, zone, sizes)
+        parts.append(figures(mapped.index, names, areas, interval, limits, **own, **named))
+    return parts
 
 
 def estimate_change(frame: Frame, survey: Survey, years: float, growth: Mapping[str, pd.Series]) -> list[pd.DataFrame]:
@@ -287,11 +330,12 @@ def estimate_change(frame: Frame, survey: Survey, years: float, growth: Mapping[
     parts = []
     for level in survey.planned:
         zones = frame.mapped(level).index
-        panel = Panel(design, before, after, zones.get_indexer(points[level]), zones)
+        response = survey.response(design, points, level, zones)
+        panel = Panel(response, before, after, zones.get_indexer(points[level]), zones)
         rows = [panel.flows(codes), panel.balances(codes, np.eye(len(codes)))]
         if groups:
             grouped = panel.balances(groups, frame.membership[:, len(codes) : len(codes) + len(groups)])
             rows.append(grouped.assign(indicator=grouped["indicator"] + "_group"))
         rows += panel.derived(frame.roles, years, growth[level].reindex(zones).to_numpy() if level in growth else None)
         parts += [part.assign(level=level) for part in rows]
-    return survey.with_response(parts, points)
+    return parts

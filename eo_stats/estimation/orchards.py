@@ -1,133 +1,214 @@
 """Trees, area and density of orchards, from what the imagery shows everywhere and what was observed on plots."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import nnls
 
 from eo_stats.core.errors import DesignError
-from eo_stats.estimation.design import Design, Estimates, within
-from eo_stats.estimation.intervals import student_quantile
-from eo_stats.estimation.table import TOTAL, UNDERCOUNT, UNRELIABLE, counted, figures
-from eo_stats.estimation.trees import TreeSurvey
+from eo_stats.estimation.design import Estimates
+from eo_stats.estimation.intervals import Z
+from eo_stats.estimation.plot_totals import AREA, LIKELY_MISSED, OPEN, TREES, Errors, PlotSample, PlotTotals
+from eo_stats.estimation.plot_zones import CellEstimates, Domains
+from eo_stats.estimation.table import (
+    MODELLED,
+    TERRITORY,
+    TOTAL,
+    UNDERCOUNT,
+    UNRELIABLE,
+    counted,
+    figures,
+    grade,
+)
 
-#: What the imagery shows of some ground: detections inside orchards and outside them, metres of hedgerow,
-#: ares of declared orchard where no planting is seen, and ares of all orchards.
-SIGNS = ["crowns", "others", "row_metres", "unseen_ares", "ares"]
-# What one unit of a sign is taken for, until enough plots show it. A wrong guess widens the error, and adds no bias.
-_GUESSES = {
-    "counted": {"crowns": 1, "others": 0, "row_metres": 0.5, "unseen_ares": 0},
-    "planted": {"ares": 1, "others": 0},
-}
-_ENOUGH_PLOTS = 8
-_SCALED = ["value", "se", "ci_low", "ci_high"]
+#: The columns that break the figures down, each with the indicators that it gives.
+_BROKEN_DOWN = {"density_class": ("trees", "area"), "species": ("trees", "area", "density")}
+_IN_ARES = ["value", "se", "ci_low", "ci_high", "bound_low", "bound_high"]
+_SYNTHETIC = "ratio-synthetic"
+# The least by which the density of an orchard is taken to differ from what the imagery shows.
+_LEAST_DENSITY_ERROR = 0.05
 
 
 @dataclass(frozen=True)
-class _Quantity:
-    """Trees or ares, as the signs predict them and the plots correct them."""
+class OrchardTable:
+    """The figures of every zone, species and density class.
 
-    survey: TreeSurvey
-    worth: pd.Series
+    Attributes:
+        cells: One row for each combination of zones, `species` and `density_class`, as `CellEstimates` takes them,
+            with what `map_counts` needs. Each level has a column of zone numbers.
+        levels: Those columns, `territory` among them.
+        sample: The plots, if the month has some.
+        quality: The flag of what no plot corrects.
+    """
 
-    @classmethod
-    def of(cls, plots: pd.DataFrame, label: str, strata: pd.DataFrame, totals: pd.Series) -> "_Quantity":
-        known, worth = plots[plots[label].notna()], pd.Series(_GUESSES[label], dtype=float)
-        weight = Design.of(known, strata, keep_lonely=True).at_risk
-        signs = known[worth.index][weight > 0]
-        shown = (signs > 0).sum() >= _ENOUGH_PLOTS
-        if shown.any():
-            rest = known[label][weight > 0] - signs.loc[:, ~shown] @ worth[~shown]
-            # With a variance that grows as the signs do, a sign that stands alone gets its own ratio estimator.
-            size = (signs / signs.where(signs > 0).mean()).sum(axis=1)
-            root = np.sqrt(weight[weight > 0] / size.where(size > 0, np.inf)).to_numpy()
-            worth[shown] = nnls(signs.loc[:, shown].mul(root, axis=0).to_numpy(), (rest * root).to_numpy())[0]
-        sample = plots[["stratum"]].assign(counted=plots[label], detected=plots[worth.index] @ worth)
-        return cls(TreeSurvey(sample, strata, totals[worth.index] @ worth, keep_lonely=True, guard=True), worth)
+    cells: pd.DataFrame
+    levels: Sequence[str]
+    sample: PlotSample | None
+    quality: str
 
-    def rows(self, cells: pd.DataFrame, cell: pd.Series | None) -> pd.DataFrame:
-        if cell is None:
-            return self.survey.total_row()
-        predicted = (cells[self.worth.index] @ self.worth).to_numpy()
-        return self.survey.zone_rows(cells.index, cell[self.survey.plots.index].to_numpy(), predicted)
-
-
-class OrchardSurvey:
-    """Observed plots, and the signs that they correct."""
-
-    def __init__(self, plots: pd.DataFrame, strata: pd.DataFrame, totals: pd.Series) -> None:
-        """Take the sample.
-
-        Args:
-            plots: `stratum`, the `SIGNS`, and the trees `counted` and ares `planted`, NaN where not observed.
-            strata: `stratum` and `n_units`.
-            totals: The `SIGNS` of the whole territory.
-        """
-        self._plots, self._strata, self._totals = plots, strata, totals
-        self.trees = _Quantity.of(plots, "counted", strata, totals)
+    def rows(self, level: str) -> Iterator[pd.DataFrame]:
+        """Yield a level's rows, with each zone's number as its `territory`."""
+        for name, rows in self._figures(level).items():
+            yield rows.assign(indicator=name, territory=np.unique(self.cells[level]))
+        for column, names in reversed(_BROKEN_DOWN.items()):
+            sums = self.cells.groupby([level, column])["ares"].sum().reset_index()
+            parts = self._figures(level, column)
+            present = (sums["ares"] > 0) | (parts["trees"]["value"] > 0) | (parts["area"]["value"] > 0)
+            for name in names:
+                indicator = f"{name}_by_{column.removesuffix('_class')}"
+                yield parts[name].assign(indicator=indicator, territory=sums[level], category=sums[column])[present]
 
     @cached_property
-    def _area(self) -> _Quantity | None:
-        plots = self._plots.assign(planted=self._plots["planted"].where(self._plots["counted"].notna()))
-        if plots["planted"].isna().all():
+    def trees(self) -> CellEstimates:
+        """The trees of each cell."""
+        assert self.sample is not None
+        return CellEstimates(PlotTotals(self.sample, self.cells, TREES), self._with_regions, self._benchmarks, None)
+
+    @cached_property
+    def _area(self) -> CellEstimates | None:
+        assert self.sample is not None
+        plots = self.sample.plots
+        sample = replace(self.sample, plots=plots.assign(**{AREA: plots[AREA].where(plots[TREES].notna())}))
+        if sample.plots[AREA].isna().all():
             return None
         try:
-            return _Quantity.of(plots, "planted", self._strata, self._totals)
+            totals = PlotTotals(sample, self.cells, AREA)
         except DesignError as error:
             raise DesignError(
                 f"Too few plots have an orchard_percent. {error} Give 0 where there is no orchard."
             ) from None
+        room = Domains(self.cells["piece"].to_numpy()).sum(self._unobserved(totals))
+        return CellEstimates(totals, self._with_regions, self._benchmarks, room)
 
-    def rows(self, cells: pd.DataFrame, cell: pd.Series | None, quality: str) -> dict[str, pd.DataFrame]:
-        """Return the `trees`, `area` and `density` of some cells that share out the territory, a row for each.
+    def _unobserved(self, totals: PlotTotals) -> np.ndarray:
+        """Return the ares of each cell that lie outside the observed plots."""
+        assert self.sample is not None
+        parts = self.sample.parts[totals.answered[self.sample.parts["plot"]]]
+        observed = np.bincount(parts["cell"], parts["ares"] + parts[OPEN], len(self.cells))
+        return np.maximum((self.cells["ares"] + self.cells[OPEN]).to_numpy() - observed, 0)
 
-        Args:
-            cells: Their `SIGNS`.
-            cell: For each plot, its cell's number; None if the only cell is the territory.
-            quality: The flag of what the plots say nothing about.
-        """
-        mapped = map_counts(cells, quality)
-        trees = self.trees.rows(cells, cell).assign(map_count=mapped["trees"]["map_count"])
-        if (self.trees.survey.plots.index.isin(self._plots.index[self._plots["row_metres"] > 0])).sum() < 2:
-            trees.loc[cells["row_metres"].to_numpy() > 0, "quality"] = UNRELIABLE
-        if self._area is None:
-            return mapped | {"trees": trees}
-        area = self._area.rows(cells, cell).assign(unit="ha", map_count=mapped["area"]["map_count"])
-        area[_SCALED] /= 100
-        density = self._density(trees, area, cell).assign(map_count=mapped["density"]["map_count"])
-        return {"trees": trees, "area": area, "density": density}
+    @cached_property
+    def _planned(self) -> list[str]:
+        """The levels whose zones are made of whole strata."""
+        assert self.sample is not None
+        parts = self.sample.parts
+        main = parts.loc[(parts["ares"] + parts[OPEN]).groupby(parts["plot"]).idxmax()]
+        zones = self.cells.iloc[main["cell"]].groupby(self.sample.plots["stratum"].to_numpy()[main["plot"]])
+        return [
+            level
+            for level in self.levels
+            if (zones[level].nunique() == 1).all() and zones[level].first().nunique() == self.cells[level].nunique()
+        ]
 
-    def _density(self, trees: pd.DataFrame, area: pd.DataFrame, cell: pd.Series | None) -> pd.DataFrame:
+    @cached_property
+    def _with_regions(self) -> pd.DataFrame:
+        return self.cells.assign(region=self.cells.groupby(self._planned).ngroup())
+
+    def _domains(self, level: str, *columns: str) -> Domains:
+        return Domains(
+            self.cells.groupby([level, *columns]).ngroup().to_numpy(), level in self._planned and not columns
+        )
+
+    @cached_property
+    def _benchmarks(self) -> list[Domains]:
+        """The categories, then the zones, each from the finest level up."""
+        levels = sorted(self.levels, key=lambda level: (level in self._planned, -self.cells[level].nunique()))
+        categories = [self._domains(level, column) for level in levels for column in _BROKEN_DOWN]
+        return [*categories, *map(self._domains, levels)]
+
+    def _figures(self, level: str, *columns: str) -> dict[str, pd.DataFrame]:
+        """Return the `trees`, `area` and `density` of each domain."""
+        sums = self.cells.groupby([level, *columns]).sum(numeric_only=True).reset_index(drop=True)
+        mapped = map_counts(sums, self.quality)
+        if self.sample is None:
+            return mapped
+        domains = self._domains(level, *columns)
+        whole = level == TERRITORY and not columns
+        found = {"trees": self._totals(self.trees, domains, np.inf, whole).assign(unit="trees")}
+        if self._area is not None:
+            unobserved = self._unobserved(self._area.totals)
+            # An orchard's outline may fall short of it, so a category has only the limit of its zone.
+            zones = self._domains(level)
+            room = zones.sum(unobserved)[pd.Series(zones.number).groupby(domains.number).first()]
+            area = self._totals(self._area, domains, room, whole).assign(unit="ha")
+            area[_IN_ARES] /= 100
+            found |= {"area": area, "density": self._density(found["trees"], area, domains)}
+        if (self.trees.totals.signs["row_metres"] > 0).sum() < 2:
+            for name in found.keys() - {"area"}:
+                rests_on_guess = (sums["row_metres"] > 0) & (found[name]["quality"] != MODELLED)
+                found[name].loc[rests_on_guess, "quality"] = UNRELIABLE
+        return mapped | {name: rows.assign(map_count=mapped[name]["map_count"]) for name, rows in found.items()}
+
+    def _totals(self, cells: CellEstimates, domains: Domains, room: np.ndarray | float, whole: bool) -> pd.DataFrame:
+        """Return the rows of one quantity. `room` is the most that each domain can hold outside its plots."""
+        totals, direct = cells.totals, cells.is_direct(domains)
+        member = totals.share @ domains.matrix
+        value, known = domains.sum(cells.value)[:, None], domains.sum(cells.known)[:, None]
+        most = max(totals.observed.max(), totals.per_are * (totals.signs["ares"] + totals.signs[OPEN]).max())
+        columns = totals.response(domains.matrix).of_totals(value, totals.observed[:, None], 0, most)
+        columns |= {name: np.where(direct[:, None], columns[name], np.nan) for name in ("bound_low", "bound_high")}
+        columns["n"] = (member > 1e-3).sum(axis=0)[:, None]
+        columns["n_category"] = ((totals.observed > 0).astype(float) @ (member > 1e-3))[:, None]
+        limits = known, np.maximum(known + np.reshape(room, (-1, 1)), value)
+        rows = _graded(value[:, 0], cells.errors(domains), direct, limits, columns)
+        rows["method"] = np.where(direct, totals.method if whole else "ratio-assisted", _SYNTHETIC)
+        return rows.assign(variance_saved=totals.survey.variance_saved(rows["se"][0] ** 2)) if whole else rows
+
+    def _density(self, trees: pd.DataFrame, area: pd.DataFrame, domains: Domains) -> pd.DataFrame:
         """Divide the two estimates. They come from the same plots, so their errors largely cancel."""
         assert self._area is not None
-        survey, hectares = self._area.survey, area["value"].where(area["value"] > 0).to_numpy()
-        index, density = survey.plots.index, trees["value"].to_numpy() / hectares
-        owner = np.zeros(len(index), int) if cell is None else cell[index].to_numpy()
-        overall = trees["value"].sum() / max(area["value"].sum(), 1e-9)
-        misses, slips = self.trees.survey.misses[index].to_numpy(), survey.misses.to_numpy() / 100
-        own = survey.design.totals(within((misses - np.nan_to_num(density)[owner] * slips)[:, None], owner, len(area)))
-        # As for the totals, a cell gets at least its share of the territory's variance.
-        shared = survey.design.totals(misses - overall * slips).variance[0] * hectares / np.nansum(hectares).clip(1e-9)
-        measured = (trees["se"].notna() & area["se"].notna()).to_numpy()
-        ratios = Estimates(density, np.where(measured, np.maximum(own.variance, shared), np.nan) / hectares**2)
-        freedom = survey.design.degrees_of_freedom if cell is None else area["n"].to_numpy() - 1
-        reach = student_quantile(freedom) * ratios.se
-        interval = (density - reach)[:, None], (density + reach)[:, None]
-        rows = figures(area.index, [TOTAL], ratios.reshape(-1, 1), interval)
-        weak = (trees["quality"] == UNRELIABLE) | (area["quality"] == UNRELIABLE)
-        return rows.assign(
-            unit="trees/ha",
-            method="ratio of estimates",
-            interval="student",
-            quality=np.where(weak, UNRELIABLE, ""),
-            **area[["n", "n_category", "response_rate"]],
+        tree_totals, area_totals = self.trees.totals, self._area.totals
+        design, both = area_totals.design, area_totals.answered[tree_totals.answered]
+        # Where neither the imagery nor a plot shows an orchard, there is no density to give.
+        shown = (domains.sum(self.cells["ares"] + self._area.known) > 0) & (area["value"] > 0)
+        ares = 100 * area["value"].where(shown).to_numpy()
+        density = trees["value"].to_numpy() / ares
+        overall = self.trees.value.sum() / max(self._area.value.sum(), 1e-9)
+        # How far an orchard's density is from the territory's, and how far from what its imagery predicts.
+        planted = area_totals.observed * design.weight
+        unlike, wrong = (
+            np.sqrt(design.weight @ (one[both] - overall * other) ** 2 / max(planted @ area_totals.observed, 1e-9))
+            for one, other in (
+                (tree_totals.observed, area_totals.observed),
+                (tree_totals.residuals, area_totals.residuals),
+            )
         )
+        of_area = self._area.errors(domains)
+        # An orchard that is missed, or wrongly found, moves the density only as far as its own differs.
+        differs = np.hypot(unlike, np.nan_to_num(density) - overall)
+        jump = np.maximum(of_area.down / 2, np.minimum(of_area.up, LIKELY_MISSED * ares / Z**2)) * differs
+        wrong = max(wrong, _LEAST_DENSITY_ERROR * overall)
+        variance = wrong**2 * self._area.correlated(domains, self._area.value - self._area.known)
+        variance += of_area.variance * differs**2
+        freedom = np.full(len(ares), np.inf)
+        direct = self.trees.is_direct(domains) & self._area.is_direct(domains)
+        chosen = domains.matrix[:, np.flatnonzero(direct)]
+        influence = tree_totals.influence(chosen)[both] - np.nan_to_num(density[direct]) * area_totals.influence(chosen)
+        variance[direct] = design.totals(influence).variance
+        freedom[direct] = design.effective_freedom(influence)
+        scale = 100 / ares
+        errors = Errors(variance * scale**2, jump * scale, jump * scale, freedom)
+        columns = {name: area[[name]].to_numpy() for name in ("n", "n_category", "response_rate")}
+        rows = _graded(100 * density, errors, direct, (0, np.inf), columns)
+        return rows.assign(unit="trees/ha", method="ratio of estimates")
+
+
+def _graded(value: np.ndarray, errors: Errors, direct: np.ndarray, limits: tuple, columns: dict) -> pd.DataFrame:
+    """Return a row for each domain. The guard can be far wider than the standard error, so it grades the figure too."""
+    down, up = errors.reach()
+    estimates = Estimates(value, errors.variance).reshape(-1, 1)
+    interval = (value - down)[:, None], (value + up)[:, None]
+    rows = figures(pd.RangeIndex(len(value)), [TOTAL], estimates, interval, limits, **columns)
+    rows = rows.reindex(columns=rows.columns.union(["bound_low", "bound_high"], sort=False))
+    widest = np.maximum(rows["se"], (rows["ci_high"] - rows["ci_low"]) / (2 * Z))
+    quality = grade(rows, widest / rows["value"].where(rows["value"] > 0))
+    return rows.assign(quality=np.where(direct, quality, MODELLED), interval=np.where(direct, "guarded", "model"))
 
 
 def map_counts(cells: pd.DataFrame, quality: str) -> dict[str, pd.DataFrame]:
-    """Return what `OrchardSurvey.rows` does, from the imagery alone.
+    """Return the `trees`, `area` and `density` of each row of `cells`, from the imagery alone.
 
     Besides the `SIGNS`, it takes the `counted_ares` and `counted_crowns` of the orchards whose crowns stand apart.
     """
@@ -143,10 +224,3 @@ def map_counts(cells: pd.DataFrame, quality: str) -> dict[str, pd.DataFrame]:
         own = figures(cells.index, [TOTAL], counted(counts[:, None]), unit=unit, method="map count")
         rows[name] = own.assign(map_count=counts, quality=flags)
     return rows
-
-
-def matched(parts: pd.DataFrame, zone: np.ndarray, wholes: pd.DataFrame) -> pd.DataFrame:
-    """Scale the rows of each zone's categories so that they add up to the zone's own row."""
-    sums = np.bincount(zone, parts["value"].fillna(0), len(wholes))
-    factor = np.divide(wholes["value"].fillna(0).to_numpy(), sums, out=np.ones(len(sums)), where=sums > 0)
-    return parts.assign(**parts[_SCALED].mul(factor[zone], axis=0))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from eo_stats.estimation.design import Estimates
-from eo_stats.estimation.intervals import Interval
+from eo_stats.estimation.intervals import Interval, Z
 
 #: The level, and the code by default, of the whole territory.
 TERRITORY, TOTAL = "territory", "total"
@@ -19,7 +19,11 @@ MAP_COUNT, PROVISIONAL, SYNTHETIC = "map_count", "provisional", "synthetic"
 MISSING, SUPPRESSED = "missing", "suppressed"
 #: A map count that leaves out hedgerow orchards.
 UNDERCOUNT = "undercount"
+#: A prediction of a small-area model, whose error holds on average over zones.
+MODELLED = "modelled"
 FEWEST_POINTS = 10
+#: The largest CV of a `good` figure, and of one to use with `caution`.
+GOOD_CV, CAUTION_CV = 0.15, 0.30
 
 KEYS = ["level", "territory", "indicator", "category"]
 #: The columns that say something of a figure, and so are emptied when it is suppressed.
@@ -44,17 +48,23 @@ def figures(
 ) -> pd.DataFrame:
     """Return a row for each zone and category.
 
+    Units that all agree give a variance of 0, though others may differ. Such a figure gets the standard error of
+    half a unit that does, J / sqrt(2), as under Jeffreys's prior. Its interval reaches z^2 J, which gives J.
+
     Args:
         zones: The codes of the first axis of the arrays.
         categories: Those of the second.
         estimates: The figures.
         interval: Their 95 % interval, if they have one.
-        limits: The possible range, to which it is cut.
+        limits: The possible range, to which the interval and the non-response bounds are cut.
         **columns: Other columns: each a constant, or an array that broadcasts to zones by categories.
     """
     shape = (len(zones), len(categories))
     low, high = (np.clip(end, *limits) for end in interval) if interval else (np.nan, np.nan)
-    arrays = {"value": estimates.value, "se": estimates.se, "ci_low": low, "ci_high": high, **columns}
+    floor = np.maximum(high - estimates.value, estimates.value - low) / Z**2 / np.sqrt(2)
+    se = np.where(estimates.se < 1e-6 * floor, floor, estimates.se)
+    arrays = {"value": estimates.value, "se": se, "ci_low": low, "ci_high": high, **columns}
+    arrays |= {name: np.clip(arrays[name], *limits) for name in ("bound_low", "bound_high") if name in arrays}
     if "interval_name" in arrays:
         arrays["interval"] = arrays.pop("interval_name")
     rows = {
@@ -72,6 +82,30 @@ def counted(values: np.ndarray) -> Estimates:
     return Estimates(values, np.full(values.shape, np.nan))
 
 
+def grade(table: pd.DataFrame, cv: pd.Series | None = None) -> np.ndarray:
+    """Return the quality flag of figures that rest on the design: by their own CV, or by a larger one."""
+    cv = table["cv"] if cv is None else cv
+    few = table["n_category"].astype(float) < FEWEST_POINTS
+    # A class that is counted in full has no error, however few its points.
+    exact = np.isclose(table["ci_low"], table["ci_high"], rtol=1e-9)
+    # Non-response can bias a figure in ways that its standard error does not show.
+    response = table["response_rate"].fillna(1)
+    slack = 1e-9 * table["value"].abs()
+    exposed = (table["bound_low"] < table["ci_low"] - slack) | (table["bound_high"] > table["ci_high"] + slack)
+    flags = {
+        MISSING: table["value"].isna(),
+        SYNTHETIC: table["se"].isna(),
+        GOOD: (exact | (~few & (cv <= GOOD_CV))) & (response >= 0.9) & ~exposed,
+        CAUTION: (exact | (~few & (cv <= CAUTION_CV))) & (response >= 0.7),
+    }
+    return np.select(list(flags.values()), list(flags), UNRELIABLE).astype(object)
+
+
+def too_uncertain(table: pd.DataFrame) -> pd.Series:
+    """Return which figures should be quoted by their interval alone."""
+    return (table["quality"] == UNRELIABLE) | ((table["quality"] == MODELLED) & ~(table["cv"] <= CAUTION_CV))
+
+
 def finish(parts: Sequence[pd.DataFrame], **constants: str) -> pd.DataFrame:
     """Join rows into the indicator table, with every column, the CV and the quality flag."""
     table = pd.concat([part.dropna(axis=1, how="all") for part in parts], ignore_index=True).assign(**constants)
@@ -81,19 +115,7 @@ def finish(parts: Sequence[pd.DataFrame], **constants: str) -> pd.DataFrame:
     for column in table.columns.difference([*NUMBERS, *COUNTS]):
         table[column] = table[column].astype(object).where(table[column].notna(), "")
     table["cv"] = table["se"] / table["value"].abs().where(table["value"] != 0)
-    few = table["n_category"].astype(float) < FEWEST_POINTS
-    # A class that is counted in full has no error, however few its points.
-    exact = table["ci_low"] == table["ci_high"]
-    # Non-response can bias a figure in ways that its standard error does not show.
-    response = table["response_rate"].fillna(1)
-    flags = {
-        MISSING: table["value"].isna(),
-        SYNTHETIC: table["se"].isna(),
-        GOOD: (exact | (~few & (table["cv"] <= 0.15))) & (response >= 0.9),
-        CAUTION: ~few & (table["cv"] <= 0.30) & (response >= 0.7),
-    }
-    graded = np.select(list(flags.values()), list(flags), UNRELIABLE).astype(object)
-    table["quality"] = np.where((table["quality"] == "") | flags[MISSING], graded, table["quality"])
+    table["quality"] = np.where((table["quality"] == "") | table["value"].isna(), grade(table), table["quality"])
     table["level"] = table["level"].replace("", TERRITORY)
     table.loc[table["se"].isna(), "interval"] = ""
     return table

@@ -1,20 +1,18 @@
 """Numbers of trees, from detections on every plot and counts on a sample of plots."""
 
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from eo_stats.core.errors import DesignError, listing, suggest
-from eo_stats.estimation.design import Design, Estimates, group_maxima, indicators, within
-from eo_stats.estimation.intervals import Interval, guarded, student_quantile
+from eo_stats.estimation.design import Design, Estimates, indicators
+from eo_stats.estimation.intervals import guarded, student_quantile
 from eo_stats.estimation.regression import difference
+from eo_stats.estimation.response import Response
 from eo_stats.estimation.table import TOTAL, UNRELIABLE, figures
 
 METHODS = ("combined-ratio", "separate-ratio", "difference", "expansion")
-# With fewer plots, a zone's own variance is mostly chance.
-_FEWEST_PLOTS = 5
 
 
 class TreeSurvey:
@@ -27,7 +25,6 @@ class TreeSurvey:
         detections: float | None = None,
         *,
         keep_lonely: bool = False,
-        guard: bool = False,
     ) -> None:
         """Take the sample and its strata.
 
@@ -36,13 +33,11 @@ class TreeSurvey:
             strata: `stratum`, `n_units` and `detected_total`.
             detections: Those of the whole territory, if the strata have no `detected_total`.
             keep_lonely: See `Design`.
-            guard: Whether to widen Student's interval by what one more plot could change. Detectors
-                miss whole plantations, which a sample often fails to hit.
         """
         self.plots = sample[sample["counted"].notna()]
         self.design = Design.of(self.plots, strata, keep_lonely=keep_lonely)
-        self._response = len(self.plots) / len(sample)
-        self._strata, self._guard = strata, guard
+        self._sample = sample
+        self._strata = strata
         self._all_detections = float(strata["detected_total"].sum() if detections is None else detections)
         # A stratum that is counted in full needs no detections, and must not shape the others' ratio.
         self._sampled = self.design.fraction < 1
@@ -85,97 +80,40 @@ class TreeSurvey:
             ratios = ratios.times(self._strata["detected_total"].to_numpy()[self._sampled])
         return Estimates(np.array([ratios.value.sum() + known]), np.array([ratios.variance.sum()])), method
 
-    def total_row(self, zone: str = TOTAL, method: str = METHODS[0]) -> pd.DataFrame:
-        """Return the territory's row of the indicator table."""
-        total, used = self.total(method)
+    def slope(self, method: str) -> float:
+        """Return the trees that a method expects for each detection."""
+        return {"difference": 1.0, "expansion": 0.0}.get(method, self.ratio.value[0])
+
+    def variance_saved(self, variance: float) -> float:
+        """Return 1 less a total's variance over that of a simple random sample of as many plots."""
         weights, counted = self.design.weight, self._counted
         spread = np.average((counted - np.average(counted, weights=weights)) ** 2, weights=weights)
         random = weights.sum() ** 2 * spread / max(len(counted) - 1, 1) * (1 - len(counted) / weights.sum())
-        return self._rows(
-            [zone],
-            total,
-            self.design.degrees_of_freedom,
-            self._jumps(self._errors(used), np.zeros(len(counted), int), 1),
-            method=used,
-            n=len(counted),
-            n_category=np.count_nonzero(counted),
-            map_count=self._all_detections,
-            variance_saved=1 - total.variance / random if random > 0 else np.nan,
-        )
+        return 1 - variance / random if random > 1e-9 else np.nan
 
-    def zone_rows(self, zones: Sequence[str] | pd.Index, zone: np.ndarray, detections: np.ndarray) -> pd.DataFrame:
-        """Return rows that add up to the total: a zone's detections at the common ratio, corrected by its plots.
-
-        Args:
-            zones: The zones' codes.
-            zone: For each counted plot, its zone's number.
-            detections: Each zone's detections, on all its plots.
-        """
-        total, method = self.total()
-        ratio, misses = self._slope(method), self._errors(method)
-        in_full = np.bincount(zone, self.plots["detected"] * ~self._open, len(zones))
-        errors = self.design.totals(within(misses[:, None], zone, len(zones)))
-        value = (ratio * (detections - in_full) + errors.value).clip(0)
-        value *= total.value[0] / value.sum() if value.any() else 1
-        plots = np.bincount(zone, self._open, len(zones))
-        # A zone may show none of the errors that the others show, so it gets at least its share of the variance.
-        shared = total.variance[0] * value / max(total.value[0], 1)
-        measured = (plots >= _FEWEST_PLOTS) | ~self._sampled.any()
-        variance = np.where(measured, np.maximum(errors.variance, shared), np.nan)
-        columns = {
-            "n": np.bincount(zone, minlength=len(zones)),
-            "n_category": np.bincount(zone, self._counted > 0, len(zones)),
-            "map_count": detections,
-        }
-        arrays = {name: values[:, None] for name, values in columns.items()}
-        return self._rows(
-            zones,
-            Estimates(value, variance).reshape(-1, 1),
-            plots[:, None] - 1,
-            self._jumps(misses, zone, len(zones)),
-            method="ratio-assisted",
-            **arrays,
-        )
-
-    @cached_property
-    def misses(self) -> pd.Series:
-        """For each counted plot, its trees less what its detections predict."""
-        return pd.Series(self._errors(self.total()[1]), self.plots.index)
-
-    def _slope(self, method: str) -> float:
-        return {"difference": 1.0, "expansion": 0.0}.get(method, self.ratio.value[0])
-
-    def _errors(self, method: str) -> np.ndarray:
-        return self._counted - self._slope(method) * self._detected
-
-    def _jumps(self, errors: np.ndarray, zone: np.ndarray, count: int) -> Interval:
-        """Return how far one more plot could lower, and raise, each zone's total: by the worst seen, or by one tree."""
-        worst = (np.maximum(-errors, self._detected > 0), np.maximum(errors, 1))
-        down, up = (group_maxima((self.design.at_risk * trees * self._guard)[:, None], zone, count) for trees in worst)
-        return down, up
-
-    def _rows(
-        self,
-        zones: Sequence[str] | pd.Index,
-        trees: Estimates,
-        freedom: int | np.ndarray,
-        jumps: Interval,
-        **columns: object,
-    ) -> pd.DataFrame:
-        interval = guarded(trees, *jumps, student_quantile(freedom))
-        rows = figures(
-            zones,
+    def total_row(self, method: str = METHODS[0]) -> pd.DataFrame:
+        """Return the territory's row of the indicator table, with Student's interval."""
+        total, used = self.total(method)
+        # Plots that all agree do not show that the unseen ones do: allow for one that differs by a tree.
+        unproven = total.se[0] < 1e-9 * max(total.value[0], 1) and self._sampled.any()
+        jump = self.design.at_risk.max() * unproven
+        drawn = Design.of(self._sample, self._strata, keep_lonely=True)
+        everywhere = indicators(np.zeros(len(self._sample), int))
+        response = Response.of(drawn, self.design, self._sample["counted"].notna().to_numpy(), everywhere)
+        return figures(
             [TOTAL],
-            trees,
-            interval,
-            (0, np.inf),
+            [TOTAL],
+            total,
+            guarded(total, jump, jump, student_quantile(self.design.degrees_of_freedom)),
+            (min(self._counted.sum(), total.value[0]), np.inf),
             indicator="trees",
             unit="trees",
-            interval_name="guarded" if self._guard else "student",
-            response_rate=self._response,
-            **columns,
+            interval_name="guarded" if unproven else "student",
+            method=used,
+            quality=UNRELIABLE if unproven else "",
+            n=len(self._counted),
+            n_category=np.count_nonzero(self._counted),
+            map_count=self._all_detections,
+            variance_saved=self.variance_saved(total.variance[0]),
+            **response.of_totals(total.value, self._counted[:, None], 0, self._counted.max()),
         )
-        # Plots that all agree do not show that the unseen ones do.
-        unproven = (rows["se"] < 1e-9 * rows["value"].clip(lower=1)) & self._sampled.any()
-        rows.loc[unproven & (not self._guard), ["ci_low", "ci_high"]] = np.nan
-        return rows.assign(quality=np.where(unproven, UNRELIABLE, ""))

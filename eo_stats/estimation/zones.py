@@ -12,6 +12,8 @@ from eo_stats.estimation.small_areas import Fit, battese_harter_fuller, fay_herr
 
 # With fewer sampled zones, the variance between zones cannot be estimated.
 FEWEST_ZONES = 10
+#: The names of the small-area models: for points, and for clusters.
+MODELS = ("fay-herriot", "battese-harter-fuller")
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ def estimate_zones(evidence: Evidence) -> tuple[Estimates, Interval, str]:
     # Maps err by whole patches. The error over the doubt is the size of one, and guards the interval.
     patch = sizes * shares.variance / (evidence.mix @ evidence.doubt)
     areas = shares.times(sizes)
-    return areas, guarded(areas, patch, patch), "battese-harter-fuller" if clustered else "fay-herriot"
+    return areas, guarded(areas, patch, patch), MODELS[clustered]
 
 
 def _assisted(evidence: Evidence) -> tuple[Estimates, Interval]:

@@ -23,7 +23,7 @@ from eo_stats.estimation.areas import one_hot
 from eo_stats.estimation.comparison import ACCURACY, Scores, count_scores, estimate_scores, map_scores
 from eo_stats.estimation.design import Design
 from eo_stats.estimation.land_use import CHANCE, Survey
-from eo_stats.estimation.orchards import SIGNS
+from eo_stats.estimation.plot_totals import SIGNS
 from eo_stats.estimation.table import TERRITORY, TOTAL, UNMAPPED
 from eo_stats.products import land_use, plot_labels
 from eo_stats.products.champion import Model

@@ -1,19 +1,17 @@
 """The land-use product's evaluation: from the map and the sample to the indicator table."""
 
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from eo_stats.core.crs import LONLAT, outline_in
 from eo_stats.core.errors import DesignError, InputError, listing
 from eo_stats.core.frames import read_frame
-from eo_stats.core.names import code_key
 from eo_stats.core.nomenclatures import Nomenclature, load_nomenclature
 from eo_stats.core.periods import Month
 from eo_stats.core.rasters import Reader
-from eo_stats.core.store import Facts
-from eo_stats.core.tables import read_table
+from eo_stats.core.store import Facts, fingerprint
 from eo_stats.estimation.areas import confusion, one_hot
 from eo_stats.estimation.land_use import Frame, Survey, estimate_areas, estimate_change, estimate_others, map_counts
 from eo_stats.estimation.table import MAP_COUNT, PROVISIONAL, TERRITORY, UNMAPPED
@@ -22,7 +20,9 @@ from eo_stats.products.choosing import choose_sample
 from eo_stats.products.land_cover import CELLS, land_settings, map_at, nomenclature_of, open_labels
 from eo_stats.products.plan import Plan
 from eo_stats.products.points import PointFrame, on_training_ground
+from eo_stats.products.population import population_growth
 from eo_stats.products.results import OBSERVED, label_table, no_observations, store_results
+from eo_stats.products.same_map import same_map
 from eo_stats.products.samples import Sample
 from eo_stats.sources.layers import Layers
 
@@ -58,15 +58,20 @@ def observe_sample(plan: Plan, map_key: str, *, strict: bool = True) -> str:
         points.assign(unscored=beside, **plan.territory.zone_codes(x, -y)).to_parquet(folder / OBSERVED)
         return {
             "sample": sample.record | {"map": None},
-            "by_map": sample.record.get("map") == facts["tiles"],
+            "by_map": same_map(plan.store, sample.record.get("map"), facts["tiles"]),
             "since": since and str(since),
             "learnt": bool(learnt.any()),
         }
 
-    inputs = {"sample": sample.number, "design": sample.record["key"], "map": map_key, "since": str(since)}
+    inputs = {"sample": fingerprint(sample.record), "codes": nomenclature.codes, "map": map_key, "since": str(since)}
     inputs |= {} if strict else {"strict": False}
-    inputs |= {"labels": str(pd.util.hash_pandas_object(labels).sum())}
-    return plan.store.step("observations", inputs, build, revision=1).key
+    inputs |= {"labels": str(pd.util.hash_pandas_object(labels).sum()), "columns": list(labels.columns)}
+    return plan.store.step("observations", inputs, build, revision=2).key
+
+
+def _uses(plan: Plan) -> Nomenclature | None:
+    uses = land_settings(plan).uses
+    return load_nomenclature(plan.workspace.table(uses)) if uses else None
 
 
 def _labels(plan: Plan, sample: Sample, period: Month, nomenclature: Nomenclature) -> pd.DataFrame:
@@ -74,6 +79,9 @@ def _labels(plan: Plan, sample: Sample, period: Month, nomenclature: Nomenclatur
     imported, reference = sample.labels(period), plan.settings.reference_for(period)
     columns = sorted({"ref_class", *imported.columns})
     labels = imported.reindex(index=sample.due(period).index, columns=columns).astype(object)
+    labels["ref_class"] = nomenclature.respelt(labels["ref_class"])
+    if "use" in labels and (uses := _uses(plan)):
+        labels["use"] = uses.respelt(labels["use"])
     if foreign := set(labels["ref_class"].dropna()) - set(nomenclature.codes):
         raise InputError(
             f"The labels of {period} have the class {listing(sorted(foreign))}, which {nomenclature.name} lacks. "
@@ -84,13 +92,18 @@ def _labels(plan: Plan, sample: Sample, period: Month, nomenclature: Nomenclatur
     layers = Layers(plan.workspace, period.year)
 
     def build(_: Path) -> Facts:
-        near = outline_in(plan.territory.outline, plan.grid.crs, LONLAT)
         with Reader(layers.access) as reader:
             x, y = sample.units[["x", "y"]].to_numpy().T
-            values = open_labels(layers, reference, near, reader, nomenclature).at(x, y, sample.crs)
+            values = open_labels(layers, reference, plan.near, reader, nomenclature).at(x, y, sample.crs)
+        if layers.is_raster(reference):
+            layers.files(reference)  # refuses one that changed while it was read
         return {"classes": [nomenclature.code_of_value.get(value) for value in values.tolist()]}
 
-    inputs = {"sample": sample.record["key"], "layer": layers.identity(reference), "classes": nomenclature.spellings}
+    inputs = {
+        "sample": sample.record["key"],
+        "layer": layers.identity(reference, plan.near),
+        "classes": [asdict(category) for category in nomenclature.classes],
+    }
     read = pd.Series(
         plan.store.step("references", inputs, build, revision=1).facts["classes"], sample.units.index, object
     )
@@ -122,7 +135,7 @@ def estimate(plan: Plan, map_key: str, observed_key: str) -> str:
     """Compute the indicator table, and return its key."""
     settings, nomenclature, observed = land_settings(plan), nomenclature_of(plan), plan.store.output(observed_key).facts
     frame = Frame(read_frame(plan.store, f"{map_key}/{CELLS}"), list(plan.territory.levels), nomenclature)
-    uses = load_nomenclature(settings.uses) if settings.uses else None
+    uses = _uses(plan)
     if observed["sample"] is None:
         parts = map_counts(frame, PROVISIONAL if observed["exists"] else MAP_COUNT)
         return store_results(plan, map_key, observed, label_table(plan, parts, nomenclature), nomenclature)
@@ -133,7 +146,11 @@ def estimate(plan: Plan, map_key: str, observed_key: str) -> str:
     parts += estimate_others(frame, survey, pd.concat(parts), uses.codes if uses and "use" in points else ())
     if observed["since"]:
         since = Month.parse(observed["since"])
-        growth = _growth(Path(settings.population), plan, since) if settings.population else {}
+        growth = {}
+        if settings.population:
+            codes = {level: zones["code"] for level, zones in plan.territory.levels.items()}
+            table = Path(plan.workspace.table(settings.population))
+            growth = population_growth(table, codes, since.year, plan.period.year)
         changes = estimate_change(frame, survey, plan.period.since(since) / 12, growth)
         parts += [part.assign(since=str(since)) for part in changes]
     labelled, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class")
@@ -157,21 +174,3 @@ def _planned_levels(frame: Frame, points: pd.DataFrame, strata: pd.DataFrame | N
             claimed = sizes.groupby(zones.first()).sum().reindex(true.index, fill_value=0)
             planned += [level] * np.allclose(claimed / claimed.sum(), true / true.sum(), rtol=0.002, atol=0)
     return planned
-
-
-def _growth(path: Path, plan: Plan, since: Month) -> dict[str, pd.Series]:
-    """Return each zone's yearly growth of population between the two dates' years."""
-    table = read_table(path, ["code", "year", "population"], {"territory": "code", "codgeo": "code", "annee": "year"})
-    counts = pd.DataFrame({"code": table.texts("code").map(code_key), "year": table.numbers("year", whole=True)})
-    if counts.duplicated().any():
-        raise table.refuse(counts.duplicated().idxmax(), "this code and year come twice. Keep one row.")
-    counts["people"] = table.numbers("population", optional=True)
-    by_year = counts.pivot(index="code", columns="year", values="people")
-    first, last = (by_year.get(year, pd.Series(dtype=float)) for year in (since.year, plan.period.year))
-    if since.year == plan.period.year:
-        return {}
-    rate = np.log((last / first).where((first > 0) & (last > 0))) / (plan.period.year - since.year)
-    return {
-        level: zones["code"].map(code_key).map(rate).set_axis(zones["code"])
-        for level, zones in plan.territory.levels.items()
-    }

@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from eo_stats.core.crs import LONLAT, outline_in
 from eo_stats.core.errors import DesignError, InputError, listing
 from eo_stats.core.settings import Layer, OrchardReference
-from eo_stats.core.store import Facts
+from eo_stats.core.store import Facts, fingerprint
 from eo_stats.core.vectors import require_polygons, shared_areas
-from eo_stats.estimation.orchards import SIGNS
+from eo_stats.estimation.plot_totals import SIGNS
 from eo_stats.models.annotations import of_features
 from eo_stats.products.champion import Model
 from eo_stats.products.choosing import choose_sample
@@ -36,16 +35,14 @@ def observe_sample(plan: Plan, trees_key: str, *, strict: bool = True) -> str:
         learnt = _was_learnt(plan, trees_key, sample, shapes, strict)
         signs = found.signs(shapes, Places(found.places).owners(shapes))
         plots = signs.groupby("shape")[SIGNS].sum().reindex(range(len(due)), fill_value=0)
-        # A plot's errors go to the species and the density class of the orchard that covers most of it.
-        main = signs.sort_values("ares").groupby("shape")["orchard"].last()
-        plots = plots.assign(orchard=main.reindex(plots.index, fill_value=-1)).set_axis(due.index)
+        plots = plots.set_axis(due.index)
         plots = plots.assign(counted=labels["counted"], planted=labels[PERCENT] * shapely.area(shapes) / 1e4)
         plots.assign(**due[["stratum", "x", "y"]]).to_parquet(folder / OBSERVED)
         return {"sample": sample.record, "learnt": learnt}
 
-    inputs = {"sample": sample.number, "design": sample.record["key"], "orchards": found.key, "strict": strict}
+    inputs = {"sample": fingerprint(sample.record), "orchards": found.key, "strict": strict}
     digest = str(pd.util.hash_pandas_object(labels).sum())
-    return plan.store.step("observations", inputs | {"labels": digest}, build, revision=1).key
+    return plan.store.step("observations", inputs | {"labels": digest}, build, revision=2).key
 
 
 def _was_learnt(plan: Plan, trees_key: str, sample: Sample, shapes: np.ndarray, strict: bool) -> bool:
@@ -73,7 +70,7 @@ def _labels(plan: Plan, sample: Sample) -> pd.DataFrame:
 
     def read(layer: Layer, trees: bool) -> pd.Series:
         def build(_: Path) -> Facts:
-            features = layers.read(layer, outline_in(plan.outline, plan.grid.crs, LONLAT), sample.crs)
+            features = layers.read(layer, plan.near, sample.crs)
             if not features.intersects(plan.outline).any():
                 what = "tree" if trees else "orchard"
                 raise InputError(f"{layers.name(layer)} has no {what} in the territory. Check the file and its CRS.")
@@ -87,7 +84,8 @@ def _labels(plan: Plan, sample: Sample) -> pd.DataFrame:
             percent = 100 * np.bincount(shared["shape"], shared["area"], len(shapes)) / shapely.area(shapes)
             return {"counts": percent.tolist()}
 
-        inputs = {"sample": sample.record["key"], "layer": layers.identity(layer), "trees": trees}
+        inputs = {"sample": sample.record["key"], "layer": layers.identity(layer, plan.near), "trees": trees}
+        inputs["territory"] = plan.territory.shape
         return pd.Series(
             plan.store.step("references", inputs, build, revision=1).facts["counts"], sample.units.index, float
         )

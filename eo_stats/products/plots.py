@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from eo_stats.core.errors import DesignError
 from eo_stats.core.grid import outline_of, polygonal
-from eo_stats.estimation.allocation import allocate, draw_ranks, pool_small
+from eo_stats.estimation.allocation import UNCOUNTED, design_plots, draw_ranks
 from eo_stats.estimation.table import TERRITORY, UNMAPPED
 from eo_stats.products.champion import Model
 from eo_stats.products.imagery import glance
@@ -20,7 +19,7 @@ from eo_stats.products.samples import WAVES, Sample, Samples, named_units
 from eo_stats.structures.orchards import CROWNS
 
 DEFAULT_SIZE = 200
-ANNOTATED, _UNCOUNTED = "annotated", "uncounted orchards"
+ANNOTATED = "annotated"
 #: The label that gives the share of a plot that is orchard.
 PERCENT = "orchard_percent"
 # Detections a hectare from which a plot is dense.
@@ -98,7 +97,7 @@ class PlotFrame:
         density = plots["detected"] / plots["size"] * 1e4
         kinds = {
             ANNOTATED: plots["learnt"],
-            _UNCOUNTED: plots["merged"],
+            UNCOUNTED: plots["merged"],
             "dense": density >= _DENSE,
             "sparse": density > 0,
             "other trees": plots["others"] > 0,
@@ -126,24 +125,9 @@ class PlotFrame:
         settings, plots = self.plan.settings.sample, self.plots
         budget, fewest = size or settings.size or DEFAULT_SIZE, 2 * (WAVES if settings.rotation else 1)
         grouped = plots.groupby(["zone", "kind"])
-        cells = grouped.agg(n_units=("size", "size"), size=("size", "sum")).reset_index()
-        cells = cells.assign(available=cells["n_units"], fixed=cells["kind"] == ANNOTATED)
-        pooled = pool_small(cells, budget, fewest).to_numpy()[grouped.ngroup()]
-        grouped = plots.assign(kind=pooled).groupby(["zone", "kind"])
-        strata = grouped.agg(n_units=("size", "size"), detected=("detected", "mean"), others=("others", "mean"))
-        strata = strata.reset_index()
-        sampled, units = (strata["kind"] != ANNOTATED).to_numpy(), strata["n_units"].to_numpy()
-        if not sampled.any():
-            raise DesignError(
-                "The model trained on the whole territory, so there is nothing to sample. Train on other ground."
-            )
-        # Errors grow with the trees; where nothing was detected, a whole orchard may have been missed.
-        unseen = strata["kind"].map({UNMAPPED: 25, _UNCOUNTED: 200}).fillna(1)
-        spread = np.sqrt(strata["detected"] + 0.2 * strata["others"] + unseen).to_numpy(float)
-        drawn = units.copy()
-        drawn[sampled] = allocate(units[sampled], spread[sampled], units[sampled], budget, fewest)
-        names = strata["kind"] if strata["zone"].nunique() == 1 else strata["zone"] + ": " + strata["kind"]
-        return strata.assign(stratum=names, drawn=drawn), grouped.ngroup().to_numpy()
+        cells = grouped[["size", "detected", "others"]].sum().assign(n_units=grouped.size()).reset_index()
+        strata, membership = design_plots(cells.assign(fixed=cells["kind"] == ANNOTATED), budget, fewest)
+        return strata, membership.to_numpy()[grouped.ngroup()]
 
     def draw(self, origin: str, size: int | None = None) -> Sample:
         """Draw a simple random sample in each stratum, and store it as a new version."""

@@ -1,69 +1,125 @@
-"""The orchard estimators, on a simulated population of plots whose truth is known."""
+"""The orchard estimators, on simulated territories whose truth is known."""
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from eo_stats.estimation.orchards import SIGNS, OrchardSurvey, map_counts
+from eo_stats.estimation.orchards import map_counts
+from eo_stats.estimation.plot_totals import AREA, OPEN, TREES
+from eo_stats.estimation.plot_zones import BLIND
+from tests.estimation.orchard_scenarios import (
+    LEVELS,
+    PLOT_ARES,
+    Orchards,
+    commune_trees,
+    simulated_plots,
+    territory_figure,
+)
+from tests.helpers import rows
 
-SIZES = {"dense": 1500, "hedgerow": 300, "other trees": 2000, "none": 6000}
-
-
-def population():
-    rng = np.random.default_rng(0)
-    kind = np.repeat(list(SIZES), list(SIZES.values()))
-    ares = rng.uniform(3, 16, len(kind)) * np.isin(kind, ["dense", "hedgerow"])
-    missed = rng.uniform(2, 8, len(kind)) * (kind == "other trees") * (rng.random(len(kind)) < 0.1)
-    plots = pd.DataFrame({"stratum": kind, "ares": ares, "unseen_ares": 0.0, "zone": rng.integers(0, 2, len(kind))})
-    plots["crowns"] = rng.poisson(2.5 * ares) * (kind == "dense")
-    plots["others"] = rng.poisson(12, len(kind)) * (kind == "other trees")
-    plots["row_metres"] = ares * 25 * (kind == "hedgerow")
-    plots["counted"] = (plots["crowns"] * 1.1 + plots["row_metres"] * 0.9) * rng.normal(1, 0.1, len(kind)) + 2 * missed
-    plots["planted"] = ares * rng.normal(0.9, 0.06, len(kind)) + missed
-    return plots.assign(counted_crowns=plots["crowns"], counted_ares=ares * (kind == "dense"))
-
-
-PLOTS = population()
-WHOLE = PLOTS.drop(columns="stratum").sum().to_frame().T
-STRATA = pd.DataFrame({"stratum": list(SIZES), "n_units": list(SIZES.values())})
+VALLEY = Orchards(simulated_plots(km2=30, hectares=900, communes=12, missed=0.1, false=0.05))
 
 
-def survey(seed, change=lambda sample: sample):
-    drawn = [
-        PLOTS[PLOTS["stratum"] == name].sample(n, random_state=seed)
-        for name, n in zip(SIZES, (70, 20, 70, 40), strict=True)
-    ]
-    sample = change(pd.concat(drawn))
-    return OrchardSurvey(sample, STRATA, WHOLE[SIGNS].iloc[0]), sample
+def relabelled(sample, **labels):
+    return replace(sample, plots=sample.plots.assign(**labels))
 
 
 def test_trees_area_and_density_are_unbiased_and_their_errors_honest():
-    trees, area = PLOTS["counted"].sum(), PLOTS["planted"].sum() / 100
-    draws = [survey(seed)[0].rows(WHOLE, None, "map_count") for seed in range(150)]
-    for name, truth in {"trees": trees, "area": area, "density": trees / area}.items():
-        rows = pd.concat([draw[name] for draw in draws])
-        assert rows["value"].mean() == pytest.approx(truth, rel=0.006)
-        assert rows["se"].mean() == pytest.approx(rows["value"].std(), rel=0.2)
-        assert ((rows["ci_low"] <= truth) & (truth <= rows["ci_high"])).mean() >= 0.92
-    assert draws[0]["trees"]["map_count"][0] < 0.5 * trees
+    table = VALLEY.redrawn(100, ["territory"])
+    for name in ("trees", "area", "density"):
+        own = rows(table, name)
+        assert abs((own["value"] - own["truth"]).mean()) < 0.3 * own["se"].mean()
+        assert own["se"].mean() == pytest.approx(own["value"].std(), rel=0.2)
+        assert own["covered"].mean() >= 0.94
+    assert (rows(table, "area")["quality"] == "good").mean() > 0.9
+    assert rows(table, "trees")["map_count"].iloc[0] < 0.7 * rows(table, "trees")["truth"].iloc[0]
 
 
-def test_the_plots_give_the_trees_a_metre_of_hedgerow_and_zones_add_up():
-    found, sample = survey(0)
-    zones = found.rows(PLOTS.groupby("zone").sum(numeric_only=True).reset_index(drop=True), sample["zone"], "map_count")
-    assert found.trees.worth["row_metres"] == pytest.approx(0.9, abs=0.05)
-    assert zones["trees"]["value"].sum() == pytest.approx(found.rows(WHOLE, None, "")["trees"]["value"][0])
-    assert zones["trees"]["value"].tolist() == pytest.approx(PLOTS.groupby("zone")["counted"].sum().tolist(), rel=0.06)
+def test_a_commune_with_a_few_heavy_plots_is_not_swamped_by_them():
+    table = Orchards(simulated_plots()).redrawn(10, ["commune"])
+    found = commune_trees(table)
+    assert found["communes of 1,000 trees given 0"] == found["without an error"] == 0
+    assert found["RMSE with 1 to 4 plots"] < found["the map count's"] / 4
+    assert found["coverage"] >= 0.94
+    assert set(table["quality"]) == {"modelled"}
+
+
+def test_a_sample_too_thin_to_meet_the_missed_orchards_is_not_called_precise():
+    table = Orchards(simulated_plots(missed=0.2)).redrawn(50, ["territory"])
+    area, density = (territory_figure(table, name) for name in ("area", "density"))
+    assert area["good"] == 0
+    assert area["published CV"] > area["true CV"] / 2
+    assert min(area["coverage"], density["coverage"], area["coverage of all good figures"]) >= 0.94
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 999), st.sampled_from([30, 120, 5000]), st.sampled_from(LEVELS[:2]), st.floats(0, 0.5))
+def test_figures_add_up_and_stay_within_what_is_possible(seed, size, stratify_by, missed):
+    ground = Orchards(simulated_plots(km2=0.8, hectares=45, communes=5, missed=missed), size, stratify_by)
+    sample = ground.sample(seed)
+    table = ground.table(sample)
+    for level in LEVELS:
+        plots = sample.plots.groupby(level)
+        zones = ground.cells.groupby(level)[["ares", OPEN]].sum().sum(axis=1) / 100
+        trees, area = (rows(table, name, level).set_index("territory") for name in ("trees", "area"))
+        assert (trees["ci_low"] >= plots[TREES].sum().reindex(zones.index, fill_value=0) - 1e-6).all()
+        bare = ((plots.size() * PLOT_ARES - plots[AREA].sum()) / 100).reindex(zones.index, fill_value=0)
+        assert (area["ci_high"] <= zones - bare + 1e-6).all()
+        for name, own in (("trees", trees), ("area", area)):
+            assert own["value"].between(own["ci_low"] - 1e-6, own["ci_high"] + 1e-6).all()
+            assert own["value"].sum() == pytest.approx(rows(table, name)["value"].item())
+            for part in ("species", "density"):
+                sums = rows(table, f"{name}_by_{part}", level).groupby("territory")["value"].sum()
+                assert sums.reindex(own.index, fill_value=0).to_numpy() == pytest.approx(own["value"], abs=1e-4)
+    if size == 5000:  # every plot is counted
+        assert rows(table, "trees", "commune")["value"].to_numpy() == pytest.approx(
+            ground.cells.groupby("commune")[TREES].sum()
+        )
+        assert (rows(table, "trees", "commune")["se"] == 0).all()
+    else:
+        assert (table["se"].dropna() > 0).all()
+
+
+def test_ground_that_is_all_orchard_gets_its_whole_area_whatever_the_outlines():
+    plots = simulated_plots(km2=1, hectares=40, communes=4, missed=0.1).query("copies == 1")
+    ground = Orchards(plots.assign(**{AREA: float(PLOT_ARES)}).reset_index(drop=True), 40)
+    area = rows(ground.redrawn(5), "area", "commune")
+    assert area["value"].to_numpy() == pytest.approx(area["truth"], rel=1e-3)
+    assert area["covered"].all()
+
+
+def test_a_zone_without_imagery_is_not_given_the_zero_that_the_detector_found():
+    plots = VALLEY.plots.copy()
+    hidden = plots["commune"] == plots.groupby("commune")[TREES].sum().idxmax()
+    plots.loc[hidden, ["ares", "crowns", "others", "row_metres", "squares"]] = 0
+    plots.loc[hidden, [OPEN, BLIND, "species", "density_class", "kind"]] = [16, 16, "undeclared", "unknown", "unmapped"]
+    table = rows(Orchards(plots).redrawn(10, ["commune"]), "trees", "commune")
+    own = table[table["territory"] == plots["commune"][hidden].iloc[0]]
+    assert (own["value"] > own["truth"] / 5).all()
+    assert own["covered"].mean() >= 0.9
+
+
+def test_each_zone_has_its_own_response_rate():
+    ground = replace(VALLEY, stratify_by="canton", size=400)
+    sample = ground.sample(0)
+    silent = (sample.plots["canton"] == 0) & (sample.plots.groupby("stratum").cumcount() % 3 == 2)
+    trees = rows(ground.table(relabelled(sample, counted=sample.plots[TREES].mask(silent))), "trees", "canton")
+    assert trees["response_rate"].tolist() == pytest.approx([2 / 3, 1], abs=0.04)
+    assert trees["quality"].iloc[0] != "good"
 
 
 def test_without_observed_areas_the_area_is_a_map_count():
-    rows = survey(0, lambda sample: sample.assign(planted=np.nan))[0].rows(WHOLE, None, "map_count")
-    assert (rows["area"]["quality"][0], np.isnan(rows["area"]["se"][0])) == ("map_count", True)
-    assert rows["trees"]["se"][0] > 0
+    table = VALLEY.table(relabelled(VALLEY.sample(0), planted=np.nan))
+    assert (rows(table)["quality"].item(), np.isnan(rows(table)["se"].item())) == ("map_count", True)
+    assert rows(table, "trees")["se"].item() > 0
 
 
 def test_a_map_count_never_passes_for_right_where_there_are_hedgerows():
-    cells = PLOTS.groupby("stratum").sum(numeric_only=True).loc[["dense", "hedgerow"]]
-    rows = map_counts(pd.concat([cells, WHOLE]), "map_count")["trees"]
-    assert rows["quality"].tolist() == ["map_count", "undercount", "undercount"]
-    assert rows["value"].isna().tolist() == [False, True, False]
+    cells = VALLEY.plots.groupby("kind").sum(numeric_only=True).loc[["dense", "uncounted orchards"]]
+    trees = map_counts(pd.concat([cells, cells.sum().to_frame().T]), "map_count")["trees"]
+    assert trees["quality"].tolist() == ["map_count", "undercount", "undercount"]
+    assert trees["value"].isna().tolist() == [False, True, False]

@@ -232,16 +232,6 @@ def test_the_size_for_a_target_precision_reaches_it():
     assert worst[0] <= 0.05 < worst[1]
 
 
-def test_the_guard_allows_for_trees_that_no_sampled_plot_shows():
-    sample = pd.DataFrame(
-        {"stratum": ["dense"] * 3 + ["none"] * 2, "detected": [9, 20, 31, 0, 0], "counted": [10, 20, 30, 0, 0]}
-    )
-    strata = pd.DataFrame({"stratum": ["dense", "none"], "n_units": [30, 2000], "detected_total": [600, 0]})
-    plain, guarded = (TreeSurvey(sample, strata, guard=guard).total_row().iloc[0] for guard in (False, True))
-    assert (guarded["value"], guarded["se"]) == (plain["value"], plain["se"])
-    assert guarded["ci_high"] > plain["ci_high"] + 3.84 * 1000
-
-
 def test_plots_counted_in_full_do_not_shape_the_ratio():
     sample = pd.DataFrame(
         {"stratum": ["annotated"] * 2 + ["rest"] * 3, "detected": [50, 50, 10, 20, 30], "counted": [50, 50, 20, 40, 60]}
@@ -249,7 +239,7 @@ def test_plots_counted_in_full_do_not_shape_the_ratio():
     strata = pd.DataFrame({"stratum": ["annotated", "rest"], "n_units": [2, 100], "detected_total": [100, 2000]})
     row = TreeSurvey(sample, strata).total_row().iloc[0]
     assert row["value"] == pytest.approx(100 + 2 * 2000)
-    assert row["quality"] == "unreliable"
+    assert (row["quality"], row["se"] > 0) == ("unreliable", True)
 
 
 def test_a_class_that_no_point_of_a_zone_meets_still_has_an_error():

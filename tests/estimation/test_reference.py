@@ -139,7 +139,10 @@ def test_panel_change():
     for before, flows in expected["flows_from_to"].items():
         for after, values in flows.items():
             flow = table.loc["flow", f"{before}>{after}"]
-            same(flow, values)
+            if values["estimate"]:
+                same(flow, values)
+            else:  # R gives a standard error of 0
+                assert (flow["value"], flow["se"]) == close((0, flow["ci_high"] / 1.959964**2 / 2**0.5), 1e-6)
             assert flow["ci_high"] > flow["ci_low"]
             assert flow["quality"] == "unreliable" or values["estimate"] > 0
     for name, values in expected["classes"].items():
