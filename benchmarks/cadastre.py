@@ -93,7 +93,7 @@ def score(folder: Path, settings: str, true: np.ndarray, ground: shapely.Geometr
     (folder / "eo-stats.toml").write_text(settings)
     seconds = timed("-m", "eo_stats", "run", "cadastre", "--period", "2021-07", cwd=folder)[0]
     print(f"The run, with any training: {seconds:.0f} s")
-    published = next(folder.glob("store/published/cadastre/*/*/cadastre.gpkg"))
+    published = next(folder.glob("store/confidential/cadastre/*/*/cadastre.gpkg"))
     rows = [tally(gpd.read_file(published, layer="checks"), register(true, 0)[1], ground)]
     # Four more registers against the same detections.
     sure = gpd.read_parquet(next(folder.glob("store/buildings/merged/*/sure.parquet"))).geometry.to_numpy()

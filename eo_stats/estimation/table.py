@@ -101,11 +101,6 @@ def grade(table: pd.DataFrame, cv: pd.Series | None = None) -> np.ndarray:
     return np.select(list(flags.values()), list(flags), UNRELIABLE).astype(object)
 
 
-def too_uncertain(table: pd.DataFrame) -> pd.Series:
-    """Return which figures should be quoted by their interval alone."""
-    return (table["quality"] == UNRELIABLE) | ((table["quality"] == MODELLED) & ~(table["cv"] <= CAUTION_CV))
-
-
 def finish(parts: Sequence[pd.DataFrame], **constants: str) -> pd.DataFrame:
     """Join rows into the indicator table, with every column, the CV and the quality flag."""
     table = pd.concat([part.dropna(axis=1, how="all") for part in parts], ignore_index=True).assign(**constants)

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 
 from eo_stats.core.frames import read_features, read_frame
+from eo_stats.core.store import Facts
 from eo_stats.core.vectors import shared_areas
 from eo_stats.estimation.orchards import OrchardTable
 from eo_stats.estimation.table import MAP_COUNT, PROVISIONAL, TOTAL, counted, figures
 from eo_stats.products.coverage import zone_coverage
-from eo_stats.products.holdings import protect
 from eo_stats.products.orchard_cells import OrchardCells
-from eo_stats.products.orchard_map import OrchardMap, orchard_settings
+from eo_stats.products.orchard_map import OrchardMap
 from eo_stats.products.plan import Plan
 from eo_stats.products.results import OBSERVED, label_table, store_results
 from eo_stats.products.samples import Sample
@@ -52,12 +52,9 @@ def estimate(plan: Plan, trees_key: str, observed_key: str) -> str:
         rows.loc[rows["coverage"] == 0, "map_count"] = np.nan
         rows.loc[(rows["coverage"] == 0) & rows["se"].isna(), "value"] = np.nan
         parts.append(rows)
-    table, protected = label_table(plan, parts, None), orchard_settings(plan).holdings is not None
-    details = {"disclosure_checked": protected, "lonely_strata": 0}
+    details: Facts = {"lonely_strata": 0}
     if sample:
         totals = estimates.trees.totals
         details |= {"lonely_strata": int(totals.design.lonely.sum()), "worth": totals.coefficients.to_dict()}
-    # Where holdings are protected, their outlines would give away what the table hides.
-    layers = {} if protected else {"orchards": found.layer, **({"changes": changes_key} if changes_key else {})}
-    table = protect(table, found) if protected else table
-    return store_results(plan, trees_key, observed, table, None, details, layers)
+    layers = {"orchards": found.layer, **({"changes": changes_key} if changes_key else {})}
+    return store_results(plan, trees_key, observed, label_table(plan, parts, None), None, details, layers)
