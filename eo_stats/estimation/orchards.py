@@ -48,10 +48,13 @@ class OrchardTable:
     sample: PlotSample | None
     quality: str
 
-    def rows(self, level: str) -> Iterator[pd.DataFrame]:
-        """Yield a level's rows, with each zone's number as its `territory`."""
+    def totals(self, level: str) -> Iterator[pd.DataFrame]:
+        """Yield the trees, area and density of a level's zones, with each zone's number as its `territory`."""
         for name, rows in self._figures(level).items():
             yield rows.assign(indicator=name, territory=np.unique(self.cells[level]))
+
+    def breakdowns(self, level: str) -> Iterator[pd.DataFrame]:
+        """Yield the same by species and by density class."""
         for column, names in reversed(_BROKEN_DOWN.items()):
             sums = self.cells.groupby([level, column])["ares"].sum().reset_index()
             parts = self._figures(level, column)

@@ -14,7 +14,6 @@ from eo_stats.estimation.plot_zones import BLIND
 from eo_stats.estimation.table import TERRITORY
 from eo_stats.products.coverage import zone_coverage
 from eo_stats.products.orchard_map import BREAKDOWNS, OrchardMap
-from eo_stats.products.samples import Sample
 from eo_stats.products.territory import Territory
 from eo_stats.structures.places import Places
 
@@ -67,10 +66,8 @@ class OrchardCells:
         ground = (cells["ares"] + cells[OPEN]).groupby(cells["piece"]).transform("sum")
         return cells.assign(**{BLIND: np.minimum(unseen * ground, cells[OPEN])})
 
-    def sample(self, plots: pd.DataFrame, drawn: Sample) -> PlotSample:
-        """Return a month's plots, with their `stratum` and their labels, cut into the cells."""
-        assert drawn.strata is not None
-        outlines = shapely.from_wkb(drawn.units.loc[plots.index, "outline"].to_numpy())
+    def sample(self, plots: pd.DataFrame, outlines: np.ndarray, strata: pd.DataFrame) -> PlotSample:
+        """Return some plots, which have a `stratum` and their labels, cut into the cells."""
         plot, piece = self._pieces.sindex.query(outlines, "intersects")
         shapes = shapely.intersection(outlines[plot], self._pieces.geometry.to_numpy()[piece])
         kept = shapely.area(shapes) > 1e-6 * shapely.area(outlines[plot])
@@ -79,4 +76,4 @@ class OrchardCells:
         signs = signs.assign(plot=plot[kept][signs["shape"]], piece=piece[kept][signs["shape"]])
         cell = pd.MultiIndex.from_frame(self.cells[_CELL]).get_indexer(pd.MultiIndex.from_frame(signs[_CELL]))
         parts = signs.assign(cell=cell)[cell >= 0].groupby(["plot", "cell"], as_index=False)[[*SIGNS, OPEN]].sum()
-        return PlotSample(plots[["stratum", TREES, AREA]].reset_index(drop=True), parts, drawn.strata)
+        return PlotSample(plots[["stratum", TREES, AREA]].reset_index(drop=True), parts, strata)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import shapely
 
 from eo_stats.core.frames import read_features, read_frame
 from eo_stats.core.store import Facts
@@ -29,16 +30,18 @@ def estimate(plan: Plan, trees_key: str, observed_key: str) -> str:
     sample = None
     if observed["sample"] is not None:
         plots = read_frame(plan.store, f"{observed_key}/{OBSERVED}")
-        sample = frame.sample(plots, Sample(plan.store, "", observed["sample"]))
+        drawn = Sample(plan.store, "", observed["sample"])
+        sample = frame.sample(plots, shapely.from_wkb(drawn.units["outline"][plots.index]), drawn.strata)
     quality = PROVISIONAL if sample is None and observed["exists"] else MAP_COUNT
     estimates = OrchardTable(frame.cells, list(territory.levels), sample, quality)
     (since, changes_key), parts = found.changes() or (None, None), []
     changes = read_features(plan.store, changes_key) if changes_key else None
     for level, zones in territory.levels.items():
-        own = list(estimates.rows(level))
+        own = list(estimates.totals(level))
         hedgerows = np.bincount(frame.cells[level], frame.cells["hedgerow_ares"], len(zones)) / 100
         if hedgerows.any():
-            own.insert(3, _mapped("hedgerow_area", hedgerows, quality))
+            own.append(_mapped("hedgerow_area", hedgerows, quality))
+        own += estimates.breakdowns(level)
         if changes is not None:
             for change in ("planted", "grubbed"):
                 shapes = changes.geometry[changes["change"] == change].to_numpy()

@@ -15,6 +15,7 @@ from eo_stats.estimation.land_use import Frame, Survey, estimate_areas, estimate
 from eo_stats.estimation.table import KEYS, finish
 
 SURE = 0.8
+KEPT = [*KEYS, "value", "se", "ci_low", "ci_high", "method", "quality", "response_rate", "bound_low", "bound_high"]
 #: Changes the labels of a draw's points.
 Fault = Callable[[pd.DataFrame, np.random.Generator], pd.DataFrame]
 
@@ -84,8 +85,11 @@ class Ground:
 
     def areas(self, draws, fault: Fault | None = None):
         """Return the published areas of every draw, with the `truth` and whether it is `covered`."""
-        tables = [finish(estimate_areas(self.frame, self.survey(seed, fault))) for seed in range(draws)]
-        table = pd.concat([own[own["indicator"] == "area"] for own in tables], ignore_index=True)
+        tables = (finish(estimate_areas(self.frame, self.survey(seed, fault))) for seed in range(draws))
+        # A thousand draws of every class in every commune would not fit in memory.
+        present = self.units["ref_class"].unique()
+        kept = (own.loc[(own["indicator"] == "area") & own["category"].isin(present), KEPT] for own in tables)
+        table = pd.concat(kept, ignore_index=True)
         counts = pd.concat({level: self.units.groupby([level, "ref_class"]).size() for level in self.levels})
         truth = counts.reindex(pd.MultiIndex.from_frame(table[["level", "territory", "category"]]), fill_value=0)
         return beside(table, truth.to_numpy())

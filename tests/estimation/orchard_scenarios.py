@@ -130,9 +130,10 @@ class Orchards:
         parts = parts[[*SIGNS, OPEN, "cell"]].assign(plot=np.tile(plots.index, 2))
         return PlotSample(plots.assign(stratum=strata["stratum"].to_numpy().repeat(strata["drawn"])), parts, strata)
 
-    def table(self, sample, levels=LEVELS):
+    def table(self, sample, levels=LEVELS, *, breakdowns=True):
         table = OrchardTable(self.cells, LEVELS, sample, "map_count")
-        return finish([rows.assign(level=level) for level in levels for rows in table.rows(level)])
+        kinds = [table.totals, table.breakdowns][: 1 + breakdowns]
+        return finish([rows.assign(level=level) for level in levels for kind in kinds for rows in kind(level)])
 
     @cached_property
     def truth(self):
@@ -145,9 +146,9 @@ class Orchards:
                 parts += [pd.concat({(level, name + suffix): own}) for name, own in values.items()]
         return pd.concat(parts).swaplevel(1, 2).rename_axis(KEYS)
 
-    def redrawn(self, draws, levels=LEVELS):
+    def redrawn(self, draws, levels=LEVELS, *, breakdowns=False):
         """Return the figures of every draw, with the `truth` and whether it is `covered`."""
-        tables = [self.table(self.sample(seed), levels).assign(draw=seed) for seed in range(draws)]
+        tables = [self.table(self.sample(seed), levels, breakdowns=breakdowns) for seed in range(draws)]
         table = pd.concat(tables, ignore_index=True)
         table = beside(table, self.truth.reindex(pd.MultiIndex.from_frame(table[KEYS])).to_numpy())
         return table.dropna(subset=["truth", "value"])

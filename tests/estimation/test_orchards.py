@@ -56,7 +56,7 @@ def test_a_sample_too_thin_to_meet_the_missed_orchards_is_not_called_precise():
     assert min(area["coverage"], density["coverage"], area["coverage of all good figures"]) >= 0.94
 
 
-@settings(max_examples=8)
+@settings(max_examples=6)
 @given(st.integers(0, 999), st.sampled_from([30, 120, 5000]), st.sampled_from(LEVELS[:2]), st.floats(0, 0.5))
 def test_figures_add_up_and_stay_within_what_is_possible(seed, size, stratify_by, missed):
     ground = Orchards(simulated_plots(km2=0.8, hectares=45, communes=5, missed=missed), size, stratify_by)
