@@ -108,6 +108,7 @@ def without_airflow(home, runs):
             compare(home, asked["product"], "2024-06", *asked["models"])
         else:
             produce(home, dag, asked["period"])
+    return [""]
 
 
 @pytest.mark.slow

@@ -27,7 +27,8 @@ class Reissues:
         vintage = self._vintages.get(vintage.period, vintage.number)
         table = vintage.table(confidential=True)
         table.loc[rows, SUPPRESSION] = WITHDRAWN
-        return self._reissue(vintage, vintage.record, table)
+        # It is no longer what a run would give, so running its month again must publish.
+        return self._reissue(vintage, vintage.record | {"substance": ""}, table)
 
     def withdraw_lineage(self, vintage: Vintage) -> Vintage:
         """Move the confidential part of a record that is `due` to the confidential folder."""

@@ -14,9 +14,10 @@ from eo_stats.estimation.table import KEYS
 from eo_stats.products.protection import Protected, Protection
 from eo_stats.publication.edition import Edition
 from eo_stats.publication.reissues import Reissues
+from eo_stats.publication.vintages import Vintages
 from tests.publication.orchard_tables import LEVELS, Outsider, communes, exposed, orchards, table_of
 
-CRS, SIDE = "EPSG:2154", 10_000
+CRS, SIDE = "EPSG:2154", 100_000
 
 
 @dataclass
@@ -94,6 +95,8 @@ def test_holdings_that_come_later_are_protected_in_earlier_vintages_and_flights(
     old, new = office.shared()
     assert shown(old) == shown(new)
     assert not exposed(old, complete, found, office.zones)
+    # Running that month again checks it afresh, which undoes the work of a faulty layer.
+    assert not Vintages(office.store, "orchards").get(Month(2021, 6)).record["substance"]
 
 
 def test_without_holdings_a_zone_of_one_or_two_orchards_is_hidden(tmp_path):
