@@ -184,10 +184,14 @@ class _Problem:
         return sensitive, Targets(sums[sensitive], lower[sensitive], upper[sensitive])
 
     def _unattributed(self) -> np.ndarray:
-        """Return the cells with a figure to which no unit is seen to contribute, such as an undetected orchard's."""
+        """Return the cells whose figure comes from plots in an orchard that was not detected, and so has no unit.
+
+        Where no plot shows an orchard either, the figure is a model's prediction, to which nobody contributes.
+        """
         cells, rows = self.cells, self._rows
         seen = cells.sums @ sum(cells.amounts(name) for name in self._topic.amounts) > 0
-        return cells.marked(self._numbers[rows["filled"] & rows["amount"].notna()]) & ~seen
+        observed = rows["n_category"].astype(float) != 0
+        return cells.marked(self._numbers[rows["filled"] & rows["amount"].notna() & observed]) & ~seen
 
     def primary(self) -> np.ndarray:
         """Return which cells break the rule."""

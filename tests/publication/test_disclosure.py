@@ -99,13 +99,14 @@ def test_what_has_no_holding_goes_to_the_largest(unknown, hides):
     assert ("a" in hidden(public(table_of(found, ZONES), found))) == hides
 
 
-def test_an_estimate_where_no_orchard_is_detected_is_hidden():
+def test_an_estimate_where_no_orchard_is_detected_is_hidden_if_a_plot_shows_one():
     found = farms(c=[("", 0, 0.0)])
     table = table_of(farms(c=[("", 700, 3.0)]), ZONES).assign(
         map_count=lambda own: own["map_count"].mask(own["territory"] == "c", 0)
     )
-    outsider = Outsider(ZONES, public(table, found), "trees", "value")
+    outsider = Outsider(ZONES, public(table.assign(n_category=1), found), "trees", "value")
     assert outsider.interval(outsider.unknowns["commune"] == "c")[1] >= 770
+    assert not hidden(public(table.assign(n_category=0), found))
 
 
 def test_a_density_does_not_give_away_the_one_hedgerow_orchard():
