@@ -52,8 +52,3 @@ def orchard_units(orchards: gpd.GeoDataFrame) -> gpd.GeoSeries:
     """Return the orchards, indexed by what stands for their holding: their declared parcel, or else themselves."""
     own = [f"orchard {number}" for number in range(len(orchards))]
     return orchards.geometry.set_axis(np.where(orchards["parcel"] != "", orchards["parcel"], own))
-
-
-def protect(table: pd.DataFrame, _: object) -> pd.DataFrame:
-    """Return the table as it is: its figures are hidden when it is published."""
-    return table

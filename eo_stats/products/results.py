@@ -16,7 +16,6 @@ from eo_stats.estimation.table import finish
 from eo_stats.products.champion import Model
 from eo_stats.products.holdings import features_digest, optional_holdings
 from eo_stats.products.holds import Holds
-from eo_stats.products.orchard_map import OrchardMap
 from eo_stats.products.outlines import packed_outlines
 from eo_stats.products.plan import Plan
 from eo_stats.products.protection import Protection
@@ -70,10 +69,6 @@ def store_results(
         details: What else the report shows.
         layers: The name and the key of each layer of features, which are confidential.
     """
-    if plan.product == "orchards" and not layers:
-        found = OrchardMap(plan, map_key)
-        changes = found.changes()
-        layers = {"orchards": found.layer, **({"changes": changes[1]} if changes else {})}
     mapped = plan.store.output(map_key).facts
     imagery, model, settings = (
         plan.store.read(mapped["imagery"]),

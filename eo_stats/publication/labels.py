@@ -3,7 +3,7 @@
 import pandas as pd
 
 from eo_stats.core.nomenclatures import Nomenclature
-from eo_stats.estimation.table import TOTAL, UNMAPPED, UNRELIABLE
+from eo_stats.estimation.table import MODELLED, TOTAL, UNMAPPED, UNRELIABLE
 from eo_stats.structures.parcels import SPECIES
 
 Names = tuple[str, str]
@@ -100,7 +100,7 @@ QUALITIES: dict[str, Names] = {
 
 def too_uncertain(quality: str, cv: float | None) -> bool:
     """Tell whether a figure should be quoted by its interval alone."""
-    return quality == UNRELIABLE or (quality == "modelled" and not (cv is not None and cv <= _LARGEST_CV))
+    return quality == UNRELIABLE or (quality == MODELLED and not (cv is not None and cv <= _LARGEST_CV))
 
 
 def _density_names(category: str) -> Names:
