@@ -5,11 +5,8 @@ import os
 import shutil
 import signal
 import sqlite3
-import subprocess
-import sys
-import tempfile
 import threading
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 
 import psutil
@@ -24,59 +21,15 @@ from eo_stats.orchestration.locks import database_lock
 from eo_stats.orchestration.users import Users
 from eo_stats.publication.vintages import Vintages
 from tests.archive import Archive, settings, write_communes
+from tests.background import Started
 from tests.conftest import free_ports
-from tests.helpers import Result, command, invoke, train
+from tests.helpers import command, invoke, train
 from tests.servers import Server
 from tests.stack.services import until
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("commands")]
 LAST_MONTH = Month.of(datetime.now(UTC)).shifted(-1)
 RUN = ("run", "land-use", "--period", "2024-06")
-
-
-class Started:
-    """A command in the background, in a process group of its own, as a shell starts it."""
-
-    def __init__(self, home, *arguments, prefix=()):
-        self._output = tempfile.TemporaryFile("a+")  # noqa: SIM115
-        self.process = subprocess.Popen(
-            [*prefix, sys.executable, "-m", "eo_stats", *map(str, arguments)],
-            cwd=home,
-            stdin=subprocess.DEVNULL,
-            stdout=self._output,
-            stderr=self._output,
-            start_new_session=True,
-        )
-
-    @property
-    def said(self):
-        return os.pread(self._output.fileno(), 2**20, 0).decode()
-
-    def says(self, words):
-        until(lambda: words in self.said or self.process.poll() is not None, what=words)
-        assert words in self.said
-
-    def result(self):
-        return Result(self.process.wait(240), self.said, self.said)
-
-    def stop(self, sent):
-        """Signal its group, and wait until all that it started is gone."""
-        family = psutil.Process(self.process.pid).children(recursive=True)
-        os.killpg(self.process.pid, sent)
-        self.process.wait(60)
-        until(lambda: not any(map(_alive, family)), 60, "the command's processes to end")
-        assert "Traceback" not in self.said
-
-    def close(self):
-        if self.process.poll() is None:
-            self.stop(signal.SIGKILL)
-        self._output.close()
-
-
-def _alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 class Gate:

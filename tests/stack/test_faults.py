@@ -2,8 +2,10 @@
 
 import itertools
 import re
+import signal
 import subprocess
 import threading
+from contextlib import closing
 from email import message_from_bytes
 from types import SimpleNamespace
 
@@ -14,6 +16,7 @@ from eo_stats.core.parallel import ahead
 from eo_stats.core.periods import Month
 from eo_stats.products.holds import Holds
 from eo_stats.publication.vintages import Vintages
+from tests.background import Started
 from tests.helpers import invoke, produce
 from tests.proxy import CUT, DOWN
 from tests.stack.services import until
@@ -201,6 +204,23 @@ def test_a_promotion_in_the_middle_of_a_run_changes_nothing_in_it(case):
     invoke("run", "land-use", "--period", JUNE, home=case.home).ok()
     assert promoted.is_set()
     case.ends_undisturbed()
+
+
+def test_a_command_that_is_killed_during_publication_publishes_nothing(case):
+    killed, airflow = threading.Event(), case.stack.airflow
+
+    def kill():
+        command.stop(signal.SIGKILL)
+        killed.set()
+
+    case.at_write(r"/v2-\w+/", kill)
+    with closing(Started(case.home, "run", "land-use", "--period", JUNE)) as command:
+        assert killed.wait(240), command.said
+        assert "Model: land-cover/1" in command.said
+    (last,) = airflow.ask("GET", f"dags/{DAG}/dagRuns", order_by="-id", limit=1)["dag_runs"]
+    assert (last["state"], last["note"]) == ("failed", "Cancelled with its command.")
+    # The worker takes one task at a time, so this one ends after the publication has.
+    case.fails(case.start(Month(2022, 1)), "No image of 2022-01")
 
 
 def test_a_wholly_cloudy_month_is_held_and_one_notice_says_why(case):
