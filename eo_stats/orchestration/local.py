@@ -64,7 +64,11 @@ class Driver:
     def run(self, name: str, parameters: dict[str, Any]) -> Outcome:
         """Run a DAG to its end."""
         errors: list[str] = []
-        run, succeeded = self._ask([name, parameters], errors)
+        try:
+            run, succeeded = self._ask([name, parameters], errors)
+        except KeyboardInterrupt:
+            progress.done("Cancelling the run.")
+            raise
         if succeeded:
             return Outcome(run, None)
         return Outcome(run, errors[-1] if errors else f"The run failed. The details are in {self.log}.")
