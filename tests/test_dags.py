@@ -1,6 +1,5 @@
 """The DAGs under Airflow itself."""
 
-import io
 import json
 import os
 import sqlite3
@@ -10,7 +9,6 @@ from contextlib import closing
 from pathlib import Path
 
 import mlflow
-import pandas as pd
 import pytest
 
 from eo_stats.core.settings import Tracking
@@ -18,6 +16,7 @@ from eo_stats.core.store import Store
 from eo_stats.demo.workspace import beside_truth
 from eo_stats.models.registry import Registry
 from eo_stats.orchestration.local import airflow_environment
+from eo_stats.publication.vintages import Vintages
 from tests.conftest import free_ports
 from tests.helpers import command, edit
 
@@ -90,10 +89,10 @@ def test_the_dags_run_on_s3_with_an_mlflow_server_and_a_rerun_publishes_nothing(
             command("run", product, "--period", "2024-06", home=fresh, **deployment)
             .ok()
             .rpartition(f"Report: {bucket}/")[2]
-            .strip()
+            .splitlines()[0]
         )
         assert b"Simulated data" in store.read_bytes(report)
-        table = pd.read_parquet(io.BytesIO(store.read_bytes(report.replace("report.html", "indicators.parquet"))))
+        table = Vintages(store, product.replace("-", "_")).get().table(confidential=True)
         rows = beside_truth(fresh, table).query("indicator != 'parcels'")
         assert ((rows["value"] - rows["truth"]).abs() <= 1.5 * (rows["ci_high"] - rows["ci_low"]) / 2).all()
     registry = mlflow.MlflowClient(mlflow_server, mlflow_server)

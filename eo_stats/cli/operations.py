@@ -7,7 +7,7 @@ import typer
 
 from eo_stats.cli.display import print_table, showing_progress
 from eo_stats.cli.estimates import Out, write_table
-from eo_stats.cli.production import Model, Product, check_product
+from eo_stats.cli.production import Confidential, Model, Product, check_product, remind_of_withdrawal
 from eo_stats.core.errors import EoStatsError, listing
 from eo_stats.core.periods import Month
 
@@ -68,13 +68,14 @@ def backfill(
             failed = backfills.backfill(workspace, key, months, model)
     if dry_run:
         _show_forecast(found)
-    elif failed:
+        return
+    remind_of_withdrawal(workspace)
+    if failed:
         month = min(failed)
         raise EoStatsError(
             f"{len(failed)} of {len(months)} months were not produced: {listing(failed, 24)}. {month}: {failed[month]}"
         )
-    else:
-        typer.echo(f"Every month from {months[0]} to {months[-1]} is published. Next: eo-stats series {product}")
+    typer.echo(f"Every month from {months[0]} to {months[-1]} is published. Next: eo-stats series {product}")
 
 
 @app.command()
@@ -83,13 +84,14 @@ def series(
     level: Annotated[str, typer.Option(help="A level of zones, such as commune.")] = "territory",
     zones_of: Annotated[int | None, typer.Option(min=1950, help="Restate every month on this year's zones.")] = None,
     out: Out = "-",
+    confidential: Confidential = False,
 ) -> None:
     """Write every month's current figures, with a break where the model or the sensor changes."""
     with showing_progress():
         from eo_stats.core.workspace import Workspace, product_key
         from eo_stats.products.series import series as series_of
 
-        table = series_of(Workspace.open(), product_key(product), level, zones_of)
+        table = series_of(Workspace.open(), product_key(product), level, zones_of, confidential=confidential)
     write_table(table, out, [])
 
 

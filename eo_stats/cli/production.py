@@ -26,6 +26,9 @@ Model = Annotated[
     str | None,
     typer.Option(help="As in land-cover/2. By default, a published month keeps its model; another takes the champion."),
 ]
+Confidential = Annotated[
+    bool, typer.Option("--confidential", help="Also give the hidden figures. Not for publication.")
+]
 _MOST_ROWS = 50
 
 
@@ -43,6 +46,14 @@ def check_product(workspace: "Workspace", product: str) -> None:
 
         for name in filter(None, (settings.nomenclature, settings.uses)):
             load_nomenclature(name)
+
+
+def remind_of_withdrawal(workspace: "Workspace") -> None:
+    """Say so if the published folder holds something that must not be shared."""
+    from eo_stats.products.withdrawal import reminder
+
+    if due := reminder(workspace.store):
+        typer.echo(due, err=True)
 
 
 def _cells(row: dict) -> list[str]:
@@ -65,14 +76,17 @@ def demo(
         from eo_stats.core.workspace import Workspace
         from eo_stats.demo.workspace import PERIOD, RUNS, beside_truth, create
         from eo_stats.orchestration.running import run_dags
-        from eo_stats.publication.vintages import REPORT, Vintages
+        from eo_stats.publication.explanation import whereabouts
+        from eo_stats.publication.vintages import Vintages
 
         create(folder, offline=offline)
         workspace = Workspace.open(folder)
         runs = [(name, {"period": str(month)}) for name, month in RUNS if getattr(workspace.settings, name)]
         run_dags(workspace.home, runs, here=True)
     vintages = [Vintages(workspace.store, product).get(PERIOD) for product in dict(runs)]
-    rows = [row for vintage in vintages for row in beside_truth(folder, vintage.table()).to_dict("records")]
+    rows = [
+        row for vintage in vintages for row in beside_truth(folder, vintage.table(confidential=True)).to_dict("records")
+    ]
     lines = [
         [
             *_cells(row),
@@ -85,7 +99,7 @@ def demo(
         f"Simulated territory, {PERIOD}", ["", "Map count", "Estimate", "95 % interval", "Truth", "Inside"], lines
     )
     for vintage in vintages:
-        typer.echo(f"Report: {workspace.store.href(vintage.key)}/{REPORT}")
+        typer.echo(whereabouts(vintage))
 
 
 @app.command()
@@ -118,10 +132,11 @@ def run(
     threading.Thread(target=importlib.import_module, args=["eo_stats.publication.vintages"]).start()
     with showing_progress():
         run_dags(workspace.home, [(key, {"period": str(month), "model": model})])
-    from eo_stats.publication.vintages import REPORT, Vintages
+    from eo_stats.publication.explanation import whereabouts
+    from eo_stats.publication.vintages import Vintages
 
     vintage = Vintages(workspace.store, key).get(month)
-    table = vintage.table()
+    table = vintage.table(confidential=True)
     rows = table[(table["level"] == "territory") & table["indicator"].isin(["trees", "area", "density", "parcels"])]
     rows = (
         rows[(rows["value"] > 0) | (rows["map_count"] > 0) | (rows["category"] == "total")]
@@ -131,7 +146,8 @@ def run(
     title = f"{workspace.settings.name}, {month}" + " (simulated)" * workspace.settings.simulated
     lines = [[*_cells(row), row["quality"].replace("_", " ")] for row in rows]
     print_table(title, ["", "Map count", "Estimate", "95 % interval", "Quality"], lines)
-    typer.echo(f"Report: {workspace.store.href(vintage.key)}/{REPORT}")
+    typer.echo(whereabouts(vintage))
+    remind_of_withdrawal(workspace)
 
 
 @app.command()
@@ -142,6 +158,7 @@ def explain(
     indicator: Annotated[str | None, typer.Option(help="By default, area, trees or parcels.")] = None,
     category: Annotated[str | None, typer.Option(help="Its code or name; by default, all.")] = None,
     vintage: Annotated[int | None, typer.Option(help="By default, the current one.")] = None,
+    confidential: Confidential = False,
 ) -> None:
     """Trace published figures to their scenes, model version, sample, settings and code version."""
     from eo_stats.core.workspace import Workspace, product_key
@@ -149,7 +166,8 @@ def explain(
     from eo_stats.publication.vintages import Vintages
 
     found = Vintages(Workspace.open().store, product_key(product)).get(Month.parse(period) if period else None, vintage)
-    typer.echo(explanation.explain(found, explanation.select(found.table(), zone, indicator, category)))
+    rows = explanation.select(found.table(confidential=confidential), zone, indicator, category)
+    typer.echo(explanation.explain(found, rows))
 
 
 @app.command()

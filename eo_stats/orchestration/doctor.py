@@ -32,6 +32,7 @@ _IGN_WMS, _IGN_WFS = 40, 30
 def examine(workspace: Workspace) -> Iterator[tuple[str, bool, str]]:
     """Yield each check's name, whether it passed, and what it has to say."""
     checks: dict[str, Callable[[Workspace], str]] = {"Credentials": _credentials, "Store": _store, "Disk": _scratch}
+    checks["Published folder"] = _published
     checks |= {f"Model of {product}": partial(_model, product) for product in workspace.settings.products}
     users = {name: key for key, product in workspace.settings.products.items() for name in product.sources}
     checks |= {f"Source {name}": partial(_source, name, product) for name, product in users.items()}
@@ -41,6 +42,14 @@ def examine(workspace: Workspace) -> Iterator[tuple[str, bool, str]]:
             yield name, True, redact(check(workspace))
         except EoStatsError as error:
             yield name, False, str(error)
+
+
+def _published(workspace: Workspace) -> str:
+    from eo_stats.products.withdrawal import reminder
+
+    if due := reminder(workspace.store):
+        raise ConfigError(due)
+    return "Nothing in it has to be withdrawn."
 
 
 def _credentials(workspace: Workspace) -> str:

@@ -220,7 +220,7 @@ def test_a_command_that_is_killed_during_publication_publishes_nothing(case):
     (last,) = airflow.ask("GET", f"dags/{DAG}/dagRuns", order_by="-id", limit=1)["dag_runs"]
     assert (last["state"], last["note"]) == ("failed", "Cancelled with its command.")
     # The worker takes one task at a time, so this one ends after the publication has.
-    case.fails(case.start(Month(2022, 1)), "No image of 2022-01")
+    case.fails(case.start(Month(2024, 1)), "No image of 2024-01")
 
 
 def test_a_wholly_cloudy_month_is_held_and_one_notice_says_why(case):
