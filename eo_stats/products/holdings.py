@@ -8,14 +8,14 @@ import shapely
 from eo_stats.core.crs import LONLAT, outline_in
 from eo_stats.core.errors import ConfigError
 from eo_stats.core.names import code_key
-from eo_stats.core.settings import Layer
+from eo_stats.core.settings import Holdings
 from eo_stats.core.vectors import require_polygons, text_column
 from eo_stats.products.orchard_map import orchard_settings
 from eo_stats.products.plan import Plan
 from eo_stats.sources.layers import Layers
 
 
-def read_holdings(layers: Layers, layer: Layer, outline: shapely.Geometry, crs: str) -> gpd.GeoDataFrame:
+def read_holdings(layers: Layers, layer: Holdings, outline: shapely.Geometry, crs: str) -> gpd.GeoDataFrame:
     """Return the parcels of a layer around a territory, each with its `holding`, which is empty if it has none."""
     parcels = layers.read(layer, outline_in(outline, crs, LONLAT), crs)
     require_polygons(parcels, layers.name(layer))

@@ -118,10 +118,9 @@ def suppress(
         contributions: For each topic, what `Cells` takes. `ORCHARDS` comes before `CHANGES`.
         others: The product's other tables.
     """
-    _require_topics(release, contributions)
-    pattern = Pattern(release.table[SUPPRESSION].copy(), [pd.Series(False, other.table.index) for other in others])
+    pattern = Pattern(_first_reasons(release, contributions), [pd.Series(False, other.table.index) for other in others])
     for topic, given in contributions:
-        if len(rows := release.rows(topic)):
+        if len(given) and len(rows := release.rows(topic)):
             _Problem(topic, given, release, rows, others).solve(pattern)
     return pattern
 
@@ -130,10 +129,9 @@ def derivable(
     release: Release, contributions: Sequence[tuple[Topic, pd.DataFrame]], others: Sequence[Release]
 ) -> pd.Series:
     """Return why each row is hidden in a table that may tell nothing more than others do, as on new zones."""
-    _require_topics(release, contributions)
-    reasons = release.table[SUPPRESSION].copy()
+    reasons = _first_reasons(release, contributions)
     for topic, given in contributions:
-        if len(rows := release.rows(topic)):
+        if len(given) and len(rows := release.rows(topic)):
             problem = _Problem(topic, given, release, rows, others)
             cells = problem.cells
             left = np.diff(remainders(cells.sums[problem.public], cells.sums).indptr) > 0
@@ -141,10 +139,16 @@ def derivable(
     return reasons
 
 
-def _require_topics(release: Release, contributions: Sequence[tuple[Topic, pd.DataFrame]]) -> None:
+def _first_reasons(release: Release, contributions: Sequence[tuple[Topic, pd.DataFrame]]) -> pd.Series:
+    """Return the table's own reasons, and hide the figures of a topic that has nothing to check them with."""
     checked = {name for topic, _ in contributions for name in topic.indicators}
     if unchecked := set(release.table["indicator"]) - checked:
         raise EoStatsError(f"No disclosure rule covers {listing(sorted(unchecked))}, so nothing was published.")
+    reasons = release.table[SUPPRESSION].copy()
+    for topic, given in contributions:
+        if given.empty:
+            reasons[release.rows(topic).query("filled").index] = PRIMARY
+    return reasons
 
 
 class _Problem:
@@ -268,7 +272,7 @@ class _Problem:
         measures = self._measures()
         table = LinearTable(cells.sums, known, measures, cells.place, cells.zones)
         hidden, (cost, kept) = (reasons != "") | ~in_tables, self._costs(measures)
-        protected = []
+        protected: list[Targets] = []
         while targets.sums.shape[0] or not protected:
             before = hidden
             hidden = table.protect(hidden, targets, cost, kept)

@@ -1,6 +1,6 @@
 """Successive vintages of random orchards, audited from the shared folder alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import geopandas as gpd
 import numpy as np
@@ -165,3 +165,30 @@ def test_a_run_that_was_cut_short_while_withdrawing_leaves_no_old_folder_when_ru
     office.publish(found)
     old, new = office.shared()
     assert shown(old) == shown(new)
+
+
+@pytest.mark.parametrize("estimated", [0, 50])
+def test_a_territory_in_which_no_orchard_is_detected_is_published(tmp_path, estimated):
+    office, found = scene(tmp_path)
+    own = office.protection(found[:0], "2024-06", None, "2024-06-12", office.zones)
+    table = table_of(found[:1].assign(trees=estimated, area=estimated / 100), office.zones).assign(map_count=0.0)
+    table = table[(table["category"] == "total") | (table["value"] > 0)].reset_index(drop=True)
+    reasons = own.protect(table).table["suppression"]
+    assert (reasons[table["value"] > 0] == "primary").all()
+    assert (reasons[table["value"] == 0] == "").all()
+
+
+def test_a_cadastre_without_a_building_and_flights_without_a_change_hide_nothing(tmp_path):
+    office, found = scene(tmp_path)
+    own = office.protection(found, "2024-06", True, "2024-06-12", office.zones)
+    nothing = own.layers["orchards"][:0].assign(finding="", change="")
+    zeros = table_of(found, office.zones).query("indicator == 'area'").assign(value=0.0, map_count=0.0)
+    changes = [zeros.assign(indicator=name) for name in ("planted_area", "grubbed_area")]
+    table = pd.concat([table_of(found, office.zones), *changes], ignore_index=True)
+    table = replace(own, layers=own.layers | {"changes": nothing}).protect(table).table
+    assert (table["suppression"][-2 * len(zeros) :] == "").all()
+    layers = {"parcels": own.layers["orchards"].assign(status="consistent"), "checks": nothing, "buildings": nothing}
+    table = pd.concat([zeros.assign(indicator=name) for name in ("built_area", "parcels")], ignore_index=True)
+    assert (
+        replace(own, product="cadastre", layers=layers, holdings=None).protect(table).table["suppression"] == ""
+    ).all()
