@@ -44,7 +44,7 @@ from eo_stats.publication.comparisons import (
     verdict,
 )
 from eo_stats.publication.sdmx import identifier
-from eo_stats.publication.vintages import Vintages, revisions
+from eo_stats.publication.vintages import PROTECTED, Vintages, revisions
 
 _FEWEST_UNITS, _TIMED_PIXELS = 20, 1024
 
@@ -165,10 +165,9 @@ def compare(plan: Plan, merged_keys: Sequence[str], run_id: str = "") -> Facts:
         ]
     ).dropna(subset="value")
     tables, vintage = [side.table() for side in candidates], Vintages(plan.store, plan.product).current(plan.period)
-    published = vintage.table() if vintage else tables[0]
-    protected = getattr(plan.settings, "holdings", None) is not None
+    published = vintage.table(confidential=True) if vintage else tables[0]
     moved = {
-        label: revisions(published, own, protected).query("not indicator.str.endswith('accuracy')").assign(model=label)
+        label: revisions(published, own).query("not indicator.str.endswith('accuracy')").assign(model=label)
         for label, own in zip(labels, tables, strict=True)
         if own is not None and published is not None
     }
@@ -198,21 +197,28 @@ def compare(plan: Plan, merged_keys: Sequence[str], run_id: str = "") -> Facts:
     }
     record["verdict"] = verdict(record)
     progress.doing("Writing the comparison")
-    # Where holdings are protected, a map of their trees would give away what the table hides.
-    challengers = [] if protected else list(zip(labels, merged_keys, strict=True))[1:]
+    challengers = list(zip(labels, merged_keys, strict=True))[1:]
     pictures = {label: disagreement_picture(plan, merged_keys[0], key) for label, key in challengers}
 
-    def build(folder: Path) -> Facts:
+    def write_details(folder: Path) -> None:
         (folder / REPORT).write_text(render_comparison(record, pictures), encoding="utf-8")
-        (folder / SCORES).write_bytes(to_csv(table.assign(data="simulated" if settings.simulated else "observed")))
         if moved:
             (folder / REVISIONS).write_bytes(to_csv(pd.concat(moved.values())))
+
+    def build(folder: Path) -> Facts:
+        (folder / SCORES).write_bytes(to_csv(table.assign(data="simulated" if settings.simulated else "observed")))
+        # MLflow has no login, so it gets no file that shows a holding.
+        confidential = plan.product in PROTECTED
+        if not confidential:
+            write_details(folder)
         children = {model["label"]: _metrics(record, model) for model in models}
         described = {key: record[key] for key in ("product", "period", "sample", "simulated")}
         run = Registry.of(plan.workspace).log_comparison(described, record["verdict"]["en"], children, folder)
+        if confidential:
+            write_details(folder)
         return {"run_id": run, "files": sorted(file.name for file in folder.iterdir())}
 
-    written = plan.store.step(f"comparisons/{plan.product}/files", {"record": fingerprint(record)}, build, revision=1)
+    written = plan.store.step(f"comparisons/{plan.product}/files", {"record": fingerprint(record)}, build, revision=2)
     kept = Comparisons(plan.store, plan.product).add(record | written.facts | {"folder": written.key})
     progress.done(f"Comparison {kept['number']} is recorded.")
     return kept

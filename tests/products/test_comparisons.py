@@ -98,6 +98,8 @@ def test_a_detector_and_its_light_fine_tuning_show_no_detectable_difference(home
     assert record["verdict"]["en"].startswith("No detectable difference")
     assert record["verdict"]["fr"].startswith("Pas de différence")
     assert score(record, "trees/1", "variance_saved")["value"] > 0.7
+    assert "report.html" in record["files"]
+    assert [path.name for path in home.glob(f"mlflow/**/{record['run_id']}/artifacts/*")] == ["scores.csv"]
 
 
 def test_two_people_share_the_units_label_some_twice_and_undo_their_own(home):

@@ -179,5 +179,7 @@ def test_plots_are_counted_in_a_geopackage(home):
     )
     invoke("sample", "export", "orchards", "--out", home / "plots.gpkg", home=home).refused("already exists")
     invoke("sample", "import", "orchards", "--file", home / "plots.gpkg", "--period", "2024-08", home=home).ok()
-    june, august = (produce(home, "orchards", period).table()["value"][0] for period in ("2024-06", "2024-08"))
+    june, august = (
+        produce(home, "orchards", period).table(confidential=True)["value"][0] for period in ("2024-06", "2024-08")
+    )
     assert august == pytest.approx(2 * june)
