@@ -23,6 +23,7 @@ from eo_stats.products.class_codes import model_codes
 from eo_stats.products.land_cover import CELLS, TileMap, nomenclature_of
 from eo_stats.products.maps import CONFIDENCE
 from eo_stats.products.plan import Plan
+from eo_stats.products.same_map import with_digests
 from eo_stats.products.samples import WAVES, Sample, Samples, named_units
 from eo_stats.publication.vintages import Vintages
 
@@ -207,7 +208,7 @@ class PointFrame:
             "crs": self.plan.grid.crs,
             "territory": self.plan.territory.identity,
             "period": str(self.plan.period),
-            "map": self._facts["tiles"],
+            "map": with_digests(self.plan.store, self._facts["tiles"]),
             "design": self.settings.model_dump(mode="json") | ({"size": size} if size else {}),
         }
         units = named_units(units.drop(columns=["h", "order"]), self.settings.seed, self.settings.rotation, in_full)
