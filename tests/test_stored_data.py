@@ -2,60 +2,119 @@
 
 import io
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from eo_stats.api import Project
-from tests.helpers import invoke, produce, rows
+from eo_stats.core.errors import DamageError
+from eo_stats.core.periods import Month
+from eo_stats.core.workspace import Workspace
+from eo_stats.products.samples import Samples
+from eo_stats.publication.vintages import Vintages
+from tests.helpers import flipped, invoke, produce, rows
 
-#: The last commit of each release's formats.
-RELEASES = {"0.1.0": "bd77dd4", "0.2.0": "c28c6a3"}
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("released")]
+
+#: The last commit of each release.
+RELEASES = {"0.3.0": "0945525"}
 MAKE = """
 import sys
 from pathlib import Path
+import pandas as pd
+from eo_stats.core.periods import Month
 from eo_stats.demo.workspace import create
 from eo_stats.demo.world import TINY
+from eo_stats.products.samples import Samples
 from tests.helpers import edit, produce
 home = Path(sys.argv[1])
 create(home, TINY, offline=True)
 edit(home, "steps = 250", "steps = 20", "steps = 120", "steps = 40")
 edit(home, "size = 2000", "size = 600", "size = 120", "size = 40")
+sample = Samples(produce(home, "land_use", "2023-06").store, "land_use").latest()
+labels = pd.DataFrame({"ref_class": "70"}, sample.units.index[:12])
+sample.add_labels(Month(2023, 6), labels, "corrections.csv")
 produce(home, "land_use", "2023-06")
 produce(home, "orchards", "2024-06")
 """
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("commit", RELEASES.values(), ids=RELEASES)
-def test_models_samples_and_vintages_of_a_release_still_serve(commit, tmp_path):
+@pytest.fixture(scope="module", params=RELEASES.values(), ids=RELEASES)
+def released(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
     archive = subprocess.run(
-        ["git", "archive", commit], cwd=Path(__file__).parents[1], capture_output=True, check=False
+        ["git", "archive", request.param], cwd=Path(__file__).parents[1], capture_output=True, check=False
     )
     if archive.returncode:
         pytest.skip("the repository's history is not here")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(tmp_path / "code", filter="data")
-    home = tmp_path / "home"
-    subprocess.run([sys.executable, "-c", MAKE, home], cwd=tmp_path / "code", env=os.environ, check=True)
-    assert (
-        f'"format":{1 if commit == RELEASES["0.1.0"] else 2}' in next(home.glob("store/models/*/card.json")).read_text()
-    )
+        files.extractall(folder / "code", filter="data")
+    subprocess.run([sys.executable, "-c", MAKE, folder / "home"], cwd=folder / "code", env=os.environ, check=True)
+    assert '"format": 1' in (folder / "home/store/samples/land_use/v1.json").read_text()
+    return folder / "home"
+
+
+@pytest.fixture
+def home(released, tmp_path):
+    return shutil.copytree(released, tmp_path / "home")
+
+
+def test_vintages_of_a_release_open_whole_after_cleaning(home):
     invoke("clean", "--older-than", 0, home=home).ok()
+    for product in ("land_use", "orchards"):
+        vintage = Vintages(Workspace.open(home).store, product).get()
+        assert vintage.is_whole()
+        assert all(vintage.store.read_bytes(f"{vintage.key}/{name}") for name in vintage.record["files"])
     assert "sentinel-2" in invoke("series", "land-use", home=home).ok()
     assert "land-cover/1" in invoke("explain", "land-use", home=home).ok()
+    assert Project(home).map().values.count()
     invoke("sample", "design", "orchards", home=home).ok()
-    published = Project(home).indicators("land-use")["value"]
-    pd.testing.assert_series_equal(produce(home, "land_use", "2023-06").table()["value"], published)
-    later, trees = produce(home, "land_use", "2024-06"), produce(home, "orchards", "2024-06")
-    assert (later.lineage["model"]["label"], len(rows(later.table(), "flow")) > 0) == ("land-cover/1", True)
-    before = type(trees)(trees.store, trees.store.entry("published/orchards/2024-06", 1)).table().iloc[0]
+
+
+def test_a_rerun_keeps_a_releases_sample_labels_and_areas(home):
+    published = rows(Project(home).indicators("land-use"))
+    again = produce(home, "land_use", "2023-06")
+    assert again.lineage["sample"]["number"] == 1
+    assert len(Samples(again.store, "land_use").latest().labels(Month(2023, 6))) == 12
+    assert rows(again.table())["value"].tolist() == pytest.approx(published["value"].tolist())
+    assert set(rows(again.table())["method"]) == set(published["method"]) == {"stratified"}
+    invoke("sample", "draw", home=home).ok()
+    assert Samples(again.store, "land_use").latest().number == 1
+    later = produce(home, "land_use", "2024-06")
+    assert later.lineage["model"]["label"] == "land-cover/1"
+    assert len(rows(later.table(), "flow"))
+
+
+def test_a_releases_detector_and_plots_still_serve(home):
+    before = pd.read_parquet(next(home.glob("store/published/orchards/*/*/indicators.parquet"))).iloc[0]
+    trees = produce(home, "orchards", "2024-06")
     assert trees.lineage["sample"]["number"] == 1
-    assert trees.table()["ci_low"][0] <= before["value"] <= trees.table()["ci_high"][0]
+    total = trees.table(confidential=True).iloc[0]
+    assert total["ci_low"] <= before["value"] <= total["ci_high"]
     (photo,) = home.glob("inputs/bd-ortho/*.jp2")
     said = invoke("detect", photo, "--model", "trees/1", "--out", home / "trees.gpkg", home=home).ok()
     assert int(said.split()[1].replace(",", "")) > before["map_count"]
+
+
+@pytest.mark.parametrize("product", ["land_use", "orchards"])
+@pytest.mark.parametrize("name", ["units", "strata"])
+def test_a_flipped_bit_in_a_releases_design_is_seen_although_it_has_no_checksum(home, product, name):
+    def read():
+        return getattr(Samples(store, product).latest(), name)
+
+    store, random = Workspace.open(home).store, np.random.default_rng(0)
+    (path,) = home.glob(f"store/samples/{product}/designs/*/{name}.parquet")
+    whole, expected, refusals = path.read_bytes(), read(), []
+    for _ in range(60):
+        path.write_bytes(flipped(whole, random))
+        try:
+            pd.testing.assert_frame_equal(read(), expected, check_names=False)
+        except DamageError as error:
+            refusals.append(str(error))
+    assert set(refusals) == {str(store.damaged(str(path.relative_to(store.url))))}

@@ -10,6 +10,7 @@ import shapely
 from eo_stats.core.crs import hectares
 from eo_stats.core.errors import DesignError, InputError, ModelError
 from eo_stats.core.frames import read_features
+from eo_stats.core.nomenclatures import CODE_LISTS
 from eo_stats.core.rasters import Reader
 from eo_stats.core.workspace import Workspace
 from eo_stats.demo.workspace import beside_truth
@@ -35,10 +36,10 @@ def test_a_month_without_a_new_flight_does_no_pixel_work_and_is_provisional(home
     monkeypatch.setattr(Model, "runner", property(lambda _: pytest.fail("the model ran")))
     july = produce(home, "orchards", "2024-07")
     assert july.lineage["map"] == june.lineage["map"]
-    assert set(july.table()["quality"]) <= {"provisional", "missing"}
+    assert set(july.table(confidential=True)["quality"]) <= {"provisional", "missing"}
     assert (
-        rows(july.table(), "trees", "commune")["value"].tolist()
-        == rows(june.table(), "trees", "commune")["map_count"].tolist()
+        rows(july.table(confidential=True), "trees", "commune")["value"].tolist()
+        == rows(june.table(confidential=True), "trees", "commune")["map_count"].tolist()
     )
 
 
@@ -69,8 +70,14 @@ def test_the_tiling_does_not_show_in_the_figures(home):
     land, trees = produce(home, "land_use", "2023-06"), produce(home, "orchards", "2024-06")
     moved = (rows(land.table())["map_count"] - rows(before["land_use"].table())["map_count"]).abs().sum()
     assert moved < 0.01 * rows(land.table())["value"].sum()
-    assert trees.table()["map_count"][0] == pytest.approx(before["orchards"].table()["map_count"][0], abs=1)
-    assert rows(trees.table(), "trees", "commune")["map_count"].sum() == trees.table()["map_count"][0] > 100
+    assert trees.table(confidential=True)["map_count"][0] == pytest.approx(
+        before["orchards"].table(confidential=True)["map_count"][0], abs=1
+    )
+    assert (
+        rows(trees.table(confidential=True), "trees", "commune")["map_count"].sum()
+        == trees.table(confidential=True)["map_count"][0]
+        > 100
+    )
     detected = [
         read_features(side.store, f"{side.lineage['map']}/trees.parquet") for side in (trees, before["orchards"])
     ]
@@ -166,7 +173,7 @@ def test_annotated_ground_inside_the_territory_is_counted_in_full(home):
         .contains(parts[0].geometry[0])
     )
     assert (~annotated).sum() == 30
-    total = vintage.table().iloc[0]
+    total = vintage.table(confidential=True).iloc[0]
     truth = gpd.read_file(home / "inputs/trees.gpkg").centroid.intersects(pd.concat(parts).union_all()).sum()
     assert abs(total["value"] - truth) < 4 * total["se"] + 1
 
@@ -185,7 +192,7 @@ def test_a_run_follows_the_champion_and_a_moved_workspace_keeps_its_models(home,
     ("old", "new", "words"),
     [
         ('"nir", "swir16"]', '"nir"]', "has the bands blue, green, red, nir, but land-cover/1 needs"),
-        ("[land_use]", '[land_use]\nnomenclature = "flair19"', "learnt teruti13"),
+        ("[land_use]", '[land_use]\nnomenclature = "flair19"', "which flair19 lacks"),
         ("[land_use]", "[land_use]\nresolution = 20", "pixels of 10.0 m"),
         ("[land_use]", '[land_use]\nmodel = "trees"', "a model of trees"),
         ("[land_use]", '[land_use]\nmodel = "land-cover/7"', "no version 7"),
@@ -240,3 +247,17 @@ def test_a_temporal_model_sees_the_last_twelve_months_and_parcels_take_one_class
     edit(home, 'model = "seasons"', 'model = "seasons"\nseries = false')
     with pytest.raises(ModelError, match="series = true"):
         produce(home, "land_use", "2024-06")
+
+
+def test_a_new_colour_reaches_the_stored_maps_and_moves_no_figure(home):
+    before = produce(home, "land_use", "2023-06")
+    classes = (CODE_LISTS / "teruti13.csv").read_text(encoding="utf-8")
+    (home / "teruti13.csv").write_text(classes.replace("#3b82c4", "#000001"), encoding="utf-8")
+    edit(home, "[land_use]", '[land_use]\nnomenclature = "teruti13.csv"')
+    after = produce(home, "land_use", "2023-06")
+    colours = set()
+    for path in home.glob("store/maps/*/*/classes.tif"):
+        with Reader() as reader:
+            colours.add(reader.use(str(path), lambda dataset: dataset.colormap(1)[70][:3]))
+    assert colours == {(59, 130, 196), (0, 0, 1)}
+    assert after.record["substance"] == before.record["substance"]

@@ -1,3 +1,6 @@
+import json
+import shutil
+
 import geopandas as gpd
 import numpy as np
 import pytest
@@ -9,7 +12,9 @@ from eo_stats.core.crs import LONLAT, outline_in
 from eo_stats.core.errors import CoverageError, InputError, SourceError
 from eo_stats.core.grid import Grid
 from eo_stats.core.settings import Ign, Layer
+from eo_stats.core.store import fingerprint
 from eo_stats.core.workspace import Workspace
+from eo_stats.products.territory import prepare
 from eo_stats.sources.layers import Layers
 from eo_stats.sources.wms import Wms
 from tests.helpers import edit, invoke, physical, preprocess, produce, rows, write_raster
@@ -319,3 +324,36 @@ def test_a_picture_shows_the_right_ground_whatever_the_order_of_the_axes(server,
         box = grid.box(grid.cover(GROUND.bounds))
         values = wms.read(wms.href("square"), box, lambda dataset, window: dataset.read(window=window))
     assert (values[1] == 120).all()
+
+
+def test_imagery_that_is_deleted_and_comes_back_different_changes_the_keys_below_it(home, ign):
+    before = preprocess(home, "orchards", "2024-06")[1]
+    shutil.rmtree(home / "store/imagery/flights")
+    assert preprocess(home, "orchards", "2024-06")[1] == before
+    shutil.rmtree(home / "store/imagery/flights")
+    ign.pictures[f"{FAMILY}2023"] = (GROUND.buffer(500), (10, 120, 90))
+    assert preprocess(home, "orchards", "2024-06")[1] != before
+
+
+def test_a_layer_that_is_downloaded_again_and_differs_reaches_the_zones(home, ign):
+    def names():
+        return prepare(Workspace.open(home), "land_use", 2024).zones["name"].tolist()
+
+    assert "As in 2024" in names()
+    ign.types["ADMINEXPRESS-COG.2024:commune"] = [commune(2024, "26001", "Corrected", degrees(GROUND))]
+    assert "As in 2024" in names()
+    shutil.rmtree(home / "store/layers")
+    assert "Corrected" in names()
+
+
+def test_a_layer_that_format_1_kept_is_not_replaced_by_todays(home, server):
+    kind, near = "CADASTRALPARCELS.PARCELLAIRE_EXPRESS:parcelle", degrees(GROUND)
+    Geoplateforme(server).types[kind] = [({"idu": "today's"}, near)]
+    inputs = {"service": server.url, "type": kind, "bounds": near.bounds, "for": 2023}
+    folder = home / "store/layers" / fingerprint(inputs)
+    folder.mkdir(parents=True)
+    gpd.GeoDataFrame({"code": ["2023's"]}, geometry=[near], crs=LONLAT).to_parquet(folder / "features.parquet")
+    sizes = {"features.parquet": (folder / "features.parquet").stat().st_size}
+    (folder / "manifest.json").write_text(json.dumps({"format": 1, "inputs": inputs, "files": sizes, "facts": {}}))
+    read = [Layers(Workspace.open(home), year).read(Layer(ign="parcels"), near)["code"][0] for year in (2023, 2024)]
+    assert read == ["2023's", "today's"]
