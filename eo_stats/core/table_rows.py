@@ -16,6 +16,7 @@ import openpyxl
 
 from eo_stats.core import limits
 from eo_stats.core.errors import InputError
+from eo_stats.core.formats import format_name, unread
 from eo_stats.core.text_files import count_lines, encoding_of, read_lines, require_file
 
 _WORKBOOKS = (".xlsx", ".xlsm")
@@ -47,9 +48,9 @@ class Reading:
 
 def readings_of(path: Path) -> Generator[Reading, None, None]:
     """Yield each way to see a file as rows."""
-    if path.suffix.lower() in (".xls", ".ods"):
-        raise InputError(f"{path}: this kind of workbook is not read. Save it as .xlsx or .csv.")
     require_file(path, limits.TABLE_BYTES)
+    if format_name(path):
+        raise unread(path, "tables")
     if path.suffix.lower() in _WORKBOOKS:
         yield from _sheets(path)
         return

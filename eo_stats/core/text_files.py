@@ -37,15 +37,17 @@ def count_lines(path: Path) -> int:
 def encoding_of(path: Path) -> str:
     """Return a file's encoding, judging by the first block that is not ASCII."""
     sample = next((block for block in blocks_of(path) if not block.isascii()), b"")
-    match = charset_normalizer.from_bytes(
-        # A block may end within a character, unless it is of UTF-16, which has zero bytes.
-        sample.rstrip(bytes(range(128, 256))) if len(sample) == _BLOCK_BYTES and 0 not in sample else sample,
-        cp_isolation=["utf_8", "utf_16", "cp1252"],
-        threshold=1.0,
-    ).best()
+    # A block may end within a character, unless it is of UTF-16, which has zero bytes.
+    whole = sample.rstrip(bytes(range(128, 256))) if len(sample) == _BLOCK_BYTES and 0 not in sample else sample
+    return encoding_in(whole, path, ["utf_8", "utf_16", "cp1252"]).replace("utf_8", "utf_8_sig")
+
+
+def encoding_in(text: bytes, path: Path, encodings: list[str]) -> str:
+    """Return which of some encodings a text from a file has."""
+    match = charset_normalizer.from_bytes(text, cp_isolation=encodings, threshold=1.0).best()
     if match is None:
         raise _not_text(path)
-    return "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+    return match.encoding
 
 
 def read_text(path: Path, most_bytes: int) -> str:

@@ -1,13 +1,11 @@
 """Reading users' vector files, whatever their format, CRS and validity."""
 
-import codecs
 import shutil
 import tarfile
 import tempfile
 import warnings
 import zipfile
 import zlib
-from functools import partial
 from gzip import BadGzipFile
 from pathlib import Path
 from typing import Literal
@@ -21,7 +19,9 @@ import shapely
 from eo_stats.core import limits, progress, vector_limits
 from eo_stats.core.crs import LONLAT, recognise, transformer
 from eo_stats.core.errors import InputError, first_cause, listing, suggest
+from eo_stats.core.formats import FORMATS, VECTOR_SUFFIXES, Kind, unread
 from eo_stats.core.names import column_key
+from eo_stats.core.text_files import encoding_in
 
 _GDAL_ERRORS = (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError)
 _READ_ERRORS = (*_GDAL_ERRORS, ValueError, tarfile.TarError, zipfile.BadZipFile, zlib.error, BadGzipFile, EOFError)
@@ -37,8 +37,7 @@ _GIVE_CRS = {
 }
 # A country uses its CRS somewhat beyond the CRS's own area; and a layer narrower than this is not in metres.
 _SPARE_DEGREES, _LEAST_METRES = 10, 30
-# The marks in a .dbf file that name no code page: none, and "whichever Windows uses".
-_NO_CODE_PAGE = (b"\x00", b"\x57")
+_BYTE_FOR_BYTE, _TEXT_SAMPLE = "ISO-8859-1", 100_000
 
 
 class _SeveralLayersError(Exception):
@@ -53,6 +52,7 @@ def read_vector(
     crs: str | None = None,
     anywhere: bool = False,
     origin: Origin = "command",
+    kind: Kind = "vectors",
 ) -> gpd.GeoDataFrame:
     """Read a file's features, with valid geometries and a recognised CRS.
 
@@ -63,6 +63,7 @@ def read_vector(
         crs: Stands in for a CRS that the file lacks.
         anywhere: Whether the features may do without a CRS.
         origin: Where the file was named, for messages.
+        kind: What it is read as, for messages.
     """
     if not Path(path).exists():
         raise InputError(f"{path} does not exist. Check the path.")
@@ -74,13 +75,15 @@ def read_vector(
     except UnicodeDecodeError:
         raise InputError(
             f"{path} has accents that are not in UTF-8. Save it again in that encoding; "
-            "for a shapefile, removing its .cpg file is enough."
+            "or for a shapefile, write its encoding, such as 1252, in its .cpg file."
         ) from None
     except _READ_ERRORS as error:
         if "!" in str(path) or ";" in Path(path).name:  # pyogrio takes them for parts of an address
             raise InputError(f"{path} cannot be opened with '!' or ';' in its path. Rename it.") from None
+        if Path(path).suffix.lower() not in VECTOR_SUFFIXES and not where:
+            raise unread(Path(path), kind) from None
         what = f'with where = "{where}"' if where else "as a vector file"
-        remedy = "Correct the condition." if where else "Give a whole GeoPackage, shapefile or GeoJSON file."
+        remedy = "Correct the condition." if where else f"Give a whole file of one of: {FORMATS[kind]}."
         raise InputError(f"{path} could not be read {what}: {first_cause(error)}. {remedy}") from None
     if not isinstance(features, gpd.GeoDataFrame):
         raise InputError(f"{path} has no geometry. Give a GeoPackage, a shapefile or GeoJSON.")
@@ -117,11 +120,19 @@ def _read(path: Path, layer: str | None, where: str | None, owner: str) -> pd.Da
             if inner := _unzipped(path, layer, Path(folder)):
                 return _read(inner, None if inner.suffix.lower() == ".shp" else layer, where, owner)
     vector_limits.check_size(path, owner, filtered=bool(where or layer))
-    encoding = _shapefile_encoding(path, owner) if path.suffix.lower() == ".shp" else None
+    encoding = None
+    if path.suffix.lower() == ".shp":
+        _require_whole_shapefile(path, owner)
+        encoding = _shapefile_encoding(path)
     source = f"/vsigzip/{path}" if path.suffix.lower() == ".gz" else path
     names = [name for name, kind in pyogrio.list_layers(source) if kind is not None]
     if layer == "BATIMENT_id" and layer not in names and "SUBDSECT_id" in names:  # a sheet of fields and woods
         return _read(path, "SUBDSECT_id", None, owner)[["geometry"]].iloc[:0]
+    if layer is None and names and path.suffix.lower() in (".kml", ".kmz"):
+        # GDAL's layers are here the folders in which someone has tidied one drawing.
+        folders = [_read(path, name, where, owner).assign(folder=name) for name in names]
+        vector_limits.require_features(owner, sum(map(len, folders)))
+        return pd.concat([folder for folder in folders if len(folder)] or folders[:1], ignore_index=True)
     if layer is None and len(names) > 1:
         raise _SeveralLayersError(*names)
     if layer is not None and layer not in names:
@@ -165,35 +176,33 @@ def _unzipped(path: Path, layer: str | None, folder: Path) -> Path | None:
     return folder / found[0].name
 
 
-def _shapefile_encoding(path: Path, owner: str) -> str | None:
-    """Check that a shapefile is whole, and return the encoding of its text if it states none."""
+def _has_companion(path: Path, suffix: str) -> bool:
+    return path.with_suffix(suffix).exists() or path.with_suffix(suffix.upper()).exists()
 
-    def companion(suffix: str) -> Path | None:
-        return next((file for file in map(path.with_suffix, (suffix, suffix.upper())) if file.exists()), None)
 
-    if not companion(".shx"):
+def _require_whole_shapefile(path: Path, owner: str) -> None:
+    if not _has_companion(path, ".shx"):
         raise InputError(f"{owner} lacks {path.stem}.shx. Copy all the files of that name, not the .shp alone.")
     with path.open("rb") as file:
         # GDAL reads the features past the end of the file as having no geometry.
         if 2 * int.from_bytes(file.read(28)[24:]) > path.stat().st_size:
             raise InputError(f"{owner} is cut short. Copy or download it again.")
-    attributes = companion(".dbf")
-    if attributes is None or companion(".cpg"):
+
+
+def _shapefile_encoding(path: Path) -> str | None:
+    """Return the encoding of a shapefile that names no code page, for which GDAL would take each byte for a letter."""
+    if _has_companion(path, ".cpg") or not _has_companion(path, ".dbf"):
         return None
-    with attributes.open("rb") as file:
-        header = file.read(2**16)
-        if header[29:30] not in _NO_CODE_PAGE:
-            return None
-        start = int.from_bytes(header[8:10], "little")
-        names = [header[field : field + 11].partition(b"\0")[0] for field in range(32, start - 32, 32)]
-        file.seek(start)
-        try:
-            b" ".join(names).decode()
-            for _ in codecs.iterdecode(iter(partial(file.read, 2**20), b""), "utf-8"):
-                pass
-        except UnicodeDecodeError:
-            return "CP1252"
-    return "UTF-8"
+    text = _attribute_text(path, _BYTE_FOR_BYTE)
+    if text != _attribute_text(path, None):
+        return None
+    return encoding_in(text.encode(_BYTE_FOR_BYTE), path, ["utf_8", "cp1252"]).replace("_", "-").upper()
+
+
+def _attribute_text(path: Path, encoding: str | None) -> str:
+    table = pyogrio.read_dataframe(path, read_geometry=False, encoding=encoding, max_features=_TEXT_SAMPLE)
+    values = (value for column in table for value in (column, *table[column].unique()))
+    return "\n".join(value for value in values if isinstance(value, str) and not value.isascii())
 
 
 def mended(features: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
