@@ -180,15 +180,20 @@ class Store(Storage):
             return True
         return self._checksum(key, status) == expected
 
-    def _whole(self, folder: str) -> tuple[Facts, dict[str, Status]] | None:
-        """Return a folder's manifest and its listing, if every file is as it was written."""
+    def _whole(self, folder: str) -> Facts | None:
+        """Return a folder's manifest, if every file is as it was written."""
         try:
             manifest = self._manifest(folder)
         except DamageError:
             return None
         listing = self._listing(folder) if manifest["files"] else {}
-        whole = all(self._matches(f"{folder}/{name}", listing.get(name), manifest, name) for name in manifest["files"])
-        return (manifest, listing) if whole else None
+        if not all(self._matches(f"{folder}/{name}", listing.get(name), manifest, name) for name in manifest["files"]):
+            return None
+        etags = self._etags(manifest, listing)
+        if etags and etags != manifest.get("etags", etags):  # the store was copied: one download is enough
+            with suppress(StoreError):
+                self.write(f"{folder}/{MANIFEST}", manifest | {"etags": etags})
+        return manifest
 
     def is_whole(self, folder: str, sizes: Mapping[str, int] | None = None) -> bool:
         """Tell whether a folder's files are as they were written. A vintage of format 1 has only their `sizes`."""
@@ -230,15 +235,8 @@ class Store(Storage):
             key = self.read(pointer).get("output")
         except DamageError:
             return None
-        found = self._whole(key) if key else None
-        if key is None or found is None:
-            return None
-        manifest, listing = found
-        etags = self._etags(manifest, listing)
-        if etags != manifest["etags"]:  # the store was copied: one download is enough
-            with suppress(StoreError):
-                self.write(f"{key}/{MANIFEST}", manifest | {"etags": etags})
-        return Output(key, manifest["facts"])
+        manifest = self._whole(key) if key else None
+        return Output(key, manifest["facts"]) if key and manifest else None
 
     def step(self, folder: str, inputs: Facts, build: Callable[[Path], Facts], *, revision: int) -> Output:
         """Return the output for these inputs, building it only if the store lacks it or it is damaged.
