@@ -111,6 +111,14 @@ def _density_names(category: str) -> Names:
     return f"{english.capitalize()} trees/ha", f"{french.capitalize()} arbres/ha"
 
 
+def _crossed(firsts: dict[str, Names], mark: str, seconds: dict[str, Names], joint: str) -> dict[str, Names]:
+    return {
+        first + mark + second: (one[0] + joint + other[0], one[1] + joint + other[1])
+        for first, one in firsts.items()
+        for second, other in seconds.items()
+    }
+
+
 def with_labels(
     table: pd.DataFrame, nomenclature: Nomenclature | None, uses: Nomenclature | None = None
 ) -> pd.DataFrame:
@@ -118,7 +126,11 @@ def with_labels(
     classes = {c.code: (c.label_en, c.label_fr) for c in nomenclature.classes} if nomenclature else {}
     groups = {g.code: (g.label_en, g.label_fr) for g in nomenclature.groups} if nomenclature else {}
     by_use = {u.code: (u.label_en, u.label_fr) for u in uses.classes} if uses else {}
-    crossings = {"flow": (">", classes, " → "), "cover_by_use": ("|", by_use, ", ")}
+    crossings = {
+        indicator: _crossed(classes, mark, others, joint)
+        for indicator, mark, others, joint in (("flow", ">", classes, " → "), ("cover_by_use", "|", by_use, ", "))
+        if (table["indicator"] == indicator).any()
+    }
 
     def names(indicator: str, category: str) -> Names:
         if category in (TOTAL, UNMAPPED):
@@ -130,14 +142,7 @@ def with_labels(
         if indicator in ("parcels", "built_area"):
             return FINDINGS[category]
         if indicator in crossings:
-            mark, others, joint = crossings[indicator]
-            first = next(
-                code
-                for code in classes
-                if category.removeprefix(code + mark) in others and category.startswith(code + mark)
-            )
-            one, other = classes[first], others[category.removeprefix(first + mark)]
-            return one[0] + joint + other[0], one[1] + joint + other[1]
+            return crossings[indicator][category]
         return (groups if indicator.endswith("_group") else by_use if indicator == "use_area" else classes)[category]
 
     grouped = table.groupby(["indicator", "category"])
