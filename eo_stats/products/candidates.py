@@ -5,7 +5,7 @@ from pathlib import Path
 
 from eo_stats.core.errors import InputError, listing
 from eo_stats.core.periods import Month
-from eo_stats.core.rasters import RASTER_SUFFIXES
+from eo_stats.core.raster_files import CLASS_RASTER_SUFFIXES
 from eo_stats.core.settings import LandUse, TrainingLabels
 from eo_stats.core.store import Facts
 from eo_stats.core.workspace import Workspace
@@ -16,7 +16,7 @@ from eo_stats.products.plan import Plan
 from eo_stats.products.samples import Samples
 
 MOST = 8
-MAP_SUFFIXES = (*RASTER_SUFFIXES, ".gpkg", ".shp", ".geojson", ".parquet")
+MAP_SUFFIXES = (*CLASS_RASTER_SUFFIXES, ".vrt", ".gpkg", ".shp", ".geojson", ".parquet")
 
 
 def product_of(workspace: Workspace, references: Sequence[str]) -> str:

@@ -12,7 +12,7 @@ from eo_stats.core.errors import DamageError, InputError, SourceError, first_cau
 from eo_stats.core.files import checksum, is_disk_full, scratch
 from eo_stats.core.frames import read_features
 from eo_stats.core.names import column_key
-from eo_stats.core.rasters import RASTER_SUFFIXES
+from eo_stats.core.raster_files import CLASS_RASTER_SUFFIXES, files_behind, is_raster
 from eo_stats.core.settings import CURRENT_ONLY, Layer, Territory
 from eo_stats.core.store import Facts, fingerprint
 from eo_stats.core.vectors import EDIGEO_SUFFIXES, find_column, in_crs, read_vector, require_polygons
@@ -68,7 +68,8 @@ class Layers:
 
         def build(_: Path) -> Facts:
             checksums = []
-            for part in (part for parts in self.access.parts(list(found)).values() for part in parts):
+            hrefs = [file for href in found for file in _sources_of(href) or [href]]
+            for part in (part for parts in self.access.parts(hrefs).values() for part in parts):
                 try:
                     with Path(part).open("rb") as file:
                         checksums.append(checksum(file))
@@ -83,12 +84,14 @@ class Layers:
             return {}
         if layer.file.startswith("http"):
             raise InputError(f"{layer.file}: layers are read from files or from S3. Download it first.")
-        suffixes = (*RASTER_SUFFIXES, ".shp", ".gpkg", *EDIGEO_SUFFIXES)
-        return self.access.find(layer.file.replace("{year}", str(self._year)), suffixes)
+        suffixes = (*CLASS_RASTER_SUFFIXES, ".shp", ".gpkg", *EDIGEO_SUFFIXES)
+        found = self.access.find(layer.file.replace("{year}", str(self._year)), suffixes)
+        # A VRT stays the same when the rasters behind it change.
+        return {href: own + "".join(map(self.access.version, _sources_of(href))) for href, own in found.items()}
 
     def is_raster(self, layer: Layer) -> bool:
         """Tell a raster layer from a vector one."""
-        return any(href.lower().endswith(RASTER_SUFFIXES) for href in self.files(layer))
+        return any(map(is_raster, self.files(layer)))
 
     def identity(self, layer: Layer, near: shapely.Geometry | None = None) -> Facts:
         """Return what decides a layer's content, for a fingerprint. Give the `near` with which it will be read."""
@@ -193,6 +196,11 @@ class Layers:
                         raise
                     raise SourceError(f"{part} could not be read: {first_cause(error)}. Run again later.") from None
             return read_vector(folder / Path(href).name, **options)
+
+
+def _sources_of(href: str) -> list[str]:
+    # A GeoPackage has none, and opening it can fold its log into it, which would change its version.
+    return [] if href.lower().endswith(".gpkg") else files_behind(href)
 
 
 def _aligned(files: dict[str, gpd.GeoDataFrame], layer: Layer) -> list[gpd.GeoDataFrame]:
