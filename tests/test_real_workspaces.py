@@ -11,6 +11,7 @@ import pytest
 import rasterio
 import shapely
 
+from eo_stats.api import Project
 from tests.helpers import command, rows
 
 pytestmark = pytest.mark.slow
@@ -21,7 +22,7 @@ def run(name, product, period, tmp_path):
     home = shutil.copytree(WORKSPACES / name, tmp_path / name)
     steps = {f"EO_STATS_{product.replace('-', '_').upper()}__TRAINING__STEPS": "60"}
     report = Path(
-        command("run", product, "--period", period, home=home, **steps).ok().rpartition("Report: ")[2].strip()
+        command("run", product, "--period", period, home=home, **steps).ok().partition("Report: ")[2].splitlines()[0]
     )
     return pd.read_parquet(report.with_name("indicators.parquet")), report.read_text(), home
 
@@ -71,8 +72,11 @@ def test_bouconne_is_published_as_map_counts(shared, tmp_path):
 
 
 def test_puglia_estimate_agrees_with_the_annotated_trees(shared, tmp_path):
-    table, _, _ = run("puglia-olive", "orchards", "2019-07", tmp_path)
+    table, _, home = run("puglia-olive", "orchards", "2019-07", tmp_path)
     trees = rows(table, "trees").iloc[0]
     assert trees["method"] == "combined-ratio"
     assert abs(trees["value"] - puglia_truth(shared)) < 3.5 * trees["se"]
     assert trees["variance_saved"] > 0.3
+    # Every plot is wholly orchard, whatever the detector outlines.
+    groves = Project(home).zones("orchards")
+    assert rows(table)["value"].item() == pytest.approx(groves["area_ha"].item(), rel=0.002)

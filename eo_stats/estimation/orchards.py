@@ -190,6 +190,7 @@ class OrchardTable:
         chosen = domains.matrix[:, np.flatnonzero(direct)]
         influence = tree_totals.influence(chosen)[both] - np.nan_to_num(density[direct]) * area_totals.influence(chosen)
         variance[direct] = design.totals(influence).variance
+        jump[direct] = np.maximum(jump[direct], np.abs(design.at_risk[:, None] * influence).max(0, initial=0))
         freedom[direct] = design.effective_freedom(influence)
         scale = 100 / ares
         errors = Errors(variance * scale**2, jump * scale, jump * scale, freedom)

@@ -29,7 +29,10 @@ _GUESSES = {
     TREES: {"crowns": 1, "others": 0, "row_metres": 0.5, "unseen_ares": 0, OPEN: 0},
     AREA: {"ares": 1, "others": 0, OPEN: 0},
 }
+_INSIDE = ["crowns", "row_metres", "unseen_ares", "ares"]
 _ENOUGH_PLOTS = 8
+# What lies outside the orchards that were found is a predictor only if this share of it is on plots with orchard.
+_OFTEN_PLANTED = 0.25
 # Trees an are, where neither the imagery nor the plots show any orchard.
 _USUAL_DENSITY = 3
 #: A detector may well miss this share of the orchards.
@@ -98,21 +101,29 @@ class PlotTotals:
         self.survey = TreeSurvey(detected, sample.strata, self._predict(cells).sum(), keep_lonely=True)
         self.method = self.survey.total()[1]
         self._slope = self.survey.slope(self.method)
-        self.expected = self._slope * self._predict(cells)
+        self.expected = self._slope * self._by_cell(cells)
         self.fitted = self._slope * self._predict(self.signs)
-        self._all_shares = self._shares(len(cells))
+        self._all_shares = self._shares(cells)
         self.share = self._all_shares[self.answered]
         self.per_are = 1.0 if label == AREA else self._density(cells)
 
     def _predict(self, signs: pd.DataFrame) -> np.ndarray:
         return signs[self.coefficients.index].to_numpy(float) @ self.coefficients.to_numpy()
 
-    def _shares(self, count: int) -> sparse.csr_array:
+    def _by_cell(self, cells: pd.DataFrame) -> np.ndarray:
+        """What is predicted on open ground is partly the edge of a found orchard, and then has that one's species."""
+        outside = self.design.weight * self._predict(self.signs.assign(**dict.fromkeys(_INSIDE, 0)))
+        beside = outside @ (self.signs["ares"] > 0) / max(outside.sum(), 1e-9)
+        return _into_orchards(self._predict(cells), cells["ares"].to_numpy(), cells["piece"].to_numpy(), beside)
+
+    def _shares(self, cells: pd.DataFrame) -> sparse.csr_array:
         """A plot without a prediction is shared by its orchards, and one without those by its ground."""
         parts = self._sample.parts
-        size = pd.Series(self._predict(parts), parts.index) + 1e-5 * parts["ares"] + 1e-10 * (parts[OPEN] + 1)
-        shares = size / size.groupby(parts["plot"]).transform("sum")
-        return sparse.csr_array((shares, (parts["plot"], parts["cell"])), shape=(len(self.answered), count))
+        plot, cell, ares = (parts[name].to_numpy() for name in ("plot", "cell", "ares"))
+        size = self._predict(parts) + 1e-5 * ares + 1e-10 * (parts[OPEN].to_numpy() + 1)
+        size = _into_orchards(size, ares, pd.factorize(plot * len(cells) + cells["piece"].to_numpy()[cell])[0], 1)
+        shares = size / np.bincount(plot, size)[plot]
+        return sparse.csr_array((shares, (plot, cell)), shape=(len(self.answered), len(cells)))
 
     def _density(self, cells: pd.DataFrame) -> float:
         mapped = self.expected @ (cells["ares"] > 0) / max(cells["ares"].sum(), 1e-9)
@@ -186,6 +197,13 @@ class PlotTotals:
         return Response.of(drawn, self.design, self.answered, self._all_shares @ domains)
 
 
+def _into_orchards(values: np.ndarray, ares: np.ndarray, group: np.ndarray, share: float) -> np.ndarray:
+    """Move a share of the values of each group's open ground to its orchards, if it has some, by their ares."""
+    planted = np.bincount(group, ares)[group]
+    moved = share * values * (ares == 0) * (planted > 0)
+    return values - moved + np.bincount(group, moved)[group] * ares / np.maximum(planted, 1e-300)
+
+
 def unseen(total: np.ndarray, jump: np.ndarray) -> np.ndarray:
     """Return the root mean square error due to orchards that both the detector and the sample missed.
 
@@ -201,9 +219,10 @@ def _fit(signs: pd.DataFrame, observed: np.ndarray, weight: np.ndarray, label: s
     coefficients = pd.Series(_GUESSES[label], dtype=float)
     signs = signs[coefficients.index]
     shown = (signs[weight > 0] > 0).sum() >= _ENOUGH_PLOTS
-    # One heavy plot with a missed orchard must not spread orchards over every wood and field.
-    evidence = signs[["others", OPEN]].mul(weight * (observed > 0), axis=0)
-    shown[evidence.columns] = evidence.sum() ** 2 / (evidence**2).sum() >= _ENOUGH_PLOTS
+    # A plot or two with a missed orchard must not spread orchards over every wood and field.
+    outside = signs[["others", OPEN]].mul(weight, axis=0)
+    planted = outside[observed > 0]
+    shown[outside.columns] &= (planted.sum() >= _OFTEN_PLANTED * outside.sum()) & (planted.max() < 0.9 * planted.sum())
     if shown.any():
         rest = observed - signs.loc[:, ~shown] @ coefficients[~shown]
         # With a variance that grows as the predictors do, one that stands alone gets its own ratio estimator.

@@ -112,7 +112,9 @@ class CellEstimates:
     def _sampled_missed(self) -> float:
         """How much the sample finds in orchards that the detector missed altogether."""
         totals = self.totals
-        return max(float(totals.design.at_risk @ (totals.residuals * (totals.signs["ares"] == 0))), 0)
+        return max(
+            float(totals.design.at_risk @ (totals.residuals * (totals.fitted == 0) * (totals.signs["ares"] == 0))), 0
+        )
 
     @cached_property
     def _missed(self) -> float:
@@ -150,7 +152,7 @@ class CellEstimates:
         Its piece's ratio of observed to predicted is shrunk towards the territory's, as in a nested-error model.
         """
         totals = self.totals
-        used = totals.informative & (totals.signs["ares"].to_numpy() > 0) & (totals.fitted > 0)
+        used = (totals.design.at_risk > 0) & (totals.fitted > 0)
         ratio: np.ndarray | float = 1.0
         if used.any():
             weight = totals.design.weight * used
@@ -211,7 +213,7 @@ class CellEstimates:
     def _model_errors(self, domains: Domains) -> Errors:
         """Return the mean squared error of a prediction, which holds on average over domains."""
         totals, cells, (total, whole) = self.totals, self._cells, self._territory
-        weight = totals.design.at_risk * (totals.fitted > 0) * (totals.signs["ares"].to_numpy() > 0)
+        weight = totals.design.at_risk * (totals.fitted > 0)
         squares = weight @ totals.residuals**2
         relative = max(squares / (weight @ totals.fitted**2), _LEAST_ERROR**2) if weight.any() else 1
         noise = squares / (weight @ totals.fitted) if weight.any() else 0

@@ -63,9 +63,15 @@ def observe_sample(plan: Plan, map_key: str, *, strict: bool = True) -> str:
             "learnt": bool(learnt.any()),
         }
 
-    inputs = {"sample": fingerprint(sample.record), "codes": nomenclature.codes, "map": map_key, "since": str(since)}
-    inputs |= {} if strict else {"strict": False}
-    inputs |= {"labels": str(pd.util.hash_pandas_object(labels).sum()), "columns": list(labels.columns)}
+    inputs = {
+        "sample": fingerprint(sample.record),
+        "codes": nomenclature.codes,
+        "map": map_key,
+        "since": str(since),
+        "strict": strict,
+        "labels": str(pd.util.hash_pandas_object(labels).sum()),
+        "columns": list(labels.columns),
+    }
     return plan.store.step("observations", inputs, build, revision=2).key
 
 

@@ -92,6 +92,15 @@ def test_ground_that_is_all_orchard_gets_its_whole_area_whatever_the_outlines():
     assert area["covered"].all()
 
 
+def test_an_outline_that_falls_short_adds_to_its_own_species_and_not_to_the_undeclared():
+    plots = simulated_plots(km2=1, hectares=40, communes=4).query("ares > 0").reset_index(drop=True)
+    ground = Orchards(plots.assign(**{AREA: float(PLOT_ARES)}), 60)
+    area = rows(ground.redrawn(3, ["territory"], breakdowns=True), "area_by_species")
+    area = area.set_index("category")
+    assert area["value"]["undeclared"].max() < 0.01 * area["value"]["OLI"].min()
+    assert area["value"]["OLI"].to_numpy() == pytest.approx(area["truth"]["OLI"], rel=0.1)
+
+
 def test_a_zone_without_imagery_is_not_given_the_zero_that_the_detector_found():
     plots = VALLEY.plots.copy()
     hidden = plots["commune"] == plots.groupby("commune")[TREES].sum().idxmax()
