@@ -87,17 +87,6 @@ def test_the_map_does_not_show_the_windows(name):
     assert (maps[0] == maps[1]).mean() > 0.98
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-def test_the_gpu_gives_the_processors_classes():
-    network = architectures.build(card("land_cover", "unet")).eval()
-    windows = [(n, np.random.default_rng(n).uniform(0, 255, (3, 256, 256)).astype(np.float32)) for n in range(9)]
-    maps = [
-        np.stack([parts[0] for _, parts in Runner(network, torch.device(name)).run(windows)])
-        for name in ("cpu", "cuda")
-    ]
-    assert (maps[0] == maps[1]).mean() > 0.98
-
-
 @given(st.integers(0, 999))
 def test_boxes_follow_their_pixels_through_augmentation(seed):
     image = np.zeros((1, 200, 200), np.float32)

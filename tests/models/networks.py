@@ -1,0 +1,74 @@
+"""Each architecture with a simulated lesson, without MLflow, so that a bare GPU host can run it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import shapely
+import torch
+
+from eo_stats.core.grid import Grid, Tile, offset_in, outline_of
+from eo_stats.models import architectures
+from eo_stats.models.card import Card
+from eo_stats.models.grounds import Ground, cut, statistics
+from eo_stats.models.land_cover_data import LandCoverData
+from eo_stats.models.land_cover_lesson import LandCoverLesson
+from eo_stats.models.tree_training import Parcel, TreeData
+from tests.models.pictures import fields, grove
+
+EVERY = [(task, name) for task, known in architectures.ARCHITECTURES.items() for name in known]
+DATES = 12
+
+
+@dataclass
+class Memory:
+    """A journal that keeps a training's scores and checkpoints."""
+
+    scores: list = field(default_factory=list)
+    saved: list = field(default_factory=list)
+
+    def log(self, scores, step=None):
+        self.scores.append(scores)
+
+    def save_checkpoint(self, state):
+        self.saved.append({name: value.cpu().clone() for name, value in state.items()})
+
+    def checkpoint(self):
+        return self.saved[-1] if self.saved else None
+
+
+def ground(values):
+    box = Grid("EPSG:2154", 0.5, 64).box(Tile("", 1_400_000, -13_000_000, *values.shape[:0:-1]))
+    return Ground(box, values.astype(np.float32), outline_of(box))
+
+
+def picture(task, name, seed, side=320):
+    """Return simulated ground that suits an architecture, and its true classes or boxes."""
+    values, truth = (grove if task == "trees" else fields)(seed, side)
+    return ground(np.tile(values, (DATES if name == "temporal" else 1, 1, 1))), truth
+
+
+def untrained(task, name):
+    """Return a network with random weights, and its lesson."""
+    (learnt, truth), architecture = picture(task, name, 0), architectures.choose(task, name)[1]
+    dates = DATES if name == "temporal" else 1
+    if task == "trees":
+        data = TreeData([Parcel(learnt, np.insert(truth, 4, 0, axis=1))], ["tree"], False, 0, shapely.Polygon())
+    else:
+        data = LandCoverData([learnt], [lambda box: cut(truth, *offset_in(box, learnt.box), *box.shape[::-1], 0)], 0)
+    mean, std = statistics([learnt], dates)
+    card = Card(
+        task=task,
+        architecture=name,
+        encoder="none",
+        shape=architecture.shape,
+        bands=["red", "green", "blue"][: len(mean)],
+        dates=dates,
+        eight_bit=task == "trees",
+        mean=mean,
+        std=std,
+        resolution=0.5,
+        classes=[str(label) for label in data.classes],
+    )
+    torch.manual_seed(0)
+    network = architectures.build(card)
+    return network, data.lesson(network) if task == "trees" else LandCoverLesson(data, network, 0).lesson()
