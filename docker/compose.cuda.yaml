@@ -1,7 +1,7 @@
 # Gives the worker of the `gpu` queue an NVIDIA GPU: docker compose -f compose.yaml -f compose.cuda.yaml up
 services:
   gpu-worker:
-    image: eo-stats:0.3.0-cuda
+    image: eo-stats:0.4.0-cuda
     build: { target: cuda }
     deploy:
       resources:

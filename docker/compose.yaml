@@ -10,7 +10,7 @@ x-storage: &storage
   AWS_EC2_METADATA_DISABLED: "true"
 
 x-image: &image
-  image: eo-stats:0.3.0-cpu
+  image: eo-stats:0.4.0-cpu
   build: { context: .., dockerfile: docker/Dockerfile, target: cpu }
   restart: unless-stopped
 

@@ -2,7 +2,7 @@
 # Push an image of docker/Dockerfile to your own registry, and put its address in place of REGISTRY.
 airflowVersion: "3.4.1"
 images:
-  airflow: { repository: REGISTRY/eo-stats, tag: 0.3.0-cuda }
+  airflow: { repository: REGISTRY/eo-stats, tag: 0.4.0-cuda }
 executor: CeleryExecutor
 
 # The chart's own PostgreSQL and first user have default passwords.

@@ -2,7 +2,7 @@
 
 import os
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # The product sends nothing to anyone but the sources that its user configured.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")

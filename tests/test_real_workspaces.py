@@ -79,4 +79,5 @@ def test_puglia_estimate_agrees_with_the_annotated_trees(shared, tmp_path):
     assert trees["variance_saved"] > 0.3
     # Every plot is wholly orchard, whatever the detector outlines.
     groves = Project(home).zones("orchards")
-    assert rows(table)["value"].item() == pytest.approx(groves["area_ha"].item(), rel=0.002)
+    assert rows(table)["value"].item() == pytest.approx(groves["area_ha"].item(), rel=1e-5)
+    assert rows(table)["se"].item() > 0.01

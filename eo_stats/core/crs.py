@@ -87,6 +87,11 @@ def hectares(geometry: Any, crs: str) -> Any:
     return shapely.area(to_crs(shapely.segmentize(geometry, step), crs, _EQUAL_AREA)) / 1e4
 
 
+def area_scale(shapes: np.ndarray, crs: str) -> np.ndarray:
+    """Return each shape's area on the ellipsoid over its area in a CRS of metres."""
+    return hectares(shapes, crs) * 1e4 / shapely.area(shapes)
+
+
 def metres_per_unit(crs: str, x: float, y: float) -> float:
     """Return the ground length of one unit of a CRS around a place."""
     half = 0.0005 if _is_geographic(crs) else 50.0

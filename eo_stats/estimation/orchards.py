@@ -202,7 +202,9 @@ class OrchardTable:
 def _graded(value: np.ndarray, errors: Errors, direct: np.ndarray, limits: tuple, columns: dict) -> pd.DataFrame:
     """Return a row for each domain. The guard can be far wider than the standard error, so it grades the figure too."""
     down, up = errors.reach()
-    estimates = Estimates(value, errors.variance).reshape(-1, 1)
+    # Plots that all agree with the imagery leave a variance that is only rounding.
+    agree = errors.variance < (0.01 * np.maximum(errors.down, errors.up)) ** 2
+    estimates = Estimates(value, np.where(agree, 0, errors.variance)).reshape(-1, 1)
     interval = (value - down)[:, None], (value + up)[:, None]
     rows = figures(pd.RangeIndex(len(value)), [TOTAL], estimates, interval, limits, **columns)
     rows = rows.reindex(columns=rows.columns.union(["bound_low", "bound_high"], sort=False))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from eo_stats.core.crs import hectares
 from eo_stats.core.errors import InputError
 from eo_stats.core.frames import read_features
 from eo_stats.core.settings import Layer
@@ -89,7 +90,7 @@ def compare(plan: Plan, buildings_key: str) -> str:
 
 def _by_zone(plan: Plan, level: str, features: gpd.GeoDataFrame, by_area: bool) -> np.ndarray:
     """Return the hectares, or else the number, of the features whose middle lies in each zone."""
-    sizes = features.area / 1e4 if by_area else np.ones(len(features))
+    sizes = hectares(features.geometry.to_numpy(), plan.grid.crs) if by_area else np.ones(len(features))
     zone = plan.territory.zone_numbers(level, *_middles(features).T)
     return np.bincount(zone, sizes, len(plan.territory.levels[level]))
 

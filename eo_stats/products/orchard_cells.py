@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from eo_stats.core.crs import area_scale
 from eo_stats.core.grid import polygonal
 from eo_stats.estimation.plot_totals import AREA, OPEN, SIGNS, TREES, PlotSample
 from eo_stats.estimation.plot_zones import BLIND
@@ -52,7 +53,10 @@ class OrchardCells:
         signs["squares"] = signs["ares"] * whole
         ares = shapely.area(shapes) / 100 - np.bincount(signs["shape"], signs["ares"], len(shapes))
         outside = pd.DataFrame({"shape": range(len(shapes)), OPEN: ares.round(6).clip(0), **BREAKDOWNS})
-        return pd.concat([signs.drop(columns="orchard"), outside], ignore_index=True).fillna(0)
+        signs = pd.concat([signs.drop(columns="orchard"), outside], ignore_index=True).fillna(0)
+        areas = signs.columns[signs.columns.str.contains(r"(?:^|_)ares$")]
+        signs[areas] = signs[areas].mul(area_scale(shapes, self._territory.crs)[signs["shape"]], axis=0)
+        return signs
 
     @cached_property
     def cells(self) -> pd.DataFrame:
@@ -76,4 +80,5 @@ class OrchardCells:
         signs = signs.assign(plot=plot[kept][signs["shape"]], piece=piece[kept][signs["shape"]])
         cell = pd.MultiIndex.from_frame(self.cells[_CELL]).get_indexer(pd.MultiIndex.from_frame(signs[_CELL]))
         parts = signs.assign(cell=cell)[cell >= 0].groupby(["plot", "cell"], as_index=False)[[*SIGNS, OPEN]].sum()
-        return PlotSample(plots[["stratum", TREES, AREA]].reset_index(drop=True), parts, strata)
+        plots = plots[["stratum", TREES]].assign(**{AREA: plots[AREA] * area_scale(outlines, self._territory.crs)})
+        return PlotSample(plots.reset_index(drop=True), parts, strata)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from eo_stats.core.crs import area_scale
 from eo_stats.core.frames import read_features, read_frame
 from eo_stats.core.store import Facts
 from eo_stats.core.vectors import shared_areas
@@ -46,7 +47,8 @@ def estimate(plan: Plan, trees_key: str, observed_key: str) -> str:
             for change in ("planted", "grubbed"):
                 shapes = changes.geometry[changes["change"] == change].to_numpy()
                 shared = shared_areas(shapes, zones.geometry.to_numpy())
-                hectares = np.bincount(shared["other"], shared["area"], len(zones)) / 1e4
+                true = shared["area"] * area_scale(shapes, territory.crs)[shared["shape"]]
+                hectares = np.bincount(shared["other"], true, len(zones)) / 1e4
                 own.append(_mapped(f"{change}_area", hectares, quality).assign(since=since))
         rows, coverage = pd.concat(own, ignore_index=True), zone_coverage(plan, found.imagery_key, level)
         zone = rows["territory"].to_numpy(int)
