@@ -17,6 +17,8 @@ estimate = typer.Typer(no_args_is_help=True, help="Estimate from a sample and it
 app.add_typer(estimate, name="estimate")
 
 Out = Annotated[str, typer.Option(help="A .csv or .parquet file, or - for CSV on standard output.")]
+ClassColumn = Annotated[str | None, typer.Option(help="The column of observed classes, if it is not ref_class.")]
+StratumColumn = Annotated[str | None, typer.Option(help="The column of strata, if it is not stratum.")]
 
 
 def write_table(table: "pd.DataFrame", out: str, inputs: list[Path | None]) -> None:
@@ -38,20 +40,26 @@ def write_table(table: "pd.DataFrame", out: str, inputs: list[Path | None]) -> N
 
 @estimate.command()
 def areas(
-    sample: Annotated[Path, typer.Option(help="A row a point: stratum, ref_class, and map_class if there is a map.")],
-    strata: Annotated[Path | None, typer.Option(help="A row a stratum: stratum, n_units, area_ha.")] = None,
+    sample: Annotated[
+        list[Path],
+        typer.Option(help="A row a point: stratum, ref_class, and map_class if any. Repeat it for a second reading."),
+    ],
+    strata: Annotated[Path | None, typer.Option(help="A row a stratum: stratum, and area_ha or n_units.")] = None,
     out: Out = "-",
     method: Annotated[
         str, typer.Option(help="stratified, or with probabilities: regression, difference, greg.")
     ] = "stratified",
     by: Annotated[str | None, typer.Option(help="A column of the sample that gives domains.")] = None,
+    class_column: ClassColumn = None,
+    stratum_column: StratumColumn = None,
 ) -> None:
     """Estimate areas by class, the map's accuracy, and change if the points have two dates."""
     from eo_stats.estimation.files import areas_from_files
 
     with showing_progress():
-        table = areas_from_files(sample, strata, method, by)
-    write_table(table, out, [sample, strata])
+        columns = {"ref_class": class_column, "stratum": stratum_column}
+        table = areas_from_files(sample[0], strata, method, by, columns=columns, other_readings=sample[1:])
+    write_table(table, out, [*sample, strata])
 
 
 @estimate.command()

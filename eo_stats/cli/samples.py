@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from eo_stats.cli.display import print_table, showing_progress
+from eo_stats.cli.estimates import ClassColumn, StratumColumn
 from eo_stats.core.errors import InputError
 from eo_stats.core.periods import Month
 
@@ -111,6 +112,8 @@ def import_(
     ] = False,
     strata: Annotated[Path | None, typer.Option(help="The survey's strata, unless it has weights.")] = None,
     crs: Annotated[str | None, typer.Option(help="That of the survey's x and y; by default, the workspace's.")] = None,
+    class_column: ClassColumn = None,
+    stratum_column: StratumColumn = None,
 ) -> None:
     """Record a month's labels, or an existing survey."""
     from eo_stats.core.workspace import Workspace
@@ -121,8 +124,9 @@ def import_(
         raise InputError("Only a land-use survey can be imported. For counted plots, use `eo-stats estimate trees`.")
     with showing_progress():
         if survey or strata:
-            found, count = import_survey(workspace, file, strata, month, crs)
+            columns = {"ref_class": class_column, "stratum": stratum_column}
+            found, count = import_survey(workspace, file, strata, month, crs, columns)
         else:
-            found, count = import_labels(workspace, key, file, month, version)
+            found, count = import_labels(workspace, key, file, month, version, class_column)
     typer.echo(f"Sample {found.number} has labels for {count:,} of its {len(found.due(month)):,} units in {month}.")
     typer.echo(f"Next: eo-stats run {product} --period {month}")

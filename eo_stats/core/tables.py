@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -20,6 +20,8 @@ from eo_stats.core.names import code_key, column_key
 from eo_stats.core.table_rows import Reading, readings_of
 
 _HEADER_WITHIN = 50
+# Past these, a file is wrong as a whole, and a search for the nearest choice would be slow.
+_LISTED_ROWS, _COMPARISONS = 1_000, 200_000
 _BATCH_CELLS = 200_000
 # Arrow holds a text in its bytes and 8 more, where Python takes some 60 more.
 _TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
@@ -35,6 +37,15 @@ class MissingColumnsError(InputError):
     """No row of a file is a header with the required columns."""
 
 
+@dataclass
+class Faults:
+    """What is wrong with a table's rows: the numbers of them all, and the problems of the first ones."""
+
+    rows: set[int] = field(default_factory=set)
+    problems: list[tuple[int, str]] = field(default_factory=list)
+    gathering: bool = False
+
+
 @dataclass(frozen=True)
 class Table:
     """Cells as text, indexed by the row numbers that the user sees in the file."""
@@ -42,6 +53,7 @@ class Table:
     name: str
     cells: pd.DataFrame
     delimiter: str = ","
+    faults: Faults = field(default_factory=Faults)
 
     def has(self, column: str) -> bool:
         """Tell whether the file has a column."""
@@ -51,6 +63,40 @@ class Table:
         """Return the error for one row."""
         return InputError(f"{self.name}, row {row}: {problem}")
 
+    def reject(self, wrong: pd.Series, problem: Callable[[int], str]) -> None:
+        """Refuse all the rows that are wrong: at once, or at the end of `checking`."""
+        rows = wrong.index[wrong.to_numpy(bool)].tolist()
+        self.faults.rows.update(rows)
+        self.faults.problems += [(row, problem(row)) for row in rows[:_LISTED_ROWS]]
+        if not self.faults.gathering:
+            self._raise_faults()
+
+    @contextmanager
+    def checking(self) -> Iterator[None]:
+        """Gather the bad rows of all the columns that the block reads into one error. Their values are missing."""
+        self.faults.gathering = True
+        try:
+            yield
+        except InputError:
+            self._raise_faults()  # they may well be its cause
+            raise
+        finally:
+            self.faults.gathering = False
+        self._raise_faults()
+
+    def _raise_faults(self) -> None:
+        count = len(self.faults.rows)
+        problems = sorted(dict.fromkeys(self.faults.problems), key=lambda problem: problem[0])[:_LISTED_ROWS]
+        self.faults.rows.clear()
+        self.faults.problems.clear()
+        if len(problems) == 1:
+            raise self.refuse(*problems[0]) from None
+        if problems:
+            lines = [f"{self.name} has {count:,} bad row{'s' * (count > 1)}:"]
+            lines += [f"row {row}: {problem}" for row, problem in problems]
+            rest = count - len({row for row, _ in problems})
+            raise InputError("\n  ".join(lines + [f"and {rest:,} more."] * bool(rest))) from None
+
     def empty(self, column: str) -> pd.Series:
         """Return which cells say that there is no value."""
         return self.cells[column].str.lower().isin(_EMPTY)
@@ -58,8 +104,7 @@ class Table:
     def texts(self, column: str) -> pd.Series:
         """Return a column that has a value on every row."""
         values = self.cells[column]
-        if (values == "").any():
-            raise self.refuse((values == "").idxmax(), f"'{column}' is empty. Fill it in.")
+        self.reject(values == "", lambda _: f"'{column}' is empty. Fill it in.")
         return values.astype(object)
 
     def names(self, column: str) -> pd.Series:
@@ -70,10 +115,11 @@ class Table:
         """Return a column in which no value comes twice."""
         values = self.texts(column)
         keys = values.map(code_key)
-        if keys.duplicated().any():
-            row = keys.duplicated().idxmax()
-            first = (keys == keys[row]).idxmax()
-            raise self.refuse(row, f"{column} '{values[row]}' is already on row {first}. Keep one of them.")
+        if (again := keys.duplicated() & (values != "")).any():
+            first = pd.Series(keys.index, keys.index).groupby(keys).transform("first")
+            self.reject(
+                again, lambda row: f"{column} '{values[row]}' is already on row {first[row]}. Keep one of them."
+            )
         return values
 
     def choices(self, column: str, known: Mapping[str, str], what: str, *, optional: bool = False) -> pd.Series:
@@ -84,25 +130,23 @@ class Table:
         values = self.cells[column].astype(object) if optional else self.texts(column)
         by_key = {code_key(spelling): meaning for spelling, meaning in known.items()}
         found = values.map({value: by_key.get(code_key(value)) for value in values.unique()}).astype(object)
-        unknown = found.isna() & ~(self.empty(column) & optional)
-        if unknown.any():
-            value = values[unknown.idxmax()]
-            raise self.refuse(unknown.idxmax(), f"{column} '{value}' is not {what}. {suggest(value, known)}")
+        unknown = found.isna() & ~(self.empty(column) & optional) & (values != "")
+        hinted = values[unknown].unique()[: max(min(_COMPARISONS // max(len(known), 1), _LISTED_ROWS), 1)]
+        hints = {value: f" {suggest(value, known)}" for value in hinted}
+        self.reject(unknown, lambda row: f"{column} '{values[row]}' is not {what}.{hints.get(values[row], '')}")
         return found.where(found.notna(), None)
 
     def numbers(self, column: str, *, whole: bool = False, optional: bool = False, signed: bool = False) -> pd.Series:
         """Return a column of numbers, with NaN for an empty cell if the column is optional."""
         raw = self.cells[column].astype(_TEXT)
         empty = self.empty(column)
-        if empty.any() and not optional:
-            raise self.refuse(empty.idxmax(), f"'{column}' has no value. Fill it in: empty is not read as 0.")
+        self.reject(empty & (not optional), lambda _: f"'{column}' has no value. Fill it in: empty is not read as 0.")
         texts = raw[~empty].str.replace(_SPACES, "", regex=True).str.replace("\u2212", "-")
         values = _as_floats(self._with_decimal_points(column, texts, whole))
         wrong = ~np.isfinite(values) | ((values < 0) & (not signed)) | ((values % 1 != 0) & whole)
-        if wrong.any():
-            kind = ("a whole number" if whole else "a number") + ("" if signed else ", 0 or more")
-            raise self.refuse(wrong.idxmax(), f"{column} '{raw[wrong.idxmax()]}' should be {kind}. Correct it.")
-        return values.reindex(raw.index)
+        kind = ("a whole number" if whole else "a number") + ("" if signed else ", 0 or more")
+        self.reject(wrong, lambda row: f"{column} '{raw[row]}' should be {kind}. Correct it.")
+        return values.mask(wrong).reindex(raw.index)
 
     def _with_decimal_points(self, column: str, texts: pd.Series, whole: bool) -> pd.Series:
         marked = texts[texts.str.contains("[.,]")]

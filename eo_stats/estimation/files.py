@@ -1,5 +1,7 @@
 """Estimates from a sample and its strata given as files, for `eo-stats estimate`."""
 
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,34 +27,25 @@ from eo_stats.estimation.areas import (
 from eo_stats.estimation.change import Panel
 from eo_stats.estimation.design import Design, Estimates, indicators
 from eo_stats.estimation.response import Response
+from eo_stats.estimation.sample_files import ALIASES, one_reading, read_points
 from eo_stats.estimation.table import TOTAL, figures, finish
 from eo_stats.estimation.trees import TreeSurvey
 
 AREA_METHODS = ("stratified", "regression", "difference", "greg")
-#: Other names that users give the columns.
-ALIASES = {
-    "strate": "stratum",
-    "poids": "weight",
-    "ponderation": "weight",
-    "grappe": "cluster",
-    "class_t2": "ref_class",
-    "class_t1": "earlier_class",
-    "classe_ref": "ref_class",
-    "occupation": "ref_class",
-    "usage": "use",
-    "surface_ha": "area_ha",
-}
+# Strata are often the classes of a map, and named as such.
+_STRATA_ALIASES = ALIASES | {"map_code": "stratum", "map_class": "stratum"}
 
 
 def read_strata(path: Path, required: list[str]) -> pd.DataFrame:
     """Read a table of strata, with whichever sizes it has."""
-    table = read_table(path, ["stratum", *required], ALIASES)
-    strata = pd.DataFrame({"stratum": table.unique("stratum")})
-    for column in table.cells:
-        if column in ("n_units", "n_clusters", "area_ha", "detected_total") or column.startswith("sum_p_"):
-            strata[column] = table.numbers(column, whole=column in ("n_units", "n_clusters", "detected_total"))
-            if column in ("n_units", "n_clusters", "area_ha") and (strata[column] == 0).any():
-                raise table.refuse((strata[column] == 0).idxmax(), f"{column} is 0. Correct it, or remove the stratum.")
+    table = read_table(path, ["stratum", *required], _STRATA_ALIASES)
+    with table.checking():
+        strata = pd.DataFrame({"stratum": table.unique("stratum")})
+        for column in table.cells:
+            if column in ("n_units", "n_clusters", "area_ha", "detected_total") or column.startswith("sum_p_"):
+                strata[column] = table.numbers(column, whole=column in ("n_units", "n_clusters", "detected_total"))
+        for size in strata.columns.intersection(["n_units", "n_clusters", "area_ha"]):
+            _reject_zeros(table, strata[size], f"{size} is 0. Correct it, or remove the stratum.")
     sums = strata.drop(columns="stratum")
     is_total = code_key(strata["stratum"].iloc[-1]) in ("total", "ensemble") and np.allclose(
         sums[:-1].sum(), sums.iloc[-1], rtol=1e-3
@@ -60,27 +53,51 @@ def read_strata(path: Path, required: list[str]) -> pd.DataFrame:
     return strata[:-1].copy() if is_total else strata
 
 
+def _reject_zeros(table: Table, values: pd.Series, problem: str) -> None:
+    table.reject(values == 0, lambda _: problem)
+
+
+def _stratum_of(table: Table, strata: pd.DataFrame | None) -> pd.Series | str:
+    if strata is None:
+        return table.names("stratum") if table.has("stratum") else "all"
+    if not table.has("stratum") and len(strata) == 1:
+        return strata["stratum"].iloc[0]
+    column = next((name for name in ("stratum", "map_class") if table.has(name)), None)
+    if column is None:
+        raise InputError(
+            f"{table.name} lacks the column stratum; it has: {listing(table.cells, 25)}. "
+            "Add it, or name it with --stratum-column."
+        )
+    if column != "stratum":
+        progress.done(f"{table.name} has no stratum column, so its strata are the map's classes.")
+    return table.choices(column, {name: name for name in strata["stratum"]}, "among the strata")
+
+
 def read_design(table: Table, strata: pd.DataFrame | None) -> pd.DataFrame:
     """Return a sample's columns that describe how it was drawn."""
     for column in ("point_id", "plot_id"):
         if table.has(column):
             table.unique(column)
-    if strata is not None:
-        stratum = table.choices("stratum", {name: name for name in strata["stratum"]}, "among the strata")
-    else:
-        stratum = table.names("stratum") if table.has("stratum") else "all"
-    sample = pd.DataFrame({"stratum": stratum}, index=table.cells.index)
+    sample = pd.DataFrame({"stratum": _stratum_of(table, strata)}, index=table.cells.index)
     if table.has("cluster"):
         sample["cluster"] = table.names("cluster")
     if table.has("weight"):
         sample["weight"] = table.numbers("weight")
-        if (sample["weight"] == 0).any():
-            raise table.refuse((sample["weight"] == 0).idxmax(), "the weight is 0. Correct it, or remove the point.")
+        _reject_zeros(table, sample["weight"], "the weight is 0. Correct it, or remove the point.")
         return sample
     needed = "n_clusters" if table.has("cluster") else "n_units"
+    if strata is not None and "area_ha" in strata and needed not in strata and not table.has("n_units_in_cluster"):
+        # Each point, or each cluster, stands for an equal part of its stratum, which has countless others.
+        share = 1 / sample.groupby(list(sample))["stratum"].transform("size") if table.has("cluster") else 1.0
+        shares = pd.Series(share, sample.index)
+        areas = sample["stratum"].map(strata.set_index("stratum")["area_ha"])
+        return sample.assign(weight=areas * shares / shares.groupby(sample["stratum"]).transform("sum"))
     if strata is None or needed not in strata or (table.has("cluster") and not table.has("n_units_in_cluster")):
         inner = ", and n_units_in_cluster in the sample" * table.has("cluster")
-        raise InputError(f"{table.name} has no 'weight' column. Add one, or give strata with {needed}{inner}.")
+        raise InputError(
+            f"{table.name} does not say how it was drawn. Add a 'weight' column, or give --strata with area_ha or "
+            f"{needed}{inner}. A simple random or systematic sample has one stratum."
+        )
     if table.has("cluster"):
         sample["n_units_in_cluster"] = table.numbers("n_units_in_cluster", whole=True)
     return sample
@@ -92,6 +109,8 @@ def _classes(table: Table, columns: list[str], strata: list[str]) -> dict[str, s
     found: dict[str, str] = {}
     for value in pd.concat([table.cells[column][~table.empty(column)] for column in columns]).value_counts().index:
         found.setdefault(code_key(value), spelt.get(code_key(value), value))
+    if all(key.isdigit() for key in found):  # a column of numbers with a gap is saved as 11.0
+        found = {key: re.sub(r"[.,]0+$", "", name) for key, name in found.items()}
     if len(found) > MAX_CLASSES:
         raise InputError(
             f"{table.name} has {len(found)} classes; the limit is {MAX_CLASSES}. Check its ref_class column."
@@ -103,27 +122,36 @@ def _classes(table: Table, columns: list[str], strata: list[str]) -> dict[str, s
 
 
 def areas_from_files(
-    sample_path: Path, strata_path: Path | None, method: str = "stratified", by: str | None = None
+    sample_path: Path,
+    strata_path: Path | None,
+    method: str = "stratified",
+    by: str | None = None,
+    *,
+    columns: Mapping[str, str | None] | None = None,
+    other_readings: Sequence[Path] = (),
 ) -> pd.DataFrame:
     """Return the indicator table of a sample of points.
 
     Args:
         sample_path: `stratum`, `ref_class`; optionally `map_class`, `earlier_class`, `cluster`, `weight`, `p_<class>`.
-        strata_path: `stratum`, `n_units` and `area_ha`; `sum_p_<class>` for the methods that use probabilities.
+        strata_path: `stratum`, and `area_ha` or `n_units`; `sum_p_<class>` for the methods that use probabilities.
         method: One of `AREA_METHODS`.
         by: A column of the sample whose values are domains.
+        columns: The sample's own name for some of the columns above.
+        other_readings: Files of the same points, as other people read them.
     """
     if method not in AREA_METHODS:
         raise DesignError(f"There is no method '{method}'. {suggest(method, AREA_METHODS)}")
     strata = read_strata(strata_path, []) if strata_path else None
     by = by and column_key(by)
-    table = read_table(
-        sample_path, ["ref_class", *(["stratum"] if strata_path else []), *([by] if by else [])], ALIASES
-    )
-    sample = read_design(table, strata)
-    columns = [column for column in ("ref_class", "map_class", "earlier_class") if table.has(column)]
-    known = _classes(table, columns, [] if strata is None else strata["stratum"].tolist())
-    for column in columns:
+    table = one_reading([read_points(path, columns) for path in (sample_path, *other_readings)])
+    if by and not table.has(by):
+        raise InputError(f"{sample_path} lacks the column {by}. {suggest(by, table.cells)}")
+    with table.checking():
+        sample = read_design(table, strata)
+    of_classes = [column for column in ("ref_class", "map_class", "earlier_class") if table.has(column)]
+    known = _classes(table, of_classes, [] if strata is None else strata["stratum"].tolist())
+    for column in of_classes:
         sample[column] = table.choices(column, known, "a class", optional=True)
     if "map_class" in sample and (unmapped := set(sample["ref_class"].dropna()) - set(sample["map_class"])):
         progress.done(f"The map never gives {listing(sorted(unmapped))}. Check the spelling in ref_class.")

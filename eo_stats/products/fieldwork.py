@@ -1,5 +1,7 @@
 """Samples on their way to the field and back, for `eo-stats sample`."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import geopandas as gpd
@@ -17,11 +19,12 @@ from eo_stats.core.names import code_key
 from eo_stats.core.nomenclatures import Nomenclature, load_nomenclature
 from eo_stats.core.periods import Month
 from eo_stats.core.settings import LandUse
-from eo_stats.core.tables import Table, column_names, read_table
-from eo_stats.core.vectors import GEOPACKAGE, Origin, read_vector, text_column
+from eo_stats.core.tables import MissingColumnsError, Table
+from eo_stats.core.vectors import GEOPACKAGE
 from eo_stats.core.workspace import Workspace, product_key
 from eo_stats.estimation.design import Design
-from eo_stats.estimation.files import ALIASES, read_design, read_strata
+from eo_stats.estimation.files import read_design, read_strata
+from eo_stats.estimation.sample_files import ALIASES, one_reading, read_points, read_units
 from eo_stats.products import territory
 from eo_stats.products.land_cover import land_settings
 from eo_stats.products.plan import Plan
@@ -41,7 +44,6 @@ _ALIASES = ALIASES | {
     "part_verger": PERCENT,
     PERCENT[:10]: PERCENT,  # as a shapefile cuts it
 }
-_VECTORS = (".gpkg", ".shp", ".geojson", ".zip")
 # A spreadsheet may save degrees with the two decimals that it shows.
 _ROUNDED_DEGREES = 0.01
 # Outlines from two sources differ by this many metres.
@@ -107,45 +109,34 @@ def export_sample(workspace: Workspace, product: str, sample: Sample, out: Path,
         if out.suffix.lower() == ".gpkg":
             gpd.GeoDataFrame(table, geometry=shapes, crs=sample.crs).to_file(draft, layer="sample", **GEOPACKAGE)
         elif out.suffix.lower() == ".xlsx":
-            classes = load_nomenclature(settings.nomenclature) if isinstance(settings, LandUse) else None
-            _write_workbook(table.assign(**outlines), classes, draft)
+            named = {"ref_class": settings.nomenclature, "use": settings.uses} if isinstance(settings, LandUse) else {}
+            lists = {column: load_nomenclature(name) for column, name in named.items() if name}
+            _write_workbook(table.assign(**outlines), lists, draft)
         else:
             draft.write_bytes(to_csv(table.assign(**outlines)))
     return len(table)
 
 
-def _write_workbook(table: pd.DataFrame, classes: Nomenclature | None, path: Path) -> None:
-    """Write the units, and on a second sheet the classes to choose among."""
+def _write_workbook(table: pd.DataFrame, lists: Mapping[str, Nomenclature], path: Path) -> None:
+    """Write the units, with a drop-down list in some columns, whose choices are on further sheets."""
     with xlsxwriter.Workbook(path, {"strings_to_formulas": False, "strings_to_urls": False}) as book:
         sheet = book.add_worksheet("sample")
         sheet.freeze_panes(1, 0)
         sheet.set_column(0, table.shape[1] - 1, 16)
         for number, row in enumerate([table.columns, *table.to_numpy(object, na_value=None)]):
             sheet.write_row(number, 0, row)
-        if classes:
-            legend, column = book.add_worksheet("classes"), table.columns.get_loc("ref_class")
+        for name, classes in lists.items():
+            legend = book.add_worksheet("classes" if name == "ref_class" else "uses")
+            column = table.columns.get_loc(name)
             rows = [("code", "label_en", "label_fr"), *((c.code, c.label_en, c.label_fr) for c in classes.classes)]
             for number, cells in enumerate(rows):
                 legend.write_row(number, 0, cells)
             legend.autofit()
             # As text, or a code such as 1.1 would become a date.
             sheet.set_column(column, column, 30, book.add_format({"num_format": "@"}))
-
-
-def _read(path: Path, required: list[str], crs: str | None = None, origin: Origin = "command") -> Table:
-    """Read a table, or a vector file's attributes with its features' places."""
-    if path.suffix.lower() not in _VECTORS:
-        return read_table(path, required, _ALIASES)
-    features = read_vector(path, crs=crs, origin=origin)
-    names = [name for name in features.columns if name != "geometry"]
-    columns = zip(column_names(names, _ALIASES, str(path)), names, strict=True)
-    cells = pd.DataFrame({column: text_column(features, name, str(path)) for column, name in columns})
-    if absent := [name for name in required if name not in cells]:
-        raise InputError(f"{path} lacks the column {listing(absent)}; it has: {listing(names, 12)}. Add or rename it.")
-    if "x" not in cells and "lon" not in cells:
-        degrees = shapely.get_coordinates(features.representative_point().to_crs(LONLAT).to_numpy())
-        cells[["lon", "lat"]] = np.char.mod("%.8f", degrees)
-    return Table(str(path), cells.set_axis(cells.index + 1))
+            # A code, a French label or ? may be typed instead, and the import checks them.
+            choices = {"validate": "list", "source": f"={legend.name}!$B$2:$B${len(rows)}", "show_error": False}
+            sheet.data_validation(1, column, len(table), column, choices)
 
 
 def _labels(workspace: Workspace, product: str, table: Table) -> pd.DataFrame:
@@ -153,14 +144,11 @@ def _labels(workspace: Workspace, product: str, table: Table) -> pd.DataFrame:
     if not isinstance(settings, LandUse):
         labels = pd.DataFrame({"counted": table.numbers("counted", whole=True, optional=True)})
         if table.has(PERCENT):
-            bare = Table(
-                table.name,
-                table.cells.assign(**{PERCENT: table.cells[PERCENT].str.rstrip(" %\u00a0\u202f")}),
-                table.delimiter,
+            bare = replace(
+                table, cells=table.cells.assign(**{PERCENT: table.cells[PERCENT].str.rstrip(" %\u00a0\u202f")})
             )
             labels[PERCENT] = percent = bare.numbers(PERCENT, optional=True)
-            if (percent > 100).any():
-                raise table.refuse(percent.idxmax(), f"{PERCENT} is {percent.max():g}. Give a number from 0 to 100.")
+            table.reject(percent > 100, lambda row: f"{PERCENT} is {percent[row]:g}. Give a number from 0 to 100.")
             # A spreadsheet stores 40 % as 0.4.
             if 0 < percent.max() <= 1:
                 raise table.refuse(
@@ -182,77 +170,106 @@ def _labels(workspace: Workspace, product: str, table: Table) -> pd.DataFrame:
 
 def _require_same_places(table: Table, sample: Sample, names: pd.Series) -> None:
     """A column sorted on its own, or a file of another sample, would put labels on the wrong ground."""
+    names = names.dropna()
     axes, places, slack = ["x", "y"], sample.units.loc[names, ["x", "y"]].to_numpy(), 1.0
     if not all(map(table.has, axes)):
         axes, slack = ["lon", "lat"], _ROUNDED_DEGREES
         places = shapely.get_coordinates(to_crs(shapely.points(places), sample.crs, LONLAT))
     if not all(map(table.has, axes)):
         return
-    given = np.column_stack([table.numbers(axis, signed=True, optional=True) for axis in axes])
+    given = np.column_stack([table.numbers(axis, signed=True, optional=True)[names.index] for axis in axes])
     moved = pd.Series((np.abs(given - places) > slack).any(axis=1), names.index)
-    if moved.any():
-        raise table.refuse(
-            moved.idxmax(),
-            f"{' and '.join(axes)} are not those of {names[moved.idxmax()]} in sample {sample.number}. "
-            "Export it again; or add --survey, if these points were not drawn here.",
+    table.reject(
+        moved,
+        lambda row: (
+            f"{' and '.join(axes)} are not those of {names[row]} in sample {sample.number}. "
+            "Export it again; or add --survey, if these points were not drawn here."
+        ),
+    )
+
+
+def _read_labelled(product: str, path: Path, class_column: str | None) -> Table:
+    """Read the file of a drawn sample."""
+    if product != "land_use":
+        return read_units(path, [_ID[product], _LABEL[product]], _ALIASES)
+    table = one_reading([read_points(path, {"ref_class": class_column}, _ALIASES)])
+    if not table.has("point_id"):
+        raise MissingColumnsError(
+            f"{path} lacks the column point_id; it has: {listing(table.cells, 12)}. "
+            "Add or rename it; or add --survey, if these points were not drawn here."
         )
+    return table
+
+
+def _tell_replaced(sample: Sample, period: Month, labels: pd.DataFrame) -> None:
+    """Say how a second reading of some units differs from the one that it replaces."""
+    column = labels.columns[0]
+    earlier = sample.labels(period).reindex(index=labels.index, columns=[column])[column]
+    both = earlier.notna() & labels[column].notna()
+    if changed := int((earlier[both] != labels[column][both]).sum()):
+        progress.done(f"Of {both.sum():,} units that had a label in {period}, this file changes {changed:,}.")
 
 
 def import_labels(
-    workspace: Workspace, product: str, path: Path, period: Month, number: int | None
+    workspace: Workspace, product: str, path: Path, period: Month, number: int | None, class_column: str | None = None
 ) -> tuple[Sample, int]:
     """Record a month's labels for a drawn sample, and return the sample and how many of its units have one."""
     try:
-        table = _read(path, [_ID[product], _LABEL[product]])
+        table = _read_labelled(product, path, class_column)
     except InputError as error:
         other = next(key for key in SAMPLED if key != product)
         try:
-            _read(path, [_ID[other], _LABEL[other]])
+            _read_labelled(other, path, class_column)
         except InputError:
             raise error from None
         name = other.replace("_", "-")
         raise InputError(f"{path} is a sample for {name}. Use `eo-stats sample import {name}`.") from None
-    table.unique(_ID[product])
-    if table.has("sample") and number is None:
-        number = int(table.numbers("sample", whole=True).iloc[0])
-    sample = sample_of(workspace, product, number)
-    if table.has("sample") and (foreign := table.numbers("sample", whole=True) != sample.number).any():
-        raise table.refuse(
-            foreign.idxmax(), f"it belongs to sample {table.cells['sample'][foreign.idxmax()]}, not {sample.number}."
+    with table.checking():
+        table.unique(_ID[product])
+        versions = table.numbers("sample", whole=True).dropna() if table.has("sample") else pd.Series(dtype=float)
+        if number is None and len(versions):
+            number = int(versions.mode()[0])
+        sample = sample_of(workspace, product, number)
+        table.reject(
+            versions != sample.number, lambda row: f"it belongs to sample {versions[row]:g}, not {sample.number}."
         )
-    names = table.choices(_ID[product], {name: name for name in sample.units.index}, f"in sample {sample.number}")
-    labels = _labels(workspace, product, table)
-    _require_same_places(table, sample, names)
-    early = ~names.isin(sample.due(period).index) & labels.notna().any(axis=1)
-    if early.any():
-        raise table.refuse(
-            early.idxmax(),
-            f"{names[early.idxmax()]} belongs to another year's wave than {period.year}. Check --period.",
+        names = table.choices(_ID[product], {name: name for name in sample.units.index}, f"in sample {sample.number}")
+        labels = _labels(workspace, product, table)
+        _require_same_places(table, sample, names)
+        table.reject(
+            names.notna() & ~names.isin(sample.due(period).index) & labels.notna().any(axis=1),
+            lambda row: f"{names[row]} belongs to another year's wave than {period.year}. Check --period.",
         )
+    _tell_replaced(sample, period, labels.set_axis(names))
     sample.add_labels(period, labels.set_axis(names), path.name)
     return sample, int(sample.labels(period).reindex(columns=[_LABEL[product]]).notna().to_numpy().sum())
 
 
 def import_survey(
-    workspace: Workspace, path: Path, strata_path: Path | None, period: Month, crs: str | None
+    workspace: Workspace,
+    path: Path,
+    strata_path: Path | None,
+    period: Month,
+    crs: str | None,
+    columns: Mapping[str, str | None] | None = None,
 ) -> tuple[Sample, int]:
     """Record an existing land-use survey, with its own strata, clusters or weights. See `import_labels`."""
     ground = territory.prepare(workspace, "land_use", period.year)
     strata = read_strata(strata_path, []) if strata_path else None
-    table = _read(path, ["ref_class", *(["stratum"] if strata_path else [])], crs, "command with --crs")
-    units, labels = read_design(table, strata), _labels(workspace, "land_use", table)
+    table = one_reading([read_points(path, columns, _ALIASES, crs, "command with --crs")])
     axes = ("x", "y") if table.has("x") else ("lon", "lat")
     if not all(map(table.has, axes)):
         raise InputError(f"{path} has no coordinates. Add the columns x and y, or lon and lat.")
-    given = shapely.points(*(table.numbers(axis, signed=True).to_numpy() for axis in axes))
-    places = to_crs(given, LONLAT if "lon" in axes else recognise(crs or ground.crs, "--crs"), ground.crs)
-    shapely.prepare(ground.outline)
-    outside = pd.Series(~shapely.dwithin(ground.outline, places, _EDGE_METRES), units.index)
-    if outside.any():
-        raise table.refuse(
-            outside.idxmax(),
-            f"the point lies outside the territory, like {outside.sum() - 1} others. Check {axes[0]}, {axes[1]} and "
-            "--crs.",
+    with table.checking():
+        units = read_design(table, strata)
+        labels = _labels(workspace, "land_use", table)
+        given = pd.DataFrame({axis: table.numbers(axis, signed=True) for axis in axes}).dropna()
+        stated = LONLAT if "lon" in axes else recognise(crs or ground.crs, "--crs")
+        places = to_crs(shapely.points(given.to_numpy()), stated, ground.crs)
+        shapely.prepare(ground.outline)
+        table.reject(
+            pd.Series(~shapely.dwithin(ground.outline, places, _EDGE_METRES), given.index),
+            lambda _: f"the point lies outside the territory. Check {axes[0]}, {axes[1]} and --crs.",
         )
     units[["x", "y"]] = shapely.get_coordinates(places).round(3)
     area = ground.zones["area_ha"].iloc[0]
@@ -267,10 +284,7 @@ def import_survey(
         strata = None
     Design.of(units, strata, "area_ha")  # refuses a design that could give no variance
     names = table.cells["point_id"] if table.has("point_id") else units["x"].astype(str) + "_" + units["y"].astype(str)
-    if names.duplicated().any():
-        raise table.refuse(
-            names.duplicated().idxmax(), "this point comes twice. Keep one row, or add a point_id column."
-        )
+    table.reject(names.duplicated(), lambda _: "this point comes twice. Keep one row, or add a point_id column.")
     samples, units = Samples(workspace.store, "land_use"), units.set_axis(names.tolist()).sort_index()
     sample = samples.latest()
     if sample and sample.record["territory"] == ground.identity and _same_design(sample, units, strata):
@@ -282,6 +296,7 @@ def import_survey(
                 "sample. No change is estimated between the two."
             )
         sample = samples.add(units, strata, {"origin": "survey", "crs": ground.crs, "territory": ground.identity})
+    _tell_replaced(sample, period, labels.set_axis(names))
     sample.add_labels(period, labels.set_axis(names), path.name)
     return sample, int(sample.labels(period)["ref_class"].notna().sum())
 

@@ -66,6 +66,64 @@ def test_bad_files_are_refused_by_row(tmp_path, sample, strata, words):
     assert not (tmp_path / "out.csv").exists()
 
 
+def areas_of(result):
+    table = pd.read_csv(io.StringIO(result.ok()), dtype={"category": str})
+    return table.query("indicator == 'area'").set_index("category")
+
+
+@pytest.mark.parametrize(
+    ("sample", "strata"), [("collected.csv", "area_rast.csv"), ("with_stratum_float_codes.csv", "strata_ha_only.csv")]
+)
+def test_sepals_tables_give_olofssons_estimates(shared, sample, strata):
+    folder = shared / "inputs/sepal-sample"
+    areas = areas_of(invoke("estimate", "areas", "--sample", folder / sample, "--strata", folder / strata))
+    assert areas["value"].round().to_dict() == {"11": 80_200, "12": 9_733, "31": 10_067}
+    assert areas["se"].round().tolist() == [3_771, 2_143, 3_257]
+
+
+@pytest.mark.parametrize(
+    ("column", "expected"),
+    [("CHG_00_10", [291_188, 16_034]), ("CHG_10_15", [198_123, 14_107]), ("CHG_15_20", [65_801, 8_908])],
+)
+def test_a_real_geopackage_gives_its_reference_deforestation(shared, column, expected):
+    folder = shared / "data/samples/cote-divoire"
+    files = ("--sample", folder / "points.gpkg", "--strata", folder / "strata.csv")
+    areas = areas_of(invoke("estimate", "areas", *files, "--class-column", column, "--stratum-column", "str_dal_FA"))
+    assert areas.loc["Deforestation", ["value", "se"]].tolist() == pytest.approx(expected, abs=1)
+
+
+def test_real_collect_earth_exports_need_a_design_and_show_their_agreement(shared, tmp_path):
+    first, second = sorted((shared / "data/samples/collect-earth").glob("*.csv"))
+    invoke("estimate", "areas", "--sample", first).refused("how it was drawn")
+    (tmp_path / "one.csv").write_text("stratum,area_ha\nall,544\n")
+    command = ("estimate", "areas", "--strata", tmp_path / "one.csv", "--sample")
+    assert areas_of(invoke(*command, first))["value"]["Crop"] == pytest.approx(544 * 148 / 542)
+    assert areas_of(invoke(*command, second))["value"]["Crop"] == pytest.approx(137)
+    assert "more than once: 542. The readings agree on 487" in invoke(*command, first, "--sample", second).err
+
+
+def test_collect_earths_plots_are_clusters_and_its_readers_vote(tmp_path):
+    answers = [(plot, point, "crop" if plot < 2 else "bush") for plot in range(4) for point in range(1 + plot)]
+    answers = [(0, 0, "bush"), *answers, (0, 0, "Crop")]
+    sample = "plotid,sampleid,email,pl_stratum,Cover?,Sure?\n" + "".join(f"{a},{b},,A,{c},yes\n" for a, b, c in answers)
+    strata = "stratum,area_ha\nA,100\n"
+    estimate(tmp_path, sample, strata).refused("cover, sure", "--class-column")
+    areas = areas_of(estimate(tmp_path, sample, strata, "--class-column", "Cover?"))
+    assert areas.loc["crop", ["value", "se"]].tolist() == pytest.approx([50, 100 * (0.25 / 3) ** 0.5])
+
+
+def test_files_of_other_points_under_the_same_numbers_are_not_two_readings(tmp_path):
+    sample = "id,lon,lat,ref_class\n1,5,44,a\n2,5,45,b\n"
+    (tmp_path / "more.csv").write_text(sample.replace("45", "46"))
+    estimate(tmp_path, sample, "stratum,area_ha\nA,9\n", "--sample", tmp_path / "more.csv").refused("2 lies at two")
+
+
+def test_areas_alone_give_no_finite_population_correction_and_unsaved_plots_no_class(tmp_path):
+    sample = "map_code,ref_code,actively_saved\n" + "1,1.0,true\n1,2.0,true\n" * 2 + "1,1,false\n2,2,true\n2,2,true\n"
+    areas = areas_of(estimate(tmp_path, sample, "map_code,map_area\n1,4\n2,3\n"))
+    assert areas.loc["1", ["value", "se"]].tolist() == pytest.approx([2, 4 * (0.25 / 3) ** 0.5])
+
+
 def test_an_input_is_never_overwritten(tmp_path):
     estimate(tmp_path, SAMPLE, STRATA, "--out", tmp_path / "sample.csv").refused("one of the inputs")
 

@@ -2,6 +2,7 @@
 
 import geopandas as gpd
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 import rasterio
@@ -11,6 +12,7 @@ from eo_stats.core.errors import DesignError
 from eo_stats.core.nomenclatures import load_nomenclature
 from eo_stats.core.workspace import Workspace
 from eo_stats.demo.workspace import beside_truth
+from eo_stats.estimation.design import Design
 from eo_stats.products.samples import Samples
 from tests.helpers import edit, invoke, produce, rows
 
@@ -60,7 +62,8 @@ def test_from_the_design_to_the_estimate(office):
     areas = beside_truth(office, vintage.table())
     assert (vintage.number, vintage.lineage["sample"]["number"], set(areas["method"])) == (2, 2, {"stratified"})
     assert areas["truth"].between(areas["ci_low"], areas["ci_high"]).sum() >= len(areas) - 1
-    assert areas["response_rate"].tolist() == pytest.approx([895 / 900] * 13)
+    drawn = Design.of(latest(office).units, latest(office).strata, "area_ha", keep_lonely=True)
+    assert areas["response_rate"].tolist() == pytest.approx([drawn.weight[5:].sum() / drawn.weight.sum()] * 13)
 
 
 def test_a_draw_is_seeded_and_its_design_never_changes(office):
@@ -92,6 +95,42 @@ def test_a_draw_is_seeded_and_its_design_never_changes(office):
 def test_a_bad_import_names_the_row_and_records_nothing(office, change, words):
     imported(office, change(exported(office))).refused(*words)
     assert latest(office).periods() == []
+
+
+def test_an_import_reports_all_its_bad_rows_at_once(office):
+    points = exported(office).astype(object)
+    points.loc[[1, 40], "ref_class"] = ["Foret", "moon"]
+    points.loc[[5, 7], "point_id"] = [9999, ""]
+    points.loc[[9, 11], "x"] = ["east", 0]
+    result = imported(office, points)
+    result.refused("6 bad rows", "row 3: ref_class 'Foret'", "row 42: ref_class 'moon'", "row 7: point_id '9999'")
+    result.refused("row 9: 'point_id' is empty", "row 11: x 'east'", "row 13: x and y")
+    assert latest(office).periods() == []
+
+
+def test_the_workbooks_drop_down_list_gives_classes_that_import(office):
+    invoke("sample", "export", "--out", office / "field.xlsx", home=office).ok()
+    book = openpyxl.load_workbook(office / "field.xlsx")
+    (rule,) = book["sample"].data_validations.dataValidation
+    sheet, _, cells = rule.formula1.partition("!")
+    choices = [cell.value for (cell,) in book[sheet][cells.replace("$", "")]]
+    for number, (cell,) in enumerate(book["sample"][str(rule.sqref)]):
+        cell.value = choices[number % len(choices)]
+    book.save(office / "field.xlsx")
+    result = invoke("sample", "import", "--file", office / "field.xlsx", "--period", "2024-06", home=office)
+    assert "600 of its 600" in result.ok()
+    labels = latest(office).labels(latest(office).periods()[0])
+    assert set(labels["ref_class"]) == set(load_nomenclature("teruti13").codes)
+
+
+def test_a_survey_from_collect_earth_is_published_with_only_its_area(office):
+    points, area = exported(office), gpd.read_file(office / "inputs/communes.gpkg").area.sum() / 1e4
+    survey = points[["lon", "lat"]].assign(plotid=points.index, sampleid=points.index, Cover=points["ref_class"])
+    (office / "strata.csv").write_text(f"stratum,area_ha\nall,{area:.1f}\n")
+    imported(office, survey, "--strata", office / "strata.csv").ok()
+    survey.loc[:2, "Cover"] = np.where(survey["Cover"][:3] == "60", "31", "60")
+    assert "this file changes 3" in imported(office, survey, "--strata", office / "strata.csv").err
+    assert rows(produce(office, "land_use", "2024-06").table())["value"].sum() == pytest.approx(area, rel=0.01)
 
 
 def test_later_imports_complete_and_correct_earlier_ones(office):
