@@ -44,10 +44,11 @@ def encoding_of(path: Path) -> str:
 
 def encoding_in(text: bytes, path: Path, encodings: list[str]) -> str:
     """Return which of some encodings a text from a file has."""
-    match = charset_normalizer.from_bytes(text, cp_isolation=encodings, threshold=1.0).best()
-    if match is None:
+    matches = charset_normalizer.from_bytes(text, cp_isolation=encodings, threshold=1.0)
+    if not matches:
         raise _not_text(path)
-    return match.encoding
+    # The library ranks by likely letters, so rare ones would put Windows-1252 before valid UTF-8.
+    return min(matches, key=lambda match: match.encoding != "utf_8").encoding
 
 
 def read_text(path: Path, most_bytes: int) -> str:

@@ -57,6 +57,11 @@ def test_a_format_that_is_not_read_is_named_with_those_that_are(tmp_path, name, 
         read(tmp_path / name)
 
 
+def test_utf_8_with_rare_letters_is_not_taken_for_windows_1252(tmp_path):
+    (tmp_path / "a.csv").write_text("code,label\n1,刽暗暴脖\n2,olive\n", "utf-8")
+    assert read_table(tmp_path / "a.csv", ["label"]).cells["label"].tolist() == ["刽暗暴脖", "olive"]
+
+
 def test_a_geopackage_is_a_raster_or_not_by_its_content(tmp_path):
     raster = write_raster(tmp_path / "a.gpkg", np.ones((4, 4), np.uint8))
     gpd.GeoDataFrame(geometry=[shapely.Point(5, 44)], crs=4326).to_file(tmp_path / "b.gpkg")
