@@ -26,7 +26,7 @@ Base = Annotated[
 @train.command("land-cover")
 def land_cover(
     image: Annotated[list[Path], typer.Option(help="A raster to learn from. Repeat it with --labels.")],
-    labels: Annotated[list[Path], typer.Option(help="Its classes: a raster, polygons or points.")],
+    labels: Annotated[list[Path], typer.Option(help="Its classes: a raster of codes or colours, polygons or points.")],
     name: Name,
     architecture: Annotated[
         str | None, typer.Option(help="unet (the default), deeplabv3, fcn, lraspp, temporal or random-forest.")
@@ -56,7 +56,8 @@ def land_cover(
         if crosswalk and classes:
             load_crosswalk(crosswalk, classes)
         from eo_stats.core.workspace import FILE_NAME, Workspace, home
-        from eo_stats.models.file_training import Legend, train_land_cover_files
+        from eo_stats.models.file_training import train_land_cover_files
+        from eo_stats.models.label_files import Legend
         from eo_stats.models.legends import inherited_nomenclature
         from eo_stats.models.registry import Registry
         from eo_stats.models.training import Choices
@@ -84,7 +85,7 @@ def trees(
     annotations: Annotated[
         Path | None,
         typer.Option(
-            help="A file or a folder: DeepForest CSV, Pascal VOC, COCO, YOLO, Label Studio or any vector file."
+            help="A file or a folder: DeepForest CSV, Pascal VOC, COCO, YOLO, Label Studio, labelme or vectors."
         ),
     ] = None,
     teacher: Annotated[
@@ -107,7 +108,8 @@ def trees(
 
         annotated = read_annotations(annotations, column) if annotations else None
         if annotated and not annotated.labels:
-            raise InputError(f"{annotations} holds no tree. Check that it is the right file.")
+            unused = "".join(f" Left out, {reason}: {count:,}." for reason, count in annotated.left_out.items())
+            raise InputError(f"{annotations} holds no tree.{unused} Check that it is the right file.")
         from eo_stats.models.file_training import train_tree_files, train_trees_from_teacher
         from eo_stats.models.registry import Registry
         from eo_stats.models.training import Choices

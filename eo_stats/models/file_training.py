@@ -1,16 +1,15 @@
 """Training on plain files, for `eo-stats train`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from eo_stats.core import progress
-from eo_stats.core.crosswalks import Crosswalk
 from eo_stats.core.errors import InputError, listing
-from eo_stats.core.nomenclatures import Nomenclature
-from eo_stats.core.rasters import RASTER_SUFFIXES, Reader
-from eo_stats.core.vectors import read_vector
+from eo_stats.core.rasters import Reader
 from eo_stats.models.annotations import Annotations
 from eo_stats.models.card import Version
 from eo_stats.models.detections import find_trees
@@ -18,31 +17,14 @@ from eo_stats.models.file_prediction import PICTURE_SUFFIXES, open_runner
 from eo_stats.models.grounds import Ground
 from eo_stats.models.image_sets import all_suited_to, as_pictures
 from eo_stats.models.images import Image
+from eo_stats.models.label_files import Legend
 from eo_stats.models.land_cover_data import LandCoverData
-from eo_stats.models.legends import require_same_values
+from eo_stats.models.orientation import orientation_of
 from eo_stats.models.registry import Registry
 from eo_stats.models.series import dated
-from eo_stats.models.training import Base, Choices, resolution_of, train_land_cover, train_trees
+from eo_stats.models.training import Choices, resolution_of, train_land_cover, train_trees
 from eo_stats.models.tree_training import Parcel, tree_data
-from eo_stats.preprocessing.labels import Labels, RasterLabels, VectorLabels, layered
-
-
-@dataclass(frozen=True)
-class Legend:
-    """How to read files of labels. The fields are those of a layer of training labels in the settings."""
-
-    nomenclature: Nomenclature | None = None
-    crosswalk: Crosswalk | None = None
-    column: str = "class"
-    margin: float = 0
-
-    def open(self, path: Path, reader: Reader, base: Base | None = None) -> Labels:
-        """Return the labels of a raster or of a vector file, for fine-tuning `base` if there is one."""
-        if path.suffix.lower() in RASTER_SUFFIXES:
-            if base and self.nomenclature and not self.crosswalk:
-                require_same_values(self.nomenclature, base.network.card.legend, str(path), f"for {base.label}")
-            return RasterLabels([str(path)], reader, self.nomenclature, None, self.crosswalk)
-        return VectorLabels(read_vector(path), self.column, str(path), self.nomenclature, self.crosswalk)
+from eo_stats.preprocessing.labels import Labels, VectorLabels, layered
 
 
 def train_land_cover_files(
@@ -62,7 +44,8 @@ def train_land_cover_files(
                 f"{listing(bands)} again. Name the bands in the file, or save it with those bands alone."
             )
         first = first.with_bands(bands, "--bands") if bands else first
-        grounds, labels = [], []
+        grounds = []
+        placed = []
         for image_path, labels_path in pairs:
             progress.doing(f"Reading {image_path}")
             image = dated(Image.open(str(image_path), reader)).with_bands(list(first.bands), first.name)
@@ -71,8 +54,19 @@ def train_land_cover_files(
                     f"{image.name} and {first.name} differ in bits or in dates. Give images that are alike."
                 )
             grounds.append(Ground.load(image, image.at(resolution_of(first))))
-            labels.append(partial(layered, [(legend.open(labels_path, reader, choices.base), legend.margin)]))
-        data = LandCoverData(grounds, labels, choices.seed, base=choices.base_card)
+            placed.append((image.box, labels_path))
+        legend = legend.completed(placed, reader)
+        # A file of polygons for several images is one layer, or each image would miss the others' polygons.
+        by_path: dict[Path, Labels] = {}
+        layers = []
+        for box, path in placed:
+            if not isinstance(by_path.get(path), VectorLabels):
+                by_path[path] = legend.open(path, box, reader, choices.base)
+            layers.append(by_path[path])
+        labels = [partial(layered, [(layer, legend.margin)]) for layer in layers]
+        data = LandCoverData(
+            grounds, labels, choices.seed, base=choices.base_card, layers=layers, nomenclature=legend.nomenclature
+        )
     return train_land_cover(registry, name, data, first, choices, legend.nomenclature)
 
 
@@ -84,20 +78,41 @@ def train_tree_files(registry: Registry, name: str, folder: Path, trees: Annotat
         absent = [image for image, file in named.items() if file is None]
         if named and len(absent) == len(named):
             raise InputError(f"{folder} has none of the images of {trees.name}: {listing(absent)}. Check both.")
-        if absent:
-            progress.done(f"{len(absent)} annotated images are not in {folder}, and are left out: {listing(absent, 3)}")
         hrefs = {image: files[file] for image, file in named.items() if file} or files
         images = _pictures(hrefs, reader, choices)
         first, parcels = next(iter(images.values())), []
         resolution = _resolution(first, choices)
+        used = set()
         for key, image in images.items():
             progress.doing(f"Reading {image.name}")
-            boxes = trees.on(key, image.box) / (*image.zoom(resolution) * 2, 1)
+            orientation = reader.use(image.name, orientation_of)
+            zoom = (*image.zoom(resolution) * 2, 1)
+            boxes = trees.on(key, image.box, orientation) / zoom
             # An image that a vector file does not reach is unannotated, rather than free of trees.
             if len(boxes) or named:
                 parcels.append(Parcel(Ground.load(image, image.at(resolution)), boxes))
-    data = tree_data(parcels, trees.labels, choices.seed, choices.base_card)
+                _hide(parcels[-1], trees.on(key, image.box, orientation, crowds=True) / zoom)
+                used.add(Path(image.name).name)
+    unused = sorted(set(files) - used)
+    left_out = {
+        **trees.left_out,
+        f"annotated images that are not in {folder} ({listing(absent, 3)})": len(absent),
+        f"images without annotations ({listing(unused, 3)})": len(unused),
+        "trees that lie on none of the images": trees.count - sum(len(parcel.trees) for parcel in parcels),
+    }
+    data = tree_data(parcels, trees.labels, choices.seed, choices.base_card, left_out=left_out)
     return train_trees(registry, name, data, first, choices, {"resolution": resolution})
+
+
+def _hide(parcel: Parcel, crowds: np.ndarray) -> None:
+    """Blank the ground under groups of trees, which is neither one tree nor empty land."""
+    if not len(crowds):
+        return
+    hidden = np.zeros(parcel.ground.box.shape, bool)
+    for boxes, state in ((crowds, True), (parcel.trees, False)):
+        for left, top, right, bottom in boxes[:, :4].clip(0).round().astype(int):
+            hidden[top:bottom, left:right] = state
+    parcel.ground.values[:, hidden] = np.nan
 
 
 def train_trees_from_teacher(registry: Registry, name: str, folder: Path, teacher: str, choices: Choices) -> Version:

@@ -1,6 +1,7 @@
 """Labelled ground for land cover, and what is set aside from it."""
 
 import zlib
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -15,10 +16,12 @@ from eo_stats.core.crs import LONLAT, hectares, outline_in, to_crs
 from eo_stats.core.errors import InputError, listing
 from eo_stats.core.grid import blocks, crs_of, offset_in, outline_of, part, paste, polygonal
 from eo_stats.core.limits import MODEL_CLASSES
+from eo_stats.core.nomenclatures import Nomenclature
 from eo_stats.models.card import Card
 from eo_stats.models.grounds import Ground, footprint, learnt_by, scratch
+from eo_stats.models.inventory import tell_left_out, tell_read, tell_unused_labels
 from eo_stats.models.segmenters import IGNORE
-from eo_stats.preprocessing.labels import UNLABELLED
+from eo_stats.preprocessing.labels import UNLABELLED, Labels
 
 _VALIDATION_SHARE, _VALIDATION_BLOCKS = 0.12, 64
 # One point in this many pixels is kept unseen, with the pixels around it.
@@ -49,8 +52,11 @@ class LandCoverData:
         seed: int,
         avoid: np.ndarray | None = None,
         base: Card | None = None,
+        *,
+        layers: Sequence[Labels] = (),
+        nomenclature: Nomenclature | None = None,
     ) -> None:
-        """Read the labels.
+        """Read the labels, and say what they hold.
 
         Args:
             grounds: The images.
@@ -58,9 +64,15 @@ class LandCoverData:
             seed: Decides what is set aside.
             avoid: Longitudes and latitudes of a sample's points, whose labels must not be learnt.
             base: The model to be fine-tuned. Its ground stays training ground, and its unseen points unseen.
+            layers: What `labels` read from, to say what they leave out.
+            nomenclature: Names the classes.
         """
         self.grounds, self._earlier, rng = grounds, learnt_by(base), np.random.default_rng(seed)
-        raw = [_read(ground, read) for ground, read in zip(grounds, labels, strict=True)]
+        left_out: Counter[str] = Counter()
+        raw = [_read(ground, read, left_out) for ground, read in zip(grounds, labels, strict=True)]
+        read = _pixels_by_value(raw)
+        tell_read(len(grounds), "labelled pixels", {_class_name(v, nomenclature): n for v, n in read.items()})
+        tell_unused_labels(layers)
         labelled = [_labelled_part(ground, values) for ground, values in zip(grounds, raw, strict=True)]
         added = polygonal(footprint(labelled).difference(self._earlier))
         self.footprint = shapely.union_all([added, self._earlier])
@@ -74,7 +86,10 @@ class LandCoverData:
             self.avoided = np.concatenate([np.reshape([*base.avoided, *base.reserve], (-1, 2)), self.avoided])
         for ground, values in zip(grounds, raw, strict=True):
             _blank(values, ground.box, np.concatenate([self.reserve, self.avoided]))
-        self.classes = sorted({int(value) for values in raw for value in pd.unique(values.ravel())} - {UNLABELLED})
+        kept = _pixels_by_value(raw)
+        left_out["pixels kept unseen for a sample's points"] = sum(read.values()) - sum(kept.values())
+        tell_left_out(left_out)
+        self.classes = list(kept)
         if not 2 <= len(self.classes) <= MODEL_CLASSES:
             raise InputError(
                 f"The labels that fall on the images hold {len(self.classes)} classes ({listing(self.classes)}); "
@@ -125,12 +140,30 @@ class LandCoverData:
         return chosen
 
 
-def _read(ground: Ground, read: LabelReader) -> np.ndarray:
+def _read(ground: Ground, read: LabelReader, left_out: Counter[str]) -> np.ndarray:
     values = scratch(ground.box.shape, np.int16)
     for block in blocks(ground.box, 1024):
         paste(read(block), values, *offset_in(block, ground.box))
-    values[np.isnan(ground.values[0]) | ~ground.inside()] = UNLABELLED
+    inside = ground.inside()
+    unseen = np.isnan(ground.values[0])
+    labelled = values != UNLABELLED
+    left_out["pixels of the images without a label, or within a margin"] += int((inside & ~unseen & ~labelled).sum())
+    left_out["labelled pixels where the images have no data"] += int((inside & unseen & labelled).sum())
+    values[unseen | ~inside] = UNLABELLED
     return values
+
+
+def _pixels_by_value(labels: Sequence[np.ndarray]) -> dict[int, int]:
+    """Return how many pixels each class has, in the order of their values."""
+    counts: Counter[int] = Counter()
+    for values in labels:
+        counts.update(pd.Series(values.ravel(), copy=False).value_counts().to_dict())
+    return {int(value): count for value, count in sorted(counts.items()) if value != UNLABELLED}
+
+
+def _class_name(value: int, nomenclature: Nomenclature | None) -> str:
+    category = next((c for c in nomenclature.classes if c.value == value), None) if nomenclature else None
+    return " ".join(dict.fromkeys([category.code, category.label_en])) if category else f"class {value}"
 
 
 def _labelled_part(ground: Ground, labels: np.ndarray) -> Ground:

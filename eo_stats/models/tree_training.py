@@ -1,6 +1,6 @@
 """Teaching a network to find trees."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,7 @@ from eo_stats.models.card import Card
 from eo_stats.models.detection_scores import LOWEST_SCORE, detection_scores
 from eo_stats.models.detections import centres, find_trees
 from eo_stats.models.grounds import Ground, footprint, learnt_by
+from eo_stats.models.inventory import tell_left_out, tell_read
 from eo_stats.models.network import Network
 from eo_stats.models.runner import Runner
 from eo_stats.models.trainer import Lesson, Scores
@@ -127,12 +128,24 @@ class TreeData:
         return detection_scores(found, truths, self.classes, by_centre=self._points_only)
 
 
-def tree_data(parcels: Sequence[Parcel], classes: list[str], seed: int, *earlier: Card | None) -> TreeData:
-    """Return training data in which each tree annotated by a point has been given a crown.
+def tree_data(
+    parcels: Sequence[Parcel],
+    classes: list[str],
+    seed: int,
+    *earlier: Card | None,
+    left_out: Mapping[str, int] | None = None,
+) -> TreeData:
+    """Say what was read, and return training data in which each tree annotated by a point has been given a crown.
 
     `earlier` are the models that the new one learns from, whose training ground it takes on.
+    `left_out` counts what was not read, for each reason.
     """
+    given = sum(len(parcel.trees) for parcel in parcels)
+    parcels = [Parcel(p.ground, p.trees[np.sort(np.unique(p.trees, axis=0, return_index=True)[1])]) for p in parcels]
     trees = np.concatenate([np.zeros((0, 5)), *(parcel.trees for parcel in parcels)])
+    counts = np.bincount(trees[:, 4].astype(int), minlength=len(classes))
+    tell_read(len(parcels), "trees", dict(zip(classes, counts.tolist(), strict=True)))
+    tell_left_out({**(left_out or {}), "exact copies of another tree": given - len(trees)})
     widths = (trees[:, 2:4] - trees[:, :2]).mean(1)
     if len(trees) and not widths.all():
         crown = np.median(widths[widths > 0]) if widths.any() else _crown_from_spacing(parcels)

@@ -1,12 +1,12 @@
 """Land-cover labels from rasters, polygons or points, on any pixels or at any places."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Protocol
 
 import cv2
 import geopandas as gpd
 import numpy as np
-import pandas as pd
 import shapely
 from odc.geo.geobox import GeoBox
 from rasterio.features import rasterize
@@ -18,14 +18,25 @@ from eo_stats.core.errors import InputError, listing, suggest
 from eo_stats.core.grid import crs_of, outline_of, part
 from eo_stats.core.names import code_key
 from eo_stats.core.nomenclatures import LARGEST_VALUE, Nomenclature
-from eo_stats.core.rasters import Dataset, Reader, missing, values_at
+from eo_stats.core.rasters import Dataset, Reader, values_at
 from eo_stats.core.vectors import in_crs, text_column
+from eo_stats.preprocessing.label_codes import BLACK, read_codes
 
 UNLABELLED = -1
+#: The key of `Labels.tally` for what gave a class.
+USED = ""
+_NO_DATA = "pixels that the file marks as without data"
+_ZERO = "pixels of {}, which is taken as unlabelled. If it is a class, list it in a nomenclature"
+_UNCONVERTED = "{} whose code has no class in the crosswalk"
 
 
 class Labels(Protocol):
     """Class values, with `UNLABELLED` where there is none."""
+
+    name: str
+
+    def tally(self) -> Counter[str]:
+        """Count the pixels or the features that `on` has met, by why they were left out, or as `USED`."""
 
     def on(self, box: GeoBox) -> np.ndarray:
         """Return the class of each pixel of a box."""
@@ -35,7 +46,7 @@ class Labels(Protocol):
 
 
 class RasterLabels:
-    """Rasters of class values. 0 is unlabelled, unless it is a class of the nomenclature."""
+    """Rasters of class values or of colours. 0 and black are unlabelled, unless they are known to be a class."""
 
     def __init__(
         self,
@@ -44,9 +55,30 @@ class RasterLabels:
         nomenclature: Nomenclature | None = None,
         crs: str | None = None,
         crosswalk: Crosswalk | None = None,
+        *,
+        pixels: GeoBox | None = None,
+        zero_is_class: bool = False,
     ) -> None:
+        """Open the files.
+
+        Args:
+            hrefs: The files. Where they overlap, the first counts.
+            reader: Opens them.
+            nomenclature: Gives each class's value and colour.
+            crs: Stands in for one that the files lack.
+            crosswalk: Converts their codes, or their colours written as `#rrggbb`.
+            pixels: Where they lie, if they do not say.
+            zero_is_class: Whether 0 is a class although there is no nomenclature.
+        """
+        self.name = listing(hrefs, 1)
         self._reader, self._nomenclature, self._crosswalk = reader, nomenclature, crosswalk
-        self._boxes = {href: reader.box(href, crs) for href in hrefs}
+        self._boxes = {href: pixels or reader.box(href, crs) for href in hrefs}
+        self._zero_is_class = zero_is_class
+        self._tally: Counter[str] = Counter()
+
+    def tally(self) -> Counter[str]:
+        """Count the files' pixels that have been read."""
+        return self._tally
 
     def on(self, box: GeoBox) -> np.ndarray:
         """Return the commonest class in each pixel of a box."""
@@ -68,28 +100,53 @@ class RasterLabels:
 
     def _decode(self, dataset: Dataset, window: Window) -> np.ndarray:
         """Return values plus one, so that 0 can mean no data."""
-        raw = dataset.read([1], window=window)
+        codes = read_codes(dataset, window)
+        meanings = [self._meaning(code, dataset) for code in codes.texts]
+        if wrong := [code for code, meaning in zip(codes.texts, meanings, strict=True) if meaning is None]:
+            raise self._unknown(sorted(wrong), dataset.name)
+        meanings.append(_NO_DATA)
+        counts = np.bincount(codes.places.ravel(), minlength=len(meanings))
+        for meaning, count in zip(meanings, counts.tolist(), strict=True):
+            self._tally[meaning if isinstance(meaning, str) else USED] += count
+        values = [meaning + 1 if isinstance(meaning, int) else 0 for meaning in meanings]
+        return np.array(values, np.int16)[codes.places][None]
+
+    def _meaning(self, code: str, dataset: Dataset) -> int | str | None:
+        """Return a code's class value, or why it has none; None if the code is wrong."""
         if self._crosswalk:
-            places, codes = pd.factorize(raw.ravel(), use_na_sentinel=False)
-            # Every digit counts: codes such as HCAT's have ten.
-            converted = (self._crosswalk.value(np.format_float_positional(code, trim="-")) for code in codes)
-            values = np.array([UNLABELLED if value is None else value for value in converted], np.int16)
-            return (values[places].reshape(raw.shape) + 1) * ~missing(dataset, window, raw)
-        legend = self._nomenclature.code_of_value if self._nomenclature else None
-        # Without a legend, 0 is a class only if the file names another value as nodata.
-        zero_is_class = 0 in legend if legend else dataset.nodata is not None
-        known = ~missing(dataset, window, raw)[None] & ((raw != 0) | zero_is_class)
-        small = raw.dtype.kind == "u" and raw.itemsize < 4
-        found = np.flatnonzero(np.bincount(raw[known])) if small else np.unique(raw[known])
-        wrong = [v for v in found.tolist() if (v not in legend if legend else v % 1 or not 0 <= v <= LARGEST_VALUE)]
-        if wrong:
-            named = self._nomenclature
-            what = f"a class of {named.name}" if named else f"a whole number up to {LARGEST_VALUE}"
-            raise InputError(
-                f"{dataset.name} holds the value {listing(wrong, 4)}, which is not {what}. "
-                "Correct the raster or the nomenclature, or declare the value as the file's nodata."
+            value = self._crosswalk.value(code)
+            return _UNCONVERTED.format("pixels") if value is None else value
+        classes = self._nomenclature.classes if self._nomenclature else ()
+        if code.startswith("#"):
+            if owners := [category.value for category in classes if category.colour.lower() == code]:
+                return owners[0] if len(owners) == 1 else None
+            if code[1:] != code[1:3] * 3:
+                return None
+            if code == BLACK and all(category.value for category in classes):
+                return _ZERO.format("black")
+            code = str(int(code[1:3], 16))  # a band of codes that was saved as a grey picture
+        if not code.isdigit() or int(code) > LARGEST_VALUE:
+            return None
+        if self._nomenclature and int(code) in self._nomenclature.code_of_value:
+            return int(code)
+        # Without a legend, 0 is a class if the file names another value as nodata.
+        if code == "0" and (classes or not (self._zero_is_class or dataset.nodata is not None)):
+            return _ZERO.format(0)
+        return None if classes else int(code)
+
+    def _unknown(self, codes: list[str], name: str) -> InputError:
+        named = self._nomenclature
+        if codes[0].startswith("#"):
+            return InputError(
+                f"{name} holds the colour {listing(codes, 6)}, which is not that of one class"
+                f"{f' of {named.name}' if named else ''}. Give each class its own in the nomenclature's column "
+                "'colour', or give a crosswalk whose codes are the colours."
             )
-        return np.where(known, raw, 0).astype(np.int16) + known
+        what = f"a class of {named.name}" if named else f"a whole number up to {LARGEST_VALUE}"
+        return InputError(
+            f"{name} holds the value {listing(codes, 4)}, which is not {what}. "
+            "Correct the raster or the nomenclature, or declare the value as the file's nodata."
+        )
 
 
 class VectorLabels:
@@ -111,6 +168,15 @@ class VectorLabels:
         valued = gpd.GeoDataFrame({"value": texts.map(value_of).astype(float)}, geometry=features.geometry).dropna()
         self._features = valued.iloc[np.argsort(-shapely.area(valued.geometry.to_numpy()), kind="stable")]
         self._by_crs: dict[str, gpd.GeoDataFrame] = {}
+        self.name = owner
+        reason = _UNCONVERTED.format("features") if crosswalk else f"features with nothing in the column '{column}'"
+        self._unvalued = Counter({reason: len(features) - len(valued)})
+        self._met = np.zeros(len(valued), bool)
+
+    def tally(self) -> Counter[str]:
+        """Count the features."""
+        met = int(self._met.sum())
+        return self._unvalued + Counter({USED: met, "features outside the images": len(self._met) - met})
 
     def _in(self, crs: str) -> gpd.GeoDataFrame:
         if crs not in self._by_crs:
@@ -120,7 +186,9 @@ class VectorLabels:
     def on(self, box: GeoBox) -> np.ndarray:
         """Return the class at the centre of each pixel of a box."""
         features = self._in(crs_of(box))
-        near = features.iloc[np.sort(features.sindex.query(outline_of(box)))]
+        places = np.sort(features.sindex.query(outline_of(box)))
+        self._met[places] = True
+        near = features.iloc[places]
         shapes = zip(near.geometry, near["value"].astype(int), strict=True)
         return rasterize(shapes, box.shape, UNLABELLED, transform=box.affine, dtype="int16")
 

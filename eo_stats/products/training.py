@@ -98,8 +98,10 @@ def train_product(plan: Plan, registry: Registry, batch_keys: Sequence[str], ask
         return train_land_cover(registry, name, data, image, choices, Nomenclature(BUILDINGS, ()))
     (layer,) = training.labels
     trees = of_features(layers.read(layer, near, crs), layers.name(layer), layer.column)
-    parcels = tree_data([_parcel(ground, trees) for ground in grounds], trees.labels, choices.seed, choices.base_card)
-    return train_trees(registry, name, parcels, image, choices, {"resolution": plan.grid.resolution})
+    parcels = [_parcel(ground, trees) for ground in grounds]
+    outside = {"trees outside the training area": trees.count - sum(len(parcel.trees) for parcel in parcels)}
+    learnt = tree_data(parcels, trees.labels, choices.seed, choices.base_card, left_out=outside)
+    return train_trees(registry, name, learnt, image, choices, {"resolution": plan.grid.resolution})
 
 
 def _keep_champion(registry: Registry, name: str) -> None:
@@ -124,11 +126,16 @@ def _land_cover_data(
         # A file is read once. IGN is asked for each ground alone, rather than for all that lies between them.
         files = {layer: opened(layer, grounds[0]) for layer in training.labels if layer.file}
         labels = []
+        read: list[Labels] = []
         for number, ground in enumerate(grounds, 1):
             progress.doing(f"Reading labels: area {number} of {len(grounds)}")
             stack = [(files.get(layer) or opened(layer, ground), layer.margin) for layer in training.labels]
             labels.append(partial(layered, stack))
-        return LandCoverData(grounds, labels, choices.seed, _sampled_places(run), choices.base_card)
+            read += [layer for layer, _ in stack]
+        avoid = _sampled_places(run)
+        return LandCoverData(
+            grounds, labels, choices.seed, avoid, choices.base_card, layers=read, nomenclature=nomenclature
+        )
 
 
 def _parcel(ground: Ground, trees: Annotations) -> Parcel:
