@@ -34,14 +34,14 @@ def preprocess(home, product, period):
     return plan, check_imagery(plan, [composite_batch(plan, batch) for batch in plan.batches()])
 
 
-def produce(home, product, period):
+def produce(home, product, period, model=None):
     """Run all the steps that a product's DAG calls, without Airflow's start-up, and return the current vintage."""
     from eo_stats.products.champion import resolve_model
     from eo_stats.products.results import publish
     from eo_stats.products.steps import STEPS
 
     (plan, imagery), steps = preprocess(home, product, period), STEPS[product]
-    model = resolve_model(plan)
+    model = resolve_model(plan, model)
     merged = steps.merge(plan, imagery, model, [steps.predict(plan, imagery, model, batch) for batch in plan.batches()])
     return publish(plan, steps.estimate(plan, merged, steps.observe(plan, merged)))
 

@@ -161,7 +161,7 @@ def _outside_map(plan: Plan, model: Model, reader: Reader) -> Callable[[Tile], s
             return {}
 
         inputs = {"model": model.key, "pixels": [asdict(plan.grid), asdict(tile)]}
-        return plan.store.step(f"maps/{tile.name}", inputs, build, revision=2).key
+        return plan.store.step(f"maps/{tile.name}", inputs, build, revision=3).key
 
     return draw
 

@@ -111,7 +111,7 @@ def _labels(plan: Plan, sample: Sample, period: Month, nomenclature: Nomenclatur
         "classes": [asdict(category) for category in nomenclature.classes],
     }
     read = pd.Series(
-        plan.store.step("references", inputs, build, revision=1).facts["classes"], sample.units.index, object
+        plan.store.step("references", inputs, build, revision=2).facts["classes"], sample.units.index, object
     )
     if read.isna().mean() > _MOST_UNLABELLED:
         # Declared parcels, say, are not missing at random, so the rest could not stand for the gaps.

@@ -17,7 +17,7 @@ from eo_stats.demo.workspace import beside_truth
 from eo_stats.models.registry import Registry
 from eo_stats.products.champion import Model
 from eo_stats.products.samples import Samples
-from tests.helpers import edit, physical, produce, rows
+from tests.helpers import edit, physical, produce, rows, train
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("produced")]
 
@@ -141,7 +141,7 @@ def train_inside(home):
 
 def test_training_inside_the_territory_leaves_the_sampled_points_unseen(home):
     ground = train_inside(home)
-    assert set(rows(produce(home, "land_use", "2023-06").table())["method"]) == {"stratified"}
+    assert set(rows(produce(home, "land_use", "2023-06", train(home, "land_use").label).table())["method"]) == {"stratified"}
     shutil.rmtree(home / "store/samples")
     vintage = produce(home, "land_use", "2023-06")
     units = Samples(vintage.store, "land_use").latest().units
@@ -154,11 +154,10 @@ def test_training_inside_the_territory_leaves_the_sampled_points_unseen(home):
 def test_a_model_that_learnt_the_samples_points_is_refused(home):
     train_inside(home)
     (home / "store/samples").rename(home / "kept")
-    produce(home, "land_use", "2023-06")
-    shutil.rmtree(home / "store/samples")
+    version = train(home, "land_use")
     (home / "kept").rename(home / "store/samples")
     with pytest.raises(DesignError, match=r"inside/1 was trained on the ground of \d+ points"):
-        produce(home, "land_use", "2023-06")
+        produce(home, "land_use", "2023-06", version.label)
 
 
 def test_annotated_ground_inside_the_territory_is_counted_in_full(home):
