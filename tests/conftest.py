@@ -11,6 +11,7 @@ import pytest
 import requests
 from hypothesis import settings
 
+from tests.seaweed import is_spinning
 from tests.servers import Server
 
 for _name in [name for name in os.environ if name.startswith(("AWS_", "MLFLOW_", "AIRFLOW", "EO_STATS_"))]:
@@ -89,8 +90,18 @@ def s3_endpoint(tmp_path_factory):
         options |= {"master.port": master, "volume.port": volume, "filer.port": filer, "volume.max": 200}
         options |= {"master.volumeSizeLimitMB": 256, "master.telemetry": "false"}
         command = ["weed", "server", "-s3", *(f"-{key}={value}" for key, value in options.items())]
-    for _ in serve(command, f"http://127.0.0.1:{s3}", folder):
-        yield f"http://127.0.0.1:{s3}"
+        # Each bucket would otherwise take seven of the volumes.
+        command = ["env", "WEED_MASTER_VOLUME_GROWTH_COPY_1=1", *command]
+    served = False
+    for attempt in range(6):
+        shutil.rmtree(folder)
+        folder.mkdir()
+        for _ in serve(command, f"http://127.0.0.1:{s3}", folder):
+            if attempt == 5 or not is_spinning(folder / "server.log"):
+                yield f"http://127.0.0.1:{s3}"
+                served = True
+        if served:
+            return
 
 
 @pytest.fixture

@@ -19,6 +19,7 @@ from celery import Celery
 
 from eo_stats.orchestration.client import ENDED, Airflow, run_path
 from eo_stats.orchestration.local import shipped
+from tests.seaweed import is_spinning
 
 DOCKER = Path(__file__).parents[2] / "docker"
 PORTS = {"postgres": 5432, "redis": 6379, "s3": 8333, "mlflow": 5000, "api-server": 8080}
@@ -142,6 +143,14 @@ class Stack:
             self.start(name)
         self._start_postgres()
         self._await("s3", "redis")
+        for _ in range(5):
+            if not is_spinning(self.folder / "s3.log"):
+                break
+            os.killpg(self.processes["s3"].pid, 9)
+            self.processes["s3"].wait()
+            shutil.rmtree(self.folder / "s3")
+            self.start("s3")
+            self._await("s3")
         self.start("mlflow")
         assert self.start("init").wait() == 0, (self.folder / "init.log").read_text()
         self._await("mlflow")
