@@ -141,9 +141,8 @@ def train_inside(home):
 
 def test_training_inside_the_territory_leaves_the_sampled_points_unseen(home):
     ground = train_inside(home)
-    assert set(rows(produce(home, "land_use", "2023-06", train(home, "land_use").label).table())["method"]) == {
-        "stratified"
-    }
+    version = train(home, "land_use")
+    assert set(rows(produce(home, "land_use", "2023-06", version.label).table())["method"]) == {"stratified"}
     shutil.rmtree(home / "store/samples")
     vintage = produce(home, "land_use", "2023-06")
     units = Samples(vintage.store, "land_use").latest().units
