@@ -1,5 +1,6 @@
 """What an observer sees of one place: the orthophoto and the monthly composites, and never the map."""
 
+import math
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -25,6 +26,8 @@ from eo_stats.sources.opening import open_source
 from eo_stats.sources.scenes import Scene
 
 _PHOTO_PIXELS, _CHIP_PIXELS = 480, 33
+# A service learns only in which square of this many pixels a unit lies: 9 ha, at 20 cm.
+_SQUARE_PIXELS, _MARGIN_STEP = 1500, 256
 _RGB = ["red", "green", "blue"]
 
 
@@ -35,6 +38,18 @@ class Chip:
     month: Month
     colours: np.ndarray
     ndvi: float | None
+
+
+def _square_around(view: Tile) -> Tile:
+    """Return the square of a fixed grid that holds a view's middle, with a margin that holds the rest of it.
+
+    A request for the view itself would be centred on the sampled unit, whose position is confidential.
+    """
+    margin = math.ceil((max(view.width, view.height) / 2 + 1) / _MARGIN_STEP) * _MARGIN_STEP
+    col = (view.col + view.width // 2) // _SQUARE_PIXELS * _SQUARE_PIXELS
+    row = (view.row + view.height // 2) // _SQUARE_PIXELS * _SQUARE_PIXELS
+    side = _SQUARE_PIXELS + 2 * margin
+    return Tile("", col - margin, row - margin, side, side)
 
 
 class Evidence:
@@ -72,8 +87,10 @@ class Evidence:
         box, (scenes, readers) = grid.box(grid.cover(bounds)), self._flights
         near = outline_in(outline_of(box), crs, LONLAT)
         over = [scene for scene in scenes if scene.footprint.intersects(near)]
+        remote = any(asset.href.startswith("http") for scene in over for asset in scene.assets.values())
+        asked = grid.box(_square_around(grid.cover(bounds))) if remote else box
         values = np.zeros((4, *box.shape), np.uint8)
-        for block, part in mosaic(over, readers, box) if over else ():
+        for block, part in mosaic(over, readers, asked) if over else ():
             paste(np.concatenate([part, 255 * (part[:1] > 0).astype(np.uint8)]), values, *offset_in(block, box))
         return box, values if values.any() else None, max((str(scene.acquired) for scene in over), default="")
 
