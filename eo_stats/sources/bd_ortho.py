@@ -14,14 +14,15 @@ from eo_stats.core.grid import crs_of, outline_of
 from eo_stats.core.rasters import RASTER_SUFFIXES, Reader
 from eo_stats.core.settings import BdOrthoSource, Ign
 from eo_stats.core.vectors import text_column
+from eo_stats.sources.editions import FeatureType
 from eo_stats.sources.layers import Layers
 from eo_stats.sources.scenes import Asset, Scene, pick_bands
-from eo_stats.sources.wfs import FeatureType, UnknownTypeError
+from eo_stats.sources.wfs import UnknownTypeError
 from eo_stats.sources.wms import Wms
 
 _FAMILY = "ORTHOIMAGERY.ORTHOPHOTOS"
 _PAST_GRAPHS = ((2000, 2005), (2006, 2010), (2011, 2015), (2016, 2020), (2021, 2023))
-_FIELDS = ["pva", "date_vol", "geom"]
+_FIELDS = ("pva", "date_vol", "geom")
 # Département, year, the north-west corner in km, and the projection.
 _TILE = re.compile(r"(?P<place>\w{2,3}-(?P<year>\d{4})-\d{4}-\d{4})-(?P<projection>[A-Z0-9]+)-")
 _BANDS = ("red", "green", "blue")
@@ -142,11 +143,11 @@ class BdOrtho:
         else:
             owner = "IGN's mosaic graph"
             # Today's graph changes as campaigns come out, so it is never kept.
-            today = FeatureType(f"{_FAMILY}.GRAPHE-MOSAIQUAGE:graphe_bdortho", None, fields=_FIELDS)
+            today = FeatureType(f"{_FAMILY}.GRAPHE-MOSAIQUAGE:graphe_bdortho", fields=_FIELDS)
             parts = [self._layers.wfs.features(today, area.bounds)]
             for first, last in _PAST_GRAPHS:
                 if first <= end.year and last >= start.year:
-                    past = FeatureType(f"{_FAMILY}.GRAPHE.{first}-{last}:graphe_bdortho", None, fields=_FIELDS)
+                    past = FeatureType(f"{_FAMILY}.GRAPHE.{first}-{last}:graphe_bdortho", fields=_FIELDS)
                     try:
                         parts.append(self._layers.download(past, {"bounds": area.bounds}))
                     except UnknownTypeError:

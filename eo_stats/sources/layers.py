@@ -1,5 +1,6 @@
 """A layer of the settings, read from its file or from IGN."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,8 @@ from eo_stats.core.store import Facts, fingerprint
 from eo_stats.core.vectors import EDIGEO_SUFFIXES, find_column, in_crs, read_vector, require_polygons
 from eo_stats.core.workspace import Workspace
 from eo_stats.sources.codes import territory_code
-from eo_stats.sources.wfs import FeatureType, Wfs, editions
+from eo_stats.sources.editions import FeatureType, editions
+from eo_stats.sources.wfs import Wfs
 
 
 class Layers:
@@ -158,17 +160,17 @@ class Layers:
         """Return the key of some features of the WFS, asking for them once for each year of production."""
 
         def build(folder: Path) -> Facts:
-            try:
+            with suppress(DamageError):
                 # What format 1 kept: IGN may no longer serve that year's.
                 features = read_features(self.store, f"layers/{fingerprint(inputs)}/features.parquet")
-            except DamageError:
-                features = self.wfs.features(kind, **selection)
-            features.to_parquet(folder / "features.parquet")
-            return {"features": len(features)}
+                if not _lacks_labels(features, kind):
+                    features.to_parquet(folder / "features.parquet")
+                    return {"features": len(features)}
+            return {"features": self.wfs.save(kind, folder / "features.parquet", **selection)}
 
-        dated = any(character.isdigit() for character in kind.name.partition(".")[2])
-        inputs = {"service": self._url, "type": kind.name, **selection, "for": None if dated else self._year}
-        return self.store.step("layers", inputs, build, revision=1).file("features.parquet")
+        inputs = {"service": self._url, "type": kind.name, **selection, "for": None if kind.dated else self._year}
+        # An undated layer keeps its revision: to fetch it again would put today's in place of a past year's.
+        return self.store.step("layers", inputs, build, revision=2 if kind.dated else 1).file("features.parquet")
 
     def download(self, kind: FeatureType, selection: Facts, where: str | None = None) -> gpd.GeoDataFrame:
         """Return features of the WFS."""
@@ -196,6 +198,12 @@ class Layers:
                         raise
                     raise SourceError(f"{part} could not be read: {first_cause(error)}. Run again later.") from None
             return read_vector(folder / Path(href).name, **options)
+
+
+def _lacks_labels(features: gpd.GeoDataFrame, kind: FeatureType) -> bool:
+    """Tell whether a download left every code or every name empty, as format 1 did for a field that it did not know."""
+    columns = [column for column, fields in (("code", kind.codes), ("name", kind.names)) if fields]
+    return not features.empty and any((features[column] == "").all() for column in columns)
 
 
 def _sources_of(href: str) -> list[str]:

@@ -1,80 +1,35 @@
 """Vector layers from the Géoplateforme's WFS, completely paged."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import geopandas as gpd
+import numpy as np
 import requests
 
 from eo_stats.core import progress
 from eo_stats.core.crs import LONLAT
-from eo_stats.core.errors import DamageError, InputError, SourceError
+from eo_stats.core.errors import DamageError, InputError, SourceError, listing
+from eo_stats.core.files import scratch
 from eo_stats.core.settings import Ign
 from eo_stats.core.store import Store, fingerprint
 from eo_stats.core.vectors import mended
+from eo_stats.sources.editions import FeatureType
+from eo_stats.sources.geoparquet import write_batches
 from eo_stats.sources.web import BadAnswerError, Web
 
 # The service cuts an answer at 5000 features, whatever is asked.
 PAGE_SIZE = 5000
 MAX_FEATURES = 5_000_000
 Bounds = tuple[float, float, float, float]
+Feature = dict[str, Any]
 
-_FIRST_ADMIN_YEAR, _RENAMED_IN, _FIRST_RPG_YEAR = 2017, 2025, 2015
-_ADMIN = {
-    "communes": ("commune", "insee_com"),
-    "epci": ("epci", "code_siren"),
-    "departements": ("departement", "insee_dep"),
-    "regions": ("region", "insee_reg"),
-}
-
-
-@dataclass(frozen=True)
-class FeatureType:
-    """A layer of the service.
-
-    Attributes:
-        name: Its name there.
-        key: A field that differs on every feature, to page by; None for the server's own order.
-        code: The field that is copied to `code`.
-        fields: Those to ask for, if not all.
-    """
-
-    name: str
-    key: str | None
-    code: str | None = None
-    fields: list[str] = field(default_factory=list)
-
-
-def editions(layer: str, year: int, mainland: bool = True) -> list[FeatureType]:
-    """Return the types that could give a layer as it was in a year, the best first.
-
-    A year's edition comes out during or after that year, so the earlier ones follow it.
-    """
-    if layer in _ADMIN:
-        kind, old_code = _ADMIN[layer]
-        latest = max(year, _FIRST_ADMIN_YEAR)
-        new_code = "code_siren" if layer == "epci" else "code_insee"
-        codes = {y: new_code if y >= _RENAMED_IN else old_code for y in range(latest, latest - 3, -1)}
-        return [FeatureType(f"ADMINEXPRESS-COG.{y}:{kind}", code, code) for y, code in codes.items()]
-    if layer == "rpg":
-        if year < _FIRST_RPG_YEAR:
-            raise InputError(f"IGN's RPG gives crop codes from {_FIRST_RPG_YEAR} on. For {year}, give a file.")
-        return [
-            FeatureType(f"RPG.{y}:parcelles_graphiques", "id_parcel", "code_cultu") for y in range(year, year - 4, -1)
-        ]
-    if layer == "corine":
-        area = "FR" if mainland else "DOM"
-        years = [f"{y % 100:02d}" for y in (2018, 2012, 2006, 2000, 1990) if y <= year]
-        return [FeatureType(f"LANDCOVER.CLC{y}_{area}:clc{y}_{area.lower()}", None, f"code_{y}") for y in years]
-    return [
-        {
-            "buildings": FeatureType("BDTOPO_V3:batiment", "cleabs", "nature"),
-            "vegetation": FeatureType("BDTOPO_V3:zone_de_vegetation", "cleabs", "nature"),
-            "cadastre_buildings": FeatureType("CADASTRALPARCELS.PARCELLAIRE_EXPRESS:batiment", None),
-            "parcels": FeatureType("CADASTRALPARCELS.PARCELLAIRE_EXPRESS:parcelle", "idu", "idu"),
-        }[layer]
-    ]
+_FIXED = {"SERVICE": "WFS", "VERSION": "2.0.0"}
+# GeoServer's words. An edition's year is in the prefix, so a missing edition is an unknown namespace.
+_UNKNOWN = re.compile(r"Unknown namespace|Feature type .* unknown|Could not find type")
 
 
 class UnknownTypeError(SourceError):
@@ -85,29 +40,35 @@ class Wfs:
     """The WFS. Pages are kept in the store until the last has come, so a failed download resumes."""
 
     def __init__(self, settings: Ign, store: Store) -> None:
-        self._url, self._store = f"{settings.url.rstrip('/')}/wfs/ows", store
+        self._url = f"{settings.url.rstrip('/')}/wfs/ows"
+        self._store = store
         self._web = Web(settings.wfs_per_second)
-        self._exists: dict[str, bool] = {}
+        self._described: dict[str, list[str]] = {}
 
     def edition(self, candidates: list[FeatureType]) -> FeatureType:
         """Return the first of the types that the service has."""
         for candidate in candidates:
-            if candidate.name not in self._exists:
-                try:
-                    self._page({"TYPENAMES": candidate.name, "COUNT": 1})
-                    self._exists[candidate.name] = True
-                except UnknownTypeError:
-                    self._exists[candidate.name] = False
-            if self._exists[candidate.name]:
+            if self._fields(candidate.name):
                 return candidate
         names = ", ".join(candidate.name for candidate in candidates)
         raise InputError(f"{self._url} has none of the layers [{names}]. Give this layer as a file.")
 
-    def features(self, kind: FeatureType, bounds: Bounds | None = None, code: str | None = None) -> gpd.GeoDataFrame:
-        """Return all features within bounds given in degrees, or the one that has a code."""
+    def features(self, kind: FeatureType, bounds: Bounds) -> gpd.GeoDataFrame:
+        """Return all features within bounds given in degrees."""
+        with scratch() as folder:
+            self.save(kind, folder / "features.parquet", bounds)
+            return gpd.read_parquet(folder / "features.parquet")
+
+    def save(self, kind: FeatureType, path: Path, bounds: Bounds | None = None, code: str | None = None) -> int:
+        """Write as GeoParquet the features within bounds in degrees, or the one that has a code, and count them."""
+        if not self._fields(kind.name):
+            raise UnknownTypeError(f"{self._url} has no layer {kind.name}.")
+        copied = {"code": self._required(kind, kind.codes), "name": self._field(kind, kind.names)}
+        for name in kind.required:
+            self._required(kind, (name,))
         query: dict[str, Any] = {"TYPENAMES": kind.name, "COUNT": PAGE_SIZE}
-        if kind.key:
-            query["SORTBY"] = kind.key
+        if key := self._field(kind, kind.keys):
+            query["SORTBY"] = key
         if kind.fields:
             query["PROPERTYNAME"] = ",".join(kind.fields)
         if bounds is not None:
@@ -115,20 +76,60 @@ class Wfs:
             # This form of the CRS means latitude first; a swapped box would find nothing, silently.
             query["BBOX"] = f"{south},{west},{north},{east},urn:ogc:def:crs:EPSG::4326"
         else:
-            query["CQL_FILTER"] = "{}='{}'".format(kind.code, str(code).replace("'", "''"))
-        found = self._all(query)
-        features = gpd.GeoDataFrame.from_features(found, LONLAT) if found else gpd.GeoDataFrame(geometry=[], crs=LONLAT)
-        for column, origins in (
-            ("code", [kind.code]),
-            ("name", ["nom_officiel", "nom", "nom_com", "nom_dep", "nom_epci"]),
-        ):
-            origin = next((name for name in origins if name in features), None)
-            features[column] = features[origin] if origin else ""
+            query["CQL_FILTER"] = "{}='{}'".format(copied["code"], str(code).replace("'", "''"))
+        return write_batches((self._frame(kind, page, copied) for page in self._pages(query)), path, LONLAT)
+
+    def _fields(self, name: str) -> list[str]:
+        """Return a type's fields; none if there is no such type. GetFeature would count a national table to say so."""
+
+        def parse(response: requests.Response) -> list[str]:
+            self._require_no_exception(response, name)
+            response.raise_for_status()
+            try:
+                schema = ElementTree.fromstring(response.content)
+            except ElementTree.ParseError as error:
+                raise BadAnswerError(f"its description of {name} is not XML ({error})") from None
+            if schema.tag.rpartition("}")[2] != "schema":
+                raise BadAnswerError(f"its description of {name} is not a schema")
+            return [field.attrib["name"] for field in schema.iterfind(".//{*}complexType//{*}element[@name]")]
+
+        if name not in self._described:
+            # WFS 2.0.0 spells it TYPENAME for this request, and its corrigendum TYPENAMES.
+            query = {**_FIXED, "REQUEST": "DescribeFeatureType", "TYPENAME": name, "TYPENAMES": name}
+            try:
+                self._described[name] = self._web.get(self._url, parse, query)
+            except UnknownTypeError:
+                self._described[name] = []
+        return self._described[name]
+
+    def _field(self, kind: FeatureType, names: tuple[str, ...]) -> str | None:
+        """Return the first of some fields that a type has, as the service spells it."""
+        spelt = {field.lower(): field for field in self._fields(kind.name)}
+        return next((spelt[name] for name in names if name in spelt), None)
+
+    def _required(self, kind: FeatureType, names: tuple[str, ...]) -> str | None:
+        found = self._field(kind, names)
+        if names and found is None:
+            raise InputError(
+                f"{kind.name} has no field {' or '.join(names)} at {self._url}; it has "
+                f"{listing(self._fields(kind.name), 25)}. Give this layer as a file."
+            )
+        return found
+
+    def _frame(self, kind: FeatureType, page: list[Feature], copied: dict[str, str | None]) -> gpd.GeoDataFrame:
+        if not page:
+            return gpd.GeoDataFrame(dict.fromkeys(copied, np.array([], object)), geometry=[], crs=LONLAT)
+        features = gpd.GeoDataFrame.from_features(page, LONLAT)
+        for column, field in copied.items():
+            if field and field not in features:
+                raise SourceError(f"{self._url} gave features of {kind.name} without their {field}. Run again later.")
+            features[column] = features[field] if field else ""
         return mended(features[features.geometry.notna()])
 
-    def _all(self, query: dict[str, Any]) -> list[dict[str, Any]]:
+    def _pages(self, query: dict[str, Any]) -> Iterator[list[Feature]]:
+        """Yield the features page by page, and fail after the last unless every one has come once."""
         page = self._page({**query, "STARTINDEX": 0})
-        expected, features = page.get("numberMatched", page.get("totalFeatures")), list(page["features"])
+        expected = page.get("numberMatched", page.get("totalFeatures"))
         if not isinstance(expected, int):
             raise SourceError(f"{self._url} did not say how many features {query['TYPENAMES']} has. Run again later.")
         if expected > MAX_FEATURES:
@@ -136,24 +137,30 @@ class Wfs:
                 f"{query['TYPENAMES']} has {expected:,} features here; above {MAX_FEATURES:,}, give a file."
             )
         # The first page is in the name, so that pages of a layer that has since changed are not reused.
-        folder = f"downloads/{fingerprint([self._url, query, expected, features[-1:]])}"
-        kept = self._store.sizes(folder) if len(features) < expected else {}
-        while len(features) < expected and page["features"]:
-            progress.doing(f"Downloading {query['TYPENAMES']}: {len(features):,} of {expected:,}")
-            name = f"{len(features)}.json"
+        folder = f"downloads/{fingerprint([self._url, query, expected, page['features'][-1:]])}"
+        received = len(page["features"])
+        kept = self._store.sizes(folder) if received < expected else {}
+        hashes = [_hashes(page["features"])]
+        yield page["features"]
+        while received < expected:
+            progress.doing(f"Downloading {query['TYPENAMES']}: {received:,} of {expected:,}")
+            name = f"{received}.json"
             page = self._kept_page(f"{folder}/{name}") if name in kept else {}
             if not page:
-                page = self._page({**query, "STARTINDEX": len(features)})
+                page = self._page({**query, "STARTINDEX": received})
                 self._store.write(f"{folder}/{name}", page)
-            features += page["features"]
+            if not page["features"]:
+                break
+            received += len(page["features"])
+            hashes.append(_hashes(page["features"]))
+            yield page["features"]
         self._store.discard(folder)
-        distinct = len({feature.get("id") or fingerprint(feature) for feature in features})
-        if distinct != expected or len(features) != expected:
+        distinct = len(np.unique(np.concatenate(hashes)))
+        if distinct != expected or received != expected:
             raise SourceError(
                 f"{self._url} announced {expected} features of {query['TYPENAMES']} but gave {distinct} "
                 "distinct ones. Run again later."
             )
-        return features
 
     def _kept_page(self, key: str) -> dict[str, Any]:
         try:
@@ -164,15 +171,25 @@ class Wfs:
     def _page(self, query: dict[str, Any]) -> dict[str, Any]:
         def parse(response: requests.Response) -> dict[str, Any]:
             if response.content.lstrip().startswith(b"<"):
-                said = re.search(r"ExceptionText>([^<]*)", response.text)
-                if said and re.search(r"Feature type .* unknown", said[1]):
-                    raise UnknownTypeError(f"{self._url} has no layer {query['TYPENAMES']}.")
-                raise BadAnswerError(said[1].strip() if said else f"status {response.status_code}")
+                self._require_no_exception(response, query["TYPENAMES"])
+                raise BadAnswerError(f"status {response.status_code}")
             response.raise_for_status()
             page = response.json()
             if "features" not in page:
                 raise BadAnswerError("the answer holds no features")
             return page
 
-        fixed = {"SERVICE": "WFS", "VERSION": "2.0.0", "REQUEST": "GetFeature", "OUTPUTFORMAT": "application/json"}
-        return self._web.get(self._url, parse, {**fixed, "SRSNAME": LONLAT, **query})
+        fixed = {**_FIXED, "REQUEST": "GetFeature", "OUTPUTFORMAT": "application/json", "SRSNAME": LONLAT}
+        return self._web.get(self._url, parse, fixed | query)
+
+    def _require_no_exception(self, response: requests.Response, name: str) -> None:
+        said = re.search(r"ExceptionText>([^<]*)", response.text)
+        if said and _UNKNOWN.search(said[1]):
+            raise UnknownTypeError(f"{self._url} has no layer {name}.")
+        if said:
+            raise BadAnswerError(said[1].strip())
+
+
+def _hashes(features: list[Feature]) -> np.ndarray:
+    """Return 8 bytes for each feature, which tell it from the others."""
+    return np.array([hash(str(feature.get("id") or fingerprint(feature))) for feature in features], np.int64)

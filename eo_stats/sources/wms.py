@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pyproj
+import rasterio
 import requests
 from odc.geo.geobox import GeoBox
 from rasterio._err import CPLE_BaseError
@@ -79,9 +80,10 @@ class Wms(Reader):
                 with MemoryFile(response.content) as file, file.open(driver="GTiff") as dataset:
                     if dataset.shape != tuple(box.shape) or dataset.count < 3:
                         raise BadAnswerError(f"{layer}: the picture has the wrong size")
-                    return decode(dataset, Window(0, 0, box.width, box.height))
+                    values = dataset.read()
             except (RasterioError, CPLE_BaseError):
                 raise BadAnswerError(f"{layer}: the picture is damaged") from None
+            return values
 
         west, south, east, north = outline_of(box).bounds
         # WMS 1.3.0 follows the CRS's own order of axes, and some, such as EPSG:3035, put the northing first.
@@ -97,5 +99,14 @@ class Wms(Reader):
             "WIDTH": box.width,
             "HEIGHT": box.height,
             "FORMAT": "image/geotiff",
+            "FORMAT_OPTIONS": "compression:deflate",
         }
-        return self._web.get(self.url, parse, query)
+        return _decoded(self._web.get(self.url, parse, query), box, decode)
+
+
+def _decoded(values: np.ndarray, box: GeoBox, decode: Decode) -> np.ndarray:
+    """Decode a copy of a picture that has no nodata tag. The service tags 255, which white roofs reach too."""
+    layout = {"width": box.width, "height": box.height, "count": len(values), "dtype": values.dtype}
+    with rasterio.open("", "w+", driver="MEM", crs=crs_of(box), transform=box.affine, **layout) as dataset:
+        dataset.write(values)
+        return decode(dataset, Window(0, 0, box.width, box.height))

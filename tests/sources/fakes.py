@@ -125,6 +125,55 @@ class SignedFiles:
         server.routes |= {"/token": token, "/blob/": file}
 
 
+def _served_types():
+    """Return the fields of each type that IGN served at the end of 2026, the one with the code first."""
+    types = {
+        "BDTOPO_V3:batiment": ["nature", "cleabs"],
+        "BDTOPO_V3:zone_de_vegetation": ["nature", "cleabs"],
+        "CADASTRALPARCELS.PARCELLAIRE_EXPRESS:parcelle": ["idu", "code_insee"],
+        "CADASTRALPARCELS.PARCELLAIRE_EXPRESS:batiment": ["type"],
+        "LANDUSE.AGRICULTURE2025:parcelles_graphiques": ["code_cultu", "code_group", "num_ilot", "num_parcel"],
+    }
+    for year in range(2015, 2025):
+        types[f"RPG.{year}:parcelles_graphiques"] = ["code_cultu", "code_group", "id_parcel"]
+    for year in ("00", "06", "12", "18"):
+        for area in ("FR", "DOM"):
+            types[f"LANDCOVER.CLC{year}_{area}:clc{year}_{area.lower()}"] = [f"code_{year}"]
+    for year in range(2017, 2027):
+        if year >= 2025:
+            kinds = {kind: ["code_insee", "nom_officiel"] for kind in ("commune", "departement", "region")}
+            kinds["epci"] = ["code_siren", "nom_officiel"]
+        else:
+            old = year < 2021
+            kinds = {
+                "commune": ["insee_com", "nom_com" if year in (2017, 2019) else "nom", "insee_dep", "insee_reg"],
+                "departement": ["insee_dep", "nom_dep" if old else "nom", "insee_reg"],
+                "region": ["insee_reg", "nom_reg" if old else "nom"],
+                "epci": ["code_epci", "nom_epci"] if old else ["code_siren", "nom"],
+            }
+        types |= {f"ADMINEXPRESS-COG.{year}:{kind}": fields for kind, fields in kinds.items()}
+    return types
+
+
+SERVED_TYPES = _served_types()
+
+
+def wfs_error(text):
+    report = f"<ows:Exception><ows:ExceptionText>{text}</ows:ExceptionText></ows:Exception>"
+    return Answer(f'<ows:ExceptionReport xmlns:ows="urn:ows">{report}</ows:ExceptionReport>'.encode(), 400)
+
+
+def wfs_schema(name, fields):
+    kind = name.partition(":")[2]
+    elements = "".join(f'<xsd:element name="{field}" type="xsd:string"/>' for field in [*fields, "geom"])
+    return Answer(
+        '<?xml version="1.0" encoding="UTF-8"?><xsd:schema xmlns:xsd="http://www.w3.org/2001/XMLSchema">'
+        f'<xsd:complexType name="{kind}Type"><xsd:complexContent><xsd:extension base="gml:AbstractFeatureType">'
+        f"<xsd:sequence>{elements}</xsd:sequence></xsd:extension></xsd:complexContent></xsd:complexType>"
+        f'<xsd:element name="{kind}" type="{kind}Type"/></xsd:schema>'.encode()
+    )
+
+
 class Geoplateforme:
     """IGN's WFS and WMS.
 
@@ -134,6 +183,8 @@ class Geoplateforme:
 
     def __init__(self, server, capabilities=None, unknown_type=None):
         self.url, self.types, self.pictures, self.most = server.url, {}, {}, 5000
+        #: The ground that is pure white in a layer.
+        self.roofs = {}
         self._capabilities = capabilities
         self._unknown = unknown_type or "<ows:ExceptionText>Feature type :TYPE_NOT_FOUND unknown</ows:ExceptionText>"
         #: Answers to give, one a request, before behaving.
@@ -144,9 +195,18 @@ class Geoplateforme:
         query = request.query
         if self.faults["wfs"] and (fault := self.faults["wfs"].pop(0)):
             return fault
-        if query["TYPENAMES"] not in self.types:
+        name = query["TYPENAMES"]
+        if name not in self.types:
+            prefix = name.partition(":")[0]
+            if not any(known.startswith(f"{prefix}:") for known in self.types):
+                return wfs_error(f"Unknown namespace [{prefix}]")
             return Answer(self._unknown.encode(), 400)
-        found = list(enumerate(self.types[query["TYPENAMES"]]))
+        fields = list(self.types[name][0][0]) if self.types[name] else SERVED_TYPES.get(name, [])
+        if query["REQUEST"] == "DescribeFeatureType":
+            return wfs_schema(name, fields)
+        if "SORTBY" in query and query["SORTBY"] not in fields:
+            return wfs_error(f"Illegal property name: {query['SORTBY']} for feature type {name}")
+        found = list(enumerate(self.types[name]))
         if "BBOX" in query:
             south, west, north, east = map(float, query["BBOX"].split(",")[:4])
             found = [pair for pair in found if pair[1][1].intersects(shapely.box(west, south, east, north))]
@@ -185,6 +245,8 @@ class Geoplateforme:
         x, y = transform @ tuple(np.indices((height, width))[::-1] + 0.5)
         left, bottom, right, top = ground.bounds
         covered = (x > left) & (x < right) & (y > bottom) & (y < top)
+        if query["LAYERS"] in self.roofs:
+            covered &= ~shapely.contains_xy(self.roofs[query["LAYERS"]], x, y)
         with MemoryFile() as file:
             with file.open(
                 driver="GTiff",
@@ -194,6 +256,8 @@ class Geoplateforme:
                 dtype="uint8",
                 crs=query["CRS"],
                 transform=transform,
+                nodata=255,
+                compress="deflate" if query.get("FORMAT_OPTIONS") == "compression:deflate" else None,
             ) as picture:
                 picture.write(np.where(covered, np.array(colour, np.uint8)[:, None, None], np.uint8(255)))
             return Answer(file.read(), headers={"Content-Type": "image/geotiff"})

@@ -100,7 +100,7 @@ def test_from_init_to_stored_composites_and_orthophotos(tmp_path, server, shared
     for year in (2017, 2020):
         service.types[f"ADMINEXPRESS-COG.{year}:commune"] = [commune(year, f"{code}01", f"As in {year}", outline)]
         service.types[f"ADMINEXPRESS-COG.{year}:epci"] = [
-            ({"code_siren": "200000001", "nom": "Together"}, outline.buffer(0.1))
+            ({"code_epci": "200000001", "nom_epci": "Together"}, outline.buffer(0.1))
         ]
     service.types[GRAPH] = [({"pva": 2023, "date_vol": "2023-07-01Z"}, outline.buffer(1))]
     service.types[f"{FAMILY}.GRAPHE.2016-2020:graphe_bdortho"] = [
@@ -197,6 +197,29 @@ def test_white_is_no_coverage_but_an_unknown_layer_is_an_error(home, ign):
         preprocess(home, "orchards", "2023-09")
 
 
+def test_a_white_roof_is_kept_and_not_filled_from_an_older_flight(home, ign):
+    # The flights of 2023 stop short of the east, so that those of 2022 are read too.
+    west = shapely.box(849_000, 6_419_000, 850_100, 6_421_000)
+    ign.types[GRAPH] = [({"pva": 2023, "date_vol": "2023-06-20Z"}, degrees(west)), flight("2022-06-20")]
+    ign.pictures = {f"{FAMILY}2023": (west, (60, 120, 90)), f"{FAMILY}2022": (GROUND.buffer(500), (10, 20, 30))}
+    ign.roofs[f"{FAMILY}2023"] = shapely.box(850_020, 6_420_020, 850_030, 6_420_030)
+    _, record, pixels = stored(home, "orchards", "2023-09")
+    assert (record["coverage"], len(record["scenes"])) == (1, 2)
+    assert np.count_nonzero((pixels == 255).all(axis=0)) == 50 * 50
+
+
+def test_infrared_that_reaches_255_is_no_hole(home, ign):
+    edit(home, "[orchards]", '[orchards]\nbands = ["red", "green", "blue", "nir"]')
+    ign.pictures[f"{FAMILY}.IRC.2023"] = (GROUND.buffer(500), (255, 90, 80))
+    assert np.unique(stored(home, "orchards", "2023-09")[2], axis=1).T.tolist() == [[1, 120, 90, 255]]
+
+
+def test_pictures_are_fetched_compressed(home, ign, server):
+    preprocess(home, "orchards", "2023-09")
+    request = next(request for request in server.requests if request.query.get("REQUEST") == "GetMap")
+    assert len(ign.wms(request).body) < int(request.query["WIDTH"]) * int(request.query["HEIGHT"])
+
+
 def test_the_latest_picture_serves_only_the_latest_campaign(home, ign):
     ign.pictures = {f"HR.{FAMILY}": (GROUND.buffer(500), (60, 120, 90))}
     assert stored(home, "orchards", "2023-09")[1]["coverage"] == 1
@@ -226,7 +249,7 @@ def test_a_lasting_wms_fault_is_not_read_as_missing_imagery(home, ign):
 
 def parcels(count):
     return [
-        ({"id_parcel": f"{number:05d}", "code_cultu": "VRG"}, shapely.box(4.85, 44, 4.851, 44.001))
+        ({"id_parcel": f"{number:05d}", "code_cultu": "VRG", "code_group": "20"}, shapely.box(4.85, 44, 4.851, 44.001))
         for number in range(count)
     ]
 
@@ -265,7 +288,7 @@ def test_repeated_features_are_not_taken_for_the_whole(home, ign, server):
 @pytest.mark.parametrize(
     ("layer", "year", "kind", "fields"),
     [
-        ("rpg", 2026, "RPG.2024:parcelles_graphiques", {"id_parcel": "1", "code_cultu": "X"}),
+        ("rpg", 2026, "RPG.2024:parcelles_graphiques", {"id_parcel": "1", "code_cultu": "X", "code_group": "1"}),
         ("corine", 2017, "LANDCOVER.CLC12_FR:clc12_fr", {"code_12": "X"}),
         ("buildings", 2024, "BDTOPO_V3:batiment", {"cleabs": "1", "nature": "X"}),
         ("parcels", 2024, "CADASTRALPARCELS.PARCELLAIRE_EXPRESS:parcelle", {"idu": "X"}),
