@@ -27,6 +27,8 @@ class Answer:
     headers: dict = field(default_factory=dict)
     #: Announce the whole body, send half of it, and hang up.
     cut: bool = False
+    #: Seconds of silence before a cut.
+    stall: float = 0
 
 
 def file_answer(path, request):
@@ -69,6 +71,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         if self.command != "HEAD":
             self.wfile.write(answer.body[: len(answer.body) // 2] if answer.cut else answer.body)
+        time.sleep(answer.stall)
         self.close_connection = answer.cut
 
     do_GET = do_POST = do_HEAD = _serve

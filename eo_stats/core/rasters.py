@@ -24,6 +24,7 @@ from eo_stats.core.bands import band_name
 from eo_stats.core.crs import recognise
 from eo_stats.core.errors import InputError, SourceError, first_cause
 from eo_stats.core.grid import part
+from eo_stats.core.outages import PASSING_STATUSES, OutageError, is_down, outages
 from eo_stats.core.resampling import resample, window_under
 
 RASTER_SUFFIXES = (".tif", ".tiff", ".jp2")
@@ -80,6 +81,11 @@ class Reader:
             self._companions[href] = self.access.prepare(href)
         if not is_remote(href) and not Path(href).is_file():
             raise InputError(f"{href} does not exist. Check the path.")
+        return (
+            outages.ride_out(href, lambda: self._retried(href, work)) if is_remote(href) else self._retried(href, work)
+        )
+
+    def _retried(self, href: str, work: Callable[[Dataset], Result]) -> Result:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type((RasterioError, CPLE_BaseError)),
             stop=tenacity.stop_after_attempt(REMOTE_ATTEMPTS if is_remote(href) else 1),
@@ -87,12 +93,30 @@ class Reader:
             reraise=True,
         )
         try:
-            return retrying(self._attempt, href, work)
+            result = retrying(self._attempt, href, work)
         except (RasterioError, CPLE_BaseError) as error:
             fault = f"{href} could not be read as a raster: {first_cause(error)}."
             if is_remote(href):
+                if outages.awaits(href) and self._is_down(href):
+                    raise OutageError(f"{fault} Its service has stopped answering; run again later.") from None
                 raise SourceError(f"{fault} It was tried {REMOTE_ATTEMPTS} times; run again later.") from None
             raise InputError(f"{fault} Replace the file with a whole copy.") from None
+        if is_remote(href):
+            outages.answered(href)
+        return result
+
+    def _is_down(self, href: str) -> bool:
+        """Ask for a file's first byte: GDAL's error for a block is the same in an outage as in a damaged file."""
+        if href.startswith("s3://"):
+            try:
+                self.access.filesystem.cat_file(href, 0, 1)
+            except (FileNotFoundError, PermissionError):
+                return False
+            except Exception as error:  # s3fs lets botocore's own errors through
+                answer = getattr(error.__cause__ or error, "response", None) or {}
+                return answer.get("ResponseMetadata", {}).get("HTTPStatusCode") in (None, *PASSING_STATUSES)
+            return False
+        return is_down(self.access.sign(href) if self.access.sign else href)
 
     def box(self, href: str, crs: str | None = None) -> GeoBox:
         """Return a file's pixels. `crs` stands in for one that the file lacks."""

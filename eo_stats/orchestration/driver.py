@@ -18,6 +18,7 @@ import psutil
 
 from eo_stats.core import progress
 from eo_stats.core.memory import reuse_freed_memory
+from eo_stats.core.outages import outages
 from eo_stats.orchestration.local import DRIVER, shipped
 
 _CLEAR_UP = "clear-up"
@@ -52,6 +53,7 @@ def _serve(pipe: int) -> None:
     threading.Thread(target=_listen, args=[requests, in_run], daemon=True).start()
     progress.listeners.append(send)
     reuse_freed_memory()
+    outages.patient = True  # no scheduler is there to retry a task
     from eo_stats.orchestration import database
 
     database.prepare(Path(os.environ["AIRFLOW_HOME"]))

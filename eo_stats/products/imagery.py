@@ -25,10 +25,10 @@ from eo_stats.preprocessing.indices import CLEAR, Recipe
 from eo_stats.preprocessing.mosaic import mosaic
 from eo_stats.preprocessing.observations import Readers
 from eo_stats.products.catalogue import catalogue
-from eo_stats.products.plan import Plan
+from eo_stats.products.plan import Plan, left_out_note
 from eo_stats.sources.opening import open_source
-from eo_stats.sources.scenes import Scene
-from eo_stats.sources.sentinel2 import measure_offset, with_offset
+from eo_stats.sources.scenes import Scene, omission
+from eo_stats.sources.sentinel2 import UndecidedOffsetError, measure_offset, with_offset
 from eo_stats.sources.versions import require_unchanged
 
 IMAGE = "image.tif"
@@ -41,6 +41,8 @@ class _Tiles:
         self._plan, self._readers = plan, readers
         self._recipe = Recipe([band for band in plan.settings.bands if band != CLEAR] + [CLEAR] * (not plan.aerial))
         self._offsets: Facts = {}
+        #: The scenes whose offset could not be decided, by their id.
+        self.left_out: Facts = {}
 
     def image(self, tile: Tile) -> Facts:
         """Return a tile's key, its scenes, and its counts of pixels: wanted, seen this month, and seen in all."""
@@ -60,7 +62,7 @@ class _Tiles:
 
     def _month(self, tile: Tile, back: int) -> Output:
         plan, box = self._plan, self._plan.grid.box(tile)
-        scenes = [self._settled(scene) for scene in plan.scenes(tile, back)]
+        scenes = [scene for scene in map(self._settled, plan.scenes(tile, back)) if scene is not None]
 
         def build(folder: Path) -> Facts:
             with cog(folder / IMAGE, box, self._layout()) as canvas:
@@ -84,15 +86,19 @@ class _Tiles:
             "footprints": [_shown(scene, ground) for scene in scenes],
         }
         when = "flights" if plan.aerial else plan.period.shifted(-back)
-        return plan.store.step(f"imagery/{when}/{tile.name}", inputs, build, revision=2)
+        return plan.store.step(f"imagery/{when}/{tile.name}", inputs, build, revision=3)
 
-    def _settled(self, scene: Scene) -> Scene:
+    def _settled(self, scene: Scene) -> Scene | None:
+        """Return a scene with its offset, or None if nothing tells it."""
         if not scene.offset_in_doubt:
             return scene
         reader = self._readers[scene.source]
 
         def build(_: Path) -> Facts:
-            offset = measure_offset(scene, reader)
+            try:
+                offset = measure_offset(scene, reader)
+            except UndecidedOffsetError:
+                offset = None
             require_unchanged([scene], reader.access)
             return {"offset": offset}
 
@@ -100,6 +106,10 @@ class _Tiles:
         if known not in self._offsets:
             decided = self._plan.store.step("offsets", {"scene": scene.identity()}, build, revision=1)
             self._offsets[known] = decided.facts["offset"]
+        if self._offsets[known] is None:
+            reason = "has too little dark ground in sight to tell its reflectance offset"
+            self.left_out[scene.id] = omission(scene.id, scene.source, scene.acquired, reason)
+            return None
         return with_offset(scene, self._offsets[known])
 
     def _layout(self) -> Layout:
@@ -165,7 +175,7 @@ def composite_batch(plan: Plan, batch: int) -> str:
         }
         maker = _Tiles(plan, readers)
         made = {tile.name: maker.image(tile) for tile in plan.batch(batch, "Compositing")}
-    return plan.keep({"tiles": made})
+    return plan.keep({"tiles": made, "left_out": list(maker.left_out.values())})
 
 
 def gather(plan: Plan, batch_keys: Sequence[str]) -> dict[str, Facts]:
@@ -174,6 +184,13 @@ def gather(plan: Plan, batch_keys: Sequence[str]) -> dict[str, Facts]:
     if lost := plan.tiles.keys() - tiles.keys():
         raise CoverageError(f"{len(lost)} tiles were not processed, among them {min(lost)}. Run the period again.")
     return {name: tiles[name] for name in plan.tiles}
+
+
+def _left_out(plan: Plan, batch_keys: Sequence[str]) -> list[Facts]:
+    """Return the scenes that the plan or a batch could not use, the latest first."""
+    records = [*plan.record["months"], *map(plan.store.read, batch_keys)]
+    scenes = {scene["id"]: scene for record in records for scene in record.get("left_out", [])}
+    return sorted(scenes.values(), key=lambda scene: (scene["acquired"], scene["id"]), reverse=True)
 
 
 def check_imagery(plan: Plan, batch_keys: Sequence[str]) -> str:
@@ -185,6 +202,7 @@ def check_imagery(plan: Plan, batch_keys: Sequence[str]) -> str:
             f"The territory is smaller than a pixel of {settings.resolution} m. Check its file and its CRS."
         )
     catalogue(plan, tiles)
+    left_out = _left_out(plan, batch_keys)
     for share, least, what in (
         (seen, "min_coverage", "The imagery"),
         (fresh, "min_month_coverage", "The month's own imagery"),
@@ -194,6 +212,7 @@ def check_imagery(plan: Plan, batch_keys: Sequence[str]) -> str:
                 f"{what} shows {share / wanted:.0%} of the territory in {plan.period}; the rest is cloudy or not "
                 "covered. "
                 f"Nothing was published. Add a source, or lower {plan.product}.{least} from {getattr(settings, least)}."
+                + left_out_note(left_out)
             )
     scenes = {scene["id"]: scene for tile in tiles.values() for scene in tile["scenes"]}
     record = {
@@ -202,8 +221,12 @@ def check_imagery(plan: Plan, batch_keys: Sequence[str]) -> str:
         "coverage": seen / wanted,
         "month_coverage": fresh / wanted,
         **({"series": model_inputs(tiles)} if settings.takes_series else {}),
+        **({"left_out": left_out} if left_out else {}),
     }
-    progress.done(f"Imagery of {plan.period}: {seen / wanted:.1%} of the territory is seen. Scenes: {len(scenes)}.")
+    progress.done(
+        f"Imagery of {plan.period}: {seen / wanted:.1%} of the territory is seen. Scenes: {len(scenes)}."
+        + left_out_note(left_out)
+    )
     # Not under the period, so that a month with the same imagery finds all that followed from it.
     return plan.store.keep("imagery/lists", record)
 

@@ -25,6 +25,7 @@ from eo_stats.products.freezing import freeze, thaw
 from eo_stats.products.territory import Territory
 from eo_stats.sources.opening import open_source
 from eo_stats.sources.scenes import Asset, Scene, Source
+from eo_stats.sources.stac import Stac
 from eo_stats.sources.versions import with_versions
 
 # Pixels of imagery kept around the territory, as context for the networks.
@@ -221,6 +222,7 @@ def draft_plan(
             f"No image of {span} covers the {'territory' if area is None else 'training area'} in "
             f"{listing(settings.sources)}. Nothing was published. Choose another month, or add imagery"
             + ("." if area is None else f", or give ground that the images show in {product}.training.area.")
+            + left_out_note(months[0].get("left_out", []))
         )
     record = {
         "product": product,
@@ -233,6 +235,12 @@ def draft_plan(
         **({} if area is None else {"area": area.wkb_hex}),
     }
     return Plan(workspace, "", record)
+
+
+def left_out_note(scenes: list[Facts]) -> str:
+    """Return a sentence, to follow another, that names the scenes left out; nothing if there are none."""
+    named = [f"{scene['id']} {scene['reason']}" for scene in scenes]
+    return f" Left out: {listing(named, 3)}." if named else ""
 
 
 def _needed(grid: Grid, tile: Tile, outline: shapely.Geometry) -> shapely.Geometry:
@@ -271,9 +279,13 @@ def _month(
 ) -> Facts:
     """Take the sources in order: a later one serves only the tiles that the earlier ones leave bare."""
     choice = _Choice(needs)
+    query = (area, month.first_day, month.last_day, Recipe(settings.bands).measured)
     for source in sources:
         if choice.lacking:
-            choice.offer(source.search(area, month.first_day, month.last_day, Recipe(settings.bands).measured))
+            scenes, left_out = source.sift(*query) if isinstance(source, Stac) else (source.search(*query), [])
+            choice.offer(scenes)
+            if left_out:
+                choice.record.setdefault("left_out", []).extend(left_out)
     return choice.record
 
 

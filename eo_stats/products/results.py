@@ -82,7 +82,9 @@ def store_results(
         "eo_stats": __version__,
         "plan": plan.key,
         "map": map_key,
-        "imagery": {key: imagery[key] for key in ("scenes", "coverage", "month_coverage")},
+        "imagery": {
+            key: imagery[key] for key in ("scenes", "left_out", "coverage", "month_coverage") if key in imagery
+        },
         "model": {
             **model.facts,
             "key": model.key,

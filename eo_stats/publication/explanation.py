@@ -84,6 +84,9 @@ def explain(vintage: Vintage, rows: pd.DataFrame) -> str:
         f"  {scene['acquired']} {scene['id']} {scene['href']} {scene['note']}".rstrip() for scene in imagery["scenes"]
     ]
     lines += [
+        f"  {scene['acquired']} {scene['id']} left out: it {scene['reason']}" for scene in imagery.get("left_out", [])
+    ]
+    lines += [
         "",
         "Settings",
         *(f"  {key} = {json.dumps(value, ensure_ascii=False)}" for key, value in lineage["settings"].items()),

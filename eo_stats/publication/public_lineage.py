@@ -8,7 +8,7 @@ from eo_stats.core.store import Facts
 # give its points. The store's keys are digests, which tell nothing.
 _PUBLIC = ("name", "simulated", "credits", "eo_stats", "plan", "map", "since", "classes", "confusion", "lonely_strata")
 _PARTS = {
-    "imagery": ("coverage", "month_coverage"),
+    "imagery": ("coverage", "month_coverage", "left_out"),
     "model": ("label", "run_id", "key", "architecture", "encoder", "scores"),
     "sample": ("number", "drawn", "origin", "period"),
     "disclosure": ("unit", "holdings", "all_identified", "checked"),

@@ -19,6 +19,14 @@ from eo_stats.sources.scenes import Asset, Scene
 Item = dict[str, Any]
 
 
+class IncompleteItemError(InputError):
+    """An item lacks a file that every product of its kind has."""
+
+    def __init__(self, message: str, reason: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
 def resolve(href: str, base: str) -> str:
     """Return the address that a link names. A remote document may name only remote ones."""
     if not is_remote(base):
@@ -88,16 +96,20 @@ def scene_of(item: Item, base: str, source: str, bands: list[str], *, requester_
 
     mask_kind = "qa_pixel" if is_landsat else "scl"
     if entry(mask_kind) is None:
-        raise InputError(
-            f"The item {item['id']} has no {mask_kind.upper()} cloud mask. Only Sentinel-2 L2A and Landsat "
+        reason = f"has no {mask_kind.upper()} cloud mask"
+        message = (
+            f"The item {item['id']} {reason}. Only Sentinel-2 L2A and Landsat "
             'Collection 2 Level 2 are read from STAC; other images can be a source of kind "folder".'
         )
+        raise IncompleteItemError(message, reason) if _should_have(item, mask_kind) else InputError(message)
     files = {}
     for band in [*bands, mask_kind]:
         found = entry(band)
         if found is None or (band != mask_kind and band not in SENTINEL_2.values()):
             offered = listing((name for name in SENTINEL_2.values() if entry(name)), 15)
-            raise InputError(f"The item {item['id']} has no band '{band}'; it has {offered}. Ask for those.")
+            reason = f"has no band '{band}'"
+            message = f"The item {item['id']} {reason}; it has {offered}. Ask for those."
+            raise IncompleteItemError(message, reason) if _should_have(item, band) else InputError(message)
         stated = (found.get("raster:bands") or [{}])[0]
         scale = stated.get("scale", found.get("raster:scale", 1.0))
         offset = stated.get("offset", found.get("raster:offset", 0.0))
@@ -114,6 +126,14 @@ def scene_of(item: Item, base: str, source: str, bands: list[str], *, requester_
         mask_kind=mask_kind,
         **(landsat if is_landsat else sentinel2).describe(item, files),
     )
+
+
+def _should_have(item: Item, band: str) -> bool:
+    """Tell a fault of one item from a band or a mask that no item of its kind has."""
+    if landsat.is_landsat(item):
+        return bool(landsat.asset_keys(item, band))
+    names = f"{item['id']} {item.get('collection')} {item['properties'].get('s2:product_uri')}"
+    return "l2a" in names.lower() and band in {"scl", *SENTINEL_2.values()}
 
 
 def _overpass(item: Item, footprint: shapely.Geometry, is_landsat: bool) -> str:

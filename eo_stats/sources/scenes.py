@@ -98,6 +98,11 @@ class Scene:
         return [self.id, self.sensor, self.acquired, self.overpass, self.rank, self.mask_kind, self.crs, reads]
 
 
+def omission(name: str, source: str, acquired: str, reason: str) -> dict[str, str]:
+    """Return what the lineage says of a scene that is left out. `reason` follows the scene's name in a sentence."""
+    return {"id": name, "source": source, "acquired": acquired, "reason": reason}
+
+
 class Source(Protocol):
     """A place that has scenes."""
 

@@ -17,6 +17,10 @@ _BASELINE = re.compile(r"_N(\d\d)(\d\d)_")
 _DARK_GROUND = (2, 3, 4, 6)
 
 
+class UndecidedOffsetError(InputError):
+    """Nothing tells whether ESA's offset is still in a scene."""
+
+
 def asset_keys(band: str) -> list[str]:
     """Return the keys that providers give a band, finest resolution first."""
     number = {name: number for number, name in SENTINEL_2.items()}.get(band, band.upper())
@@ -69,7 +73,7 @@ def measure_offset(scene: Scene, reader: Reader) -> float:
     visible = band in ("red", "blue", "green")
     if visible and len(dark) >= 200 and np.mean(dark < 800) < 0.002 and np.percentile(dark, 2) < 2000:
         return _ESA_OFFSET
-    raise InputError(
+    raise UndecidedOffsetError(
         f"Neither the metadata nor the pixels of {scene.id} tell whether its reflectance offset was removed. "
         "Use its copy in sentinel-2-c1-l2a, or leave it out (the source's 'exclude' list)."
     )

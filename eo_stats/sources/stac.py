@@ -10,10 +10,12 @@ import shapely
 
 from eo_stats.core.access import Access, Bucket, is_remote
 from eo_stats.core.errors import InputError, SourceError, first_cause
+from eo_stats.core.outages import PASSING_STATUSES, OutageError, outages
 from eo_stats.core.rasters import Reader
 from eo_stats.core.settings import StacSource
-from eo_stats.sources.items import Item, day_of, footprint_of, read_document, resolve, scene_of
-from eo_stats.sources.scenes import Scene
+from eo_stats.core.store import Facts
+from eo_stats.sources.items import IncompleteItemError, Item, day_of, footprint_of, read_document, resolve, scene_of
+from eo_stats.sources.scenes import Scene, omission
 from eo_stats.sources.signing import Signer
 from eo_stats.sources.web import TIMEOUT, Web, retry_policy
 
@@ -35,11 +37,41 @@ class Stac:
         return Reader(Access(self._bucket, Signer(token_url) if token_url else None))
 
     def search(self, area: shapely.Geometry, start: date, end: date, bands: list[str]) -> list[Scene]:
-        """Return every scene of those days that touches an area, each product once."""
+        """Return every usable scene of those days that touches an area, each product once."""
+        return self.sift(area, start, end, bands)[0]
+
+    def sift(self, area: shapely.Geometry, start: date, end: date, bands: list[str]) -> tuple[list[Scene], list[Facts]]:
+        """Return what `search` does, and the products left out because no item of theirs is complete."""
+        scenes, left_out = [], []
+        for twins in self._products(area, start, end):
+            try:
+                scenes.append(self._best(twins, bands))
+            except IncompleteItemError as error:
+                item, base = twins[0]
+                if not is_remote(base):
+                    raise  # the user's own files can be mended
+                left_out.append(omission(item["id"], self._name, day_of(item), error.reason))
+        return scenes, sorted(left_out, key=lambda scene: scene["id"])
+
+    def _best(self, twins: list[tuple[Item, str]], bands: list[str]) -> Scene:
+        """Return the first of a product's items that is complete, preferring one whose offset is known."""
+        usable, faults = [], []
+        for item, base in twins:
+            try:
+                usable.append(scene_of(item, base, self._name, bands, requester_pays=self._settings.requester_pays))
+            except InputError as error:
+                faults.append(error)
+        if not usable:
+            raise faults[0]
+        return min(usable, key=lambda scene: scene.offset_in_doubt)
+
+    def _products(self, area: shapely.Geometry, start: date, end: date) -> list[list[tuple[Item, str]]]:
+        """Return the items of each product, in the order of the collections."""
         settings = self._settings
         order = {collection: rank for rank, collection in enumerate(settings.collections)}
-        found = self._query(area, start, end) if self._search_url else self._static
-        products: dict[tuple[str, str], tuple[Item, str]] = {}
+        url = self._search_url
+        found = outages.ride_out(url, lambda: self._query(area, start, end)) if url else self._static
+        products: dict[tuple[str, str], list[tuple[Item, str]]] = {}
         # Servers ignore conditions that they do not support, so each is checked again here.
         for item, base in sorted(found, key=lambda pair: order.get(pair[0].get("collection", ""), 0)):
             wanted = not order or item.get("collection", settings.collections[0]) in order
@@ -47,11 +79,8 @@ class Stac:
                 continue
             if str(start) <= day_of(item) <= str(end) and footprint_of(item).intersects(area):
                 product = item["properties"].get("s2:product_uri") or item["id"]
-                products.setdefault((product, day_of(item)), (item, base))
-        return [
-            scene_of(item, base, self._name, bands, requester_pays=settings.requester_pays)
-            for item, base in products.values()
-        ]
+                products.setdefault((product, day_of(item)), []).append((item, base))
+        return list(products.values())
 
     @cached_property
     def _search_url(self) -> str | None:
@@ -116,8 +145,10 @@ class Stac:
                 return [(item, url) for item in _all_items(search.pages_as_dicts(), url)]
             except (APIError, ValueError) as error:
                 # A page that is too heavy gives a 5xx, and one that is cut short is not JSON.
-                if size == 1 or 400 <= (getattr(error, "status_code", None) or 500) < 500:
-                    raise SourceError(f"The search at {url} failed: {first_cause(error)}. Run again later.") from None
+                status = getattr(error, "status_code", None) or 500
+                if size == 1 or 400 <= status < 500:
+                    fault = OutageError if isinstance(error, APIError) and status in PASSING_STATUSES else SourceError
+                    raise fault(f"The search at {url} failed: {first_cause(error)}. Run again later.") from None
                 size //= 2
 
 

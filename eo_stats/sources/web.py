@@ -12,6 +12,7 @@ from urllib3.util import Retry
 
 from eo_stats import __version__
 from eo_stats.core.errors import SourceError, first_cause
+from eo_stats.core.outages import PASSING_STATUSES, OutageError, outages
 
 Result = TypeVar("Result")
 
@@ -24,7 +25,11 @@ class BadAnswerError(Exception):
     """An answer that is cut short, or is not what was asked for. Asking again may help."""
 
 
-def retry_policy(statuses: tuple[int, ...] = (429, 500, 502, 503, 504)) -> Retry:
+class _BrokenBodyError(BadAnswerError):
+    """An answer that began, and then stalled or was cut."""
+
+
+def retry_policy(statuses: tuple[int, ...] = PASSING_STATUSES) -> Retry:
     """Return the retries for refused connections and for statuses that pass."""
     return Retry(
         total=ATTEMPTS,
@@ -56,19 +61,26 @@ class Web:
         method: str = "GET",
     ) -> Result:
         """Fetch and parse an answer. `parse` raises `BadAnswerError` to have it fetched again."""
-        broken = (BadAnswerError, requests.exceptions.ChunkedEncodingError, requests.exceptions.JSONDecodeError)
+        return outages.ride_out(url, lambda: self._parsed(url, lambda: parse(self._request(method, url, params))))
+
+    def _parsed(self, url: str, attempt: Callable[[], Result]) -> Result:
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(broken),
+            retry=tenacity.retry_if_exception_type((BadAnswerError, requests.exceptions.JSONDecodeError)),
             stop=tenacity.stop_after_attempt(ATTEMPTS),
             wait=tenacity.wait_exponential(multiplier=BACKOFF_SECONDS),
             reraise=True,
         )
         try:
-            return retrying(lambda: parse(self._request(method, url, params)))
-        except requests.ConnectionError:
-            raise SourceError(f"{url} cannot be reached. Check the address and the network, then run again.") from None
+            return retrying(attempt)
+        except (requests.ConnectionError, requests.Timeout):
+            raise OutageError(f"{url} cannot be reached. Check the address and the network, then run again.") from None
         except (BadAnswerError, requests.RequestException) as error:
-            raise SourceError(f"{url} failed: {first_cause(error)}. Check the address, or run again later.") from None
+            refusal = getattr(error, "response", None)
+            down = isinstance(error, _BrokenBodyError) or (
+                refusal is not None and refusal.status_code in PASSING_STATUSES
+            )
+            fault = OutageError if down else SourceError
+            raise fault(f"{url} failed: {first_cause(error)}. Check the address, or run again later.") from None
 
     def json(self, url: str) -> Any:
         """Fetch a JSON document."""
@@ -84,4 +96,14 @@ class Web:
             turn = max(self._next_turn, time.monotonic())
             self._next_turn = turn + self._interval
         time.sleep(max(turn - time.monotonic(), 0))
-        return self._session.request(method, url, params=params, timeout=TIMEOUT)
+        # Streamed, since `requests` would raise the same error for a body that stalls as for a wrong address.
+        with self._session.request(method, url, params=params, timeout=TIMEOUT, stream=True) as response:
+            try:
+                _ = response.content
+            except (requests.ConnectionError, requests.exceptions.ChunkedEncodingError, requests.exceptions.SSLError):
+                raise _BrokenBodyError("its answer stopped halfway") from None
+        if response.status_code in PASSING_STATUSES:
+            # The session has already asked again. The address is left out, since it may be signed.
+            raise requests.HTTPError(f"status {response.status_code}", response=response)
+        outages.answered(url)
+        return response
