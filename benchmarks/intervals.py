@@ -28,7 +28,7 @@ from eo_stats.products.plots import counts_in
 from tests.estimation.land_scenarios import Ground, beside, with_simulated_map
 
 REDRAWS = int(os.environ.get("REDRAWS", 1000))
-#: For the scenarios and the plots, whose tables take longer.
+#: For the communes, the plots and the scenarios, whose tables take longer.
 FEWER = max(REDRAWS // 5, 2)
 
 
@@ -76,7 +76,8 @@ def flair() -> Ground:
 
 
 def redraw_areas(name: str, ground: Ground) -> None:
-    units, table = ground.units, ground.areas(REDRAWS)
+    units = ground.units
+    table = replace(ground, levels=()).areas(REDRAWS)
     accuracy = (units["map_class"] == units["ref_class"]).mean()
     print(f"{name}: {len(units):,} units, map accuracy {accuracy:.2f}, {ground.size} points, {REDRAWS} redraws")
     whole = table[(table["level"] == "territory") & (table["truth"] >= 0.001 * len(units))]
@@ -92,8 +93,7 @@ def redraw_areas(name: str, ground: Ground) -> None:
         "points_needed": classes["value"].var() / (len(units) ** 2 * share * (1 - share) / ground.size),
     }
     show(pd.DataFrame(summary).sort_values("share").reset_index())
-    # A class that the whole territory lacks would only flatter the coverage.
-    communes = table[(table["level"] == "commune") & table["category"].isin(units["ref_class"]) & table["se"].notna()]
+    communes = ground.areas(FEWER).query("level == 'commune' and se.notna()")
     coverage = communes.groupby(KEYS)["covered"].mean()
     present = communes.groupby(KEYS)["truth"].first() > 0
     show(

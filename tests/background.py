@@ -19,7 +19,8 @@ class Started:
     def __init__(self, home, *arguments, prefix=()):
         self._output = tempfile.TemporaryFile("a+")  # noqa: SIM115
         self.process = subprocess.Popen(
-            [*prefix, sys.executable, "-m", "eo_stats", *map(str, arguments)],
+            # If the suite itself was started in the background, its children would ignore Ctrl-C.
+            ["env", "--default-signal=INT,HUP", *prefix, sys.executable, "-m", "eo_stats", *map(str, arguments)],
             cwd=home,
             stdin=subprocess.DEVNULL,
             stdout=self._output,

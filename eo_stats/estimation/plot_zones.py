@@ -15,11 +15,13 @@ from scipy import sparse
 
 from eo_stats.estimation.design import indicators
 from eo_stats.estimation.plot_totals import OPEN, Errors, PlotTotals, unseen
+from eo_stats.estimation.table import CAUTION_CV
 
 #: The ares outside the orchards that the imagery does not show.
 BLIND = "blind_ares"
-#: From this many plots with some orchard, a domain gets a design-based estimate.
+#: With fewer plots that hold some orchard, a domain does not get a design-based estimate.
 FEWEST_PLOTS = 10
+_MOST_OVERSAMPLED = 1.75
 # The correlation between the errors of two plots of one piece, in different orchards and in the same one.
 _ACROSS_ORCHARDS, _WITHIN_ORCHARD = 0.1, 0.7
 # The least relative error that a plot's prediction is taken to have.
@@ -86,9 +88,18 @@ class CellEstimates:
         self.value = self.known + np.where(rest > 1e-6, rest, 0)
 
     def is_direct(self, domains: Domains) -> np.ndarray:
-        """Return which domains get a design-based estimate."""
-        plots = self.totals.informative @ self.totals.share @ domains.matrix
-        return (plots.round(6) >= FEWEST_PLOTS) | domains.planned | (not self.totals.design.at_risk.any())
+        """Return which domains get a design-based estimate: those whose own plots give a sound one."""
+        totals = self.totals
+        if domains.planned or not totals.design.at_risk.any():
+            return np.ones(domains.matrix.shape[1], bool)
+        direct = (totals.informative @ totals.share @ domains.matrix).round(6) >= FEWEST_PLOTS
+        chosen = domains.matrix[:, np.flatnonzero(direct)]
+        expected = totals.expected @ chosen
+        # Plots that by chance stand for far more than the domain would take their residuals many times over.
+        balanced = (totals.design.weight * totals.fitted) @ totals.share @ chosen <= _MOST_OVERSAMPLED * expected + 1e-6
+        se = totals.design.totals(totals.influence(chosen)).se
+        direct[direct] = balanced & (se <= CAUTION_CV * np.maximum(expected, totals.totals(chosen)))
+        return direct
 
     @cached_property
     def _mapped(self) -> np.ndarray:

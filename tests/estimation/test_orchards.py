@@ -48,6 +48,13 @@ def test_a_commune_with_a_few_heavy_plots_is_not_swamped_by_them():
     assert set(table["quality"]) == {"modelled"}
 
 
+def test_a_canton_that_has_many_plots_by_chance_is_not_emptied_by_their_residuals():
+    ground = Orchards(simulated_plots(missed=0.2))
+    # In this draw a plot finds a missed orchard, and one canton has a quarter of the plots in found ones.
+    trees = rows(ground.table(ground.sample(63), ["canton"], breakdowns=False), "trees", "canton")
+    assert (trees["value"].to_numpy() > ground.cells.groupby("canton")[TREES].sum() / 2).all()
+
+
 def test_a_sample_too_thin_to_meet_the_missed_orchards_is_not_called_precise():
     table = Orchards(simulated_plots(missed=0.2)).redrawn(50, ["territory"])
     area, density = (territory_figure(table, name) for name in ("area", "density"))
