@@ -242,7 +242,11 @@ class CellEstimates:
         variance += domains.sum(guesses + self._mapped * self._rests_on_guess / 2) ** 2
         # The interval reaches about four times a jump, so a quarter of an orchard lets it hold one more or less.
         down = np.minimum(orchard, mapped) / 4 + share * whole.down
-        return Errors(variance, down, missable / 4 + missed_share * whole.up, np.full(len(mapped), np.inf))
+        # An orchard that the imagery shows may be real although the plots found the others false.
+        doubted = np.minimum(orchard, totals.per_are * domains.sum(cells["ares"])) * (domains.sum(self.value) == 0)
+        return Errors(
+            variance, down, np.maximum(missable, doubted) / 4 + missed_share * whole.up, np.full(len(mapped), np.inf)
+        )
 
     @property
     def _rests_on_guess(self) -> np.ndarray:

@@ -119,6 +119,12 @@ def test_a_zone_without_imagery_is_not_given_the_zero_that_the_detector_found():
     assert own["covered"].mean() >= 0.9
 
 
+def test_plots_that_find_no_orchard_leave_every_figure_an_error():
+    table = VALLEY.table(relabelled(VALLEY.sample(0), counted=0.0, planted=0.0)).dropna(subset="value")
+    assert (table["value"] == 0).all()
+    assert (table["se"] > 0).all()
+
+
 def test_each_zone_has_its_own_response_rate():
     ground = replace(VALLEY, stratify_by="canton", size=400)
     sample = ground.sample(0)

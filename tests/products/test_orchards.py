@@ -105,6 +105,8 @@ def test_a_surveys_disagreements_are_listed_by_zone_and_by_holding(home):
         f"Commune;Arbres\n{first.territory};{first.value - 9:.0f}\n{first.territory};9\n{second.territory};9000\nS99;4"
     )
     assert listed(text) == {second.territory: "survey higher", "S99": "unknown code"}
+    # The plots of each commune held trees.
+    assert set(listed(f"code,trees\n{first.territory},0\n{second.territory},0").values()) == {"survey lower"}
     invoke("reconcile", home / "survey.csv", "--by", "holding", home=home).refused("orchards.holdings")
     farms = gpd.read_file(home / "inputs/orchards.gpkg").clip(gpd.read_file(home / "inputs/orchard-territory.gpkg"))
     farms = farms[farms.intersects(gpd.read_file(home / "inputs/declared.gpkg").union_all().buffer(-5))]
