@@ -96,7 +96,7 @@ class Ground:
 
 
 def beside(table, truth):
-    slack = 1e-6
+    slack = 1e-4  # in hectares, a square metre: plots cut from a polygon add up to it only so nearly
     return table.assign(truth=truth, covered=(table["ci_low"] - slack <= truth) & (truth <= table["ci_high"] + slack))
 
 
