@@ -17,9 +17,10 @@ from eo_stats.core.memory import reuse_freed_memory
 from eo_stats.core.rasters import Reader
 from eo_stats.core.settings import Tracking
 from eo_stats.models.detections import matches
-from eo_stats.models.file_detection import detect_images, write_trees
+from eo_stats.models.file_detection import write_trees
 from eo_stats.models.file_prediction import open_runner
 from eo_stats.models.images import Image
+from eo_stats.models.mosaic_detection import detect_images
 from eo_stats.models.registry import Registry
 from tests.deepforests import save_as_deepforest, without_downloads
 from tests.helpers import write_raster

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from eo_stats.cli import image_options
 from eo_stats.cli.display import showing_progress
 from eo_stats.core.errors import InputError
 
@@ -17,7 +18,9 @@ Encoder = Annotated[str | None, typer.Option(help="A timm ImageNet network, or '
 Steps = Annotated[int | None, typer.Option(min=1, help="By default, chosen from the amount of data.")]
 Seed = Annotated[int, typer.Option(min=0, help="On one machine, a seed gives the same model again.")]
 Model = Annotated[str, typer.Option(help="NAME, NAME@alias, NAME/version, an MLflow URI, or a DeepForest model.")]
-Images = Annotated[list[Path], typer.Argument(help="Rasters with the model's bands, or folders of them.")]
+Images = Annotated[
+    list[Path], typer.Argument(help="Rasters, products or archives with the model's bands, or folders of them.")
+]
 Base = Annotated[
     str | None, typer.Option("--from", help="A model to fine-tune, which may have other bands or classes.")
 ]
@@ -25,7 +28,7 @@ Base = Annotated[
 
 @train.command("land-cover")
 def land_cover(
-    image: Annotated[list[Path], typer.Option(help="A raster to learn from. Repeat it with --labels.")],
+    image: Annotated[list[Path], typer.Option(help="A raster or a product to learn from. Repeat it with --labels.")],
     labels: Annotated[list[Path], typer.Option(help="Its classes: a raster of codes or colours, polygons or points.")],
     name: Name,
     architecture: Annotated[
@@ -183,13 +186,19 @@ def segment(
         int, typer.Option(min=0, max=32, help="Average the probabilities over this many pixels around.")
     ] = 0,
     parcels: Annotated[Path | None, typer.Option(help="Polygons that each take their commonest class.")] = None,
+    band_names: image_options.BandNames = "",
+    scale: image_options.Scale = None,
+    offset: image_options.Offset = 0,
+    nodata: image_options.Nodata = None,
+    crs: image_options.Crs = None,
 ) -> None:
     """Write the class map of each image."""
     with showing_progress():
         from eo_stats.models.file_prediction import segment_files
         from eo_stats.models.registry import Registry
 
-        written = segment_files(Registry.of(), model, images, out, smoothing, parcels)
+        stated = image_options.stated(band_names, scale, offset, nodata, crs)
+        written = segment_files(Registry.of(), model, images, out, smoothing, parcels, stated)
     typer.echo("\n".join(map(str, written)))
 
 
@@ -200,13 +209,19 @@ def detect(
     out: Annotated[Path, typer.Option(help="FILE.gpkg; or .csv for DeepForest, or .json for Label Studio.")],
     orchards: Annotated[Path | None, typer.Option(help="A GeoPackage for the orchards that the trees form.")] = None,
     parcels: Annotated[Path | None, typer.Option(help="Declared orchards, such as the RPG.")] = None,
+    band_names: image_options.BandNames = "",
+    scale: image_options.Scale = None,
+    offset: image_options.Offset = 0,
+    nodata: image_options.Nodata = None,
+    crs: image_options.Crs = None,
 ) -> None:
     """Write the trees of some images, one row a tree."""
     with showing_progress():
         from eo_stats.models.file_detection import detect_files
         from eo_stats.models.registry import Registry
 
-        count, outlined = detect_files(Registry.of(), model, images, out, orchards, parcels)
+        stated = image_options.stated(band_names, scale, offset, nodata, crs)
+        count, outlined = detect_files(Registry.of(), model, images, out, orchards, parcels, stated)
     typer.echo(f"Wrote {count:,} trees to {out}.")
     if outlined is not None:
         typer.echo(f"Wrote {len(outlined):,} orchards, of {outlined['net_area_ha'].sum():,.1f} ha, to {orchards}.")

@@ -9,12 +9,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from urllib.parse import urlsplit
 
 import rasterio
 from rasterio.session import DummySession, Session
 
+from eo_stats.core import archives
 from eo_stats.core.companions import Siblings, shared_start
 from eo_stats.core.errors import ConfigError, EoStatsError, InputError, SourceError, first_cause, redact
 
@@ -29,7 +30,9 @@ _GDAL = {
     # Forget a remote file's bytes on closing it, or a replaced file would read stale.
     "CPL_VSIL_CURL_NON_CACHED": "/vsis3/:/vsicurl/",
     "GTIFF_SRS_SOURCE": "EPSG",
+    "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO",  # or GDAL leaves a file beside the user's .tar.gz
 }
+_METADATA_BYTES = 20_000_000
 
 
 class _Redact(logging.Filter):
@@ -169,6 +172,8 @@ class Access:
         """
         if self.verify and self.verify(href):
             return False
+        if archives.split(href)[1]:
+            return True
         if href.startswith("s3://") and self.own:
             return len(self.parts([href])[href]) > 1
         return not is_remote(href)
@@ -181,6 +186,9 @@ class Access:
 
     def gdal_path(self, href: str) -> str:
         """Return the name under which GDAL opens a file. It may be signed: never store or log it."""
+        archive, member = archives.split(href)
+        if member:
+            return archives.gdal_member(archive, self.gdal_path(archive), member)
         if href.startswith("s3://"):
             return "/vsis3/" + href.removeprefix("s3://")
         if is_remote(href):
@@ -197,23 +205,54 @@ class Access:
         Returns:
             Each file's address, with a text that changes when the file or one of its companions does.
         """
-        if pattern.startswith("s3://"):
-            hrefs = self._find_remote(pattern, suffixes)
-        else:
-            path = Path(pattern)
-            if path.is_dir():
-                paths = [file for file in path.rglob("*") if file.name.lower().endswith(suffixes)]
-            else:
-                matches = [pattern] if path.exists() else glob.glob(pattern, recursive=True)  # noqa: PTH207
-                paths = [Path(match) for match in matches]
-            hrefs = [str(file) for file in paths if file.is_file()]
+        hrefs = self.walk(pattern, suffixes)
         if not hrefs:
             raise InputError(f"No file was found at {pattern}. Check the path.")
-        return {href: "".join(parts.values()) for href, parts in self.parts(sorted(hrefs)).items()}
+        return self.versions(hrefs)
+
+    def walk(self, pattern: str, suffixes: tuple[str, ...], *, matched_folders: bool = False) -> list[str]:
+        """Return the addresses that `find` gives. With `matched_folders`, also search those that a `*` matches."""
+        if pattern.startswith("s3://"):
+            return sorted(self._find_remote(pattern, suffixes, matched_folders))
+        exists = Path(pattern).exists()
+        hrefs = []
+        for match in map(Path, [pattern] if exists else glob.glob(pattern, recursive=True)):  # noqa: PTH207
+            if match.is_file():
+                hrefs.append(str(match))
+            elif exists or matched_folders:
+                named = (file for file in match.rglob("*") if file.name.lower().endswith(suffixes))
+                hrefs += [str(file) for file in named if file.is_file()]
+        return sorted(set(hrefs))
+
+    def versions(self, hrefs: Sequence[str]) -> dict[str, str]:
+        """Return what `find` says of some files; an empty text for one that is gone. A member has its archive's."""
+        holders = {href: archives.split(href)[0] for href in hrefs}
+        parts = self.parts(sorted(set(holders.values())))
+        return {href: "".join(parts[holder].values()) for href, holder in holders.items()}
 
     def version(self, href: str) -> str:
-        """Return what `find` says of one file; an empty text if it is gone."""
-        return "".join(self.parts([href])[href].values())
+        """Return `versions` for one file."""
+        return self.versions([href])[href]
+
+    def members(self, archive: str) -> list[str]:
+        """Return the address of each file in a local or S3 archive."""
+        with self._opened(archive) as content:
+            return archives.members(archive, content)
+
+    def read_bytes(self, href: str) -> bytes:
+        """Return a small file of metadata, which may be in an archive."""
+        archive, member = archives.split(href)
+        with self._opened(archive) as content:
+            return archives.read_member(href, content, _METADATA_BYTES) if member else content.read(_METADATA_BYTES)
+
+    @contextmanager
+    def _opened(self, href: str) -> Iterator[IO[bytes]]:
+        if href.startswith("s3://"):
+            with _listing(href), self.filesystem.open(href, block_size=2**18) as content:
+                yield content
+        else:
+            with Path(href).open("rb") as content:
+                yield content
 
     def parts(self, hrefs: Sequence[str]) -> dict[str, dict[str, str]]:
         """Return, for each local or S3 file, its own version and those of its companions. A missing one has none."""
@@ -242,11 +281,14 @@ class Access:
         """That of the bucket."""
         return self.bucket.filesystem()
 
-    def _find_remote(self, pattern: str, suffixes: tuple[str, ...]) -> list[str]:
+    def _find_remote(self, pattern: str, suffixes: tuple[str, ...], matched_folders: bool) -> set[str]:
         with _listing(pattern):
             listed = (self.filesystem.glob if "*" in pattern else self.filesystem.find)(pattern, detail=True)
-        hrefs = [f"s3://{key}" for key, entry in listed.items() if entry["type"] == "file"]
-        return [href for href in hrefs if "*" in pattern or href == pattern or href.lower().endswith(suffixes)]
+        hrefs = {f"s3://{key}" for key, entry in listed.items() if entry["type"] == "file"}
+        if "*" not in pattern:
+            return {href for href in hrefs if href == pattern or href.lower().endswith(suffixes)}
+        folders = [f"s3://{key}" for key, entry in listed.items() if matched_folders and entry["type"] != "file"]
+        return hrefs.union(*(self._find_remote(folder, suffixes, False) for folder in folders))
 
     def _list_remote(self, folder: str, start: str) -> dict[str, str]:
         """Return the version of each file of a folder whose name starts with some text."""

@@ -24,11 +24,16 @@ def shared_start(name: str) -> str:
     return "" if name.lower().endswith(_SHEET) else name.rpartition(".")[0]
 
 
+def world_file_endings(suffix: str) -> list[str]:
+    """Return the endings that the world file of a picture may have: `.tfw`, `.tifw` and `.wld` for `.tif`."""
+    return [f".{suffix[1:2]}{suffix[-1:]}w", f"{suffix}w", ".wld"]
+
+
 def _endings(suffix: str) -> list[str]:
     if suffix not in _RASTERS:
         return _VECTORS.get(suffix, "").split()
-    world_files = [f".{suffix[1]}{suffix[-1]}w", f"{suffix}w", ".wld"]
-    return [*world_files, ".tab", ".prj", ".aux", *(suffix + end for end in (".aux.xml", ".aux", ".msk", ".ovr"))]
+    appended = [suffix + ending for ending in (".aux.xml", ".aux", ".msk", ".ovr")]
+    return [*world_file_endings(suffix), ".tab", ".prj", ".aux", *appended]
 
 
 class Siblings:

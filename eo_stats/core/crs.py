@@ -11,6 +11,8 @@ import shapely
 from eo_stats.core.errors import InputError
 
 LONLAT = "EPSG:4326"
+#: Of latitude, roughly.
+METRES_PER_DEGREE = 111_000
 # Equal-area on the ellipsoid, anywhere on Earth.
 _EQUAL_AREA = "EPSG:6933"
 # West, south, east and north of each French territory, and its legal CRS.
@@ -113,11 +115,16 @@ def in_france(outline: shapely.Geometry) -> bool:
     return legal_crs(outline) in _LEGAL.values()
 
 
-def require_metres(crs: str, outline: shapely.Geometry, owner: str) -> None:
-    """Refuse a CRS whose unit is not a ground metre over an outline given in degrees."""
+def measures_metres(crs: str, outline: shapely.Geometry) -> bool:
+    """Tell whether a CRS's unit is a ground metre, within 2 %, over an outline given in degrees."""
     centre = to_crs(outline.envelope.centroid, LONLAT, crs)
     usable = not _is_geographic(crs) and np.isfinite([centre.x, centre.y]).all()
-    if not usable or not abs(metres_per_unit(crs, centre.x, centre.y) - 1) < 0.02:
+    return bool(usable and abs(metres_per_unit(crs, centre.x, centre.y) - 1) < 0.02)
+
+
+def require_metres(crs: str, outline: shapely.Geometry, owner: str) -> None:
+    """Refuse a CRS for which `measures_metres` is false."""
+    if not measures_metres(crs, outline):
         raise InputError(f"{owner}: {crs[:40]} does not measure ground metres at this place. Use {legal_crs(outline)}.")
 
 

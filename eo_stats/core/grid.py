@@ -82,6 +82,11 @@ def outline_of(box: GeoBox) -> shapely.Polygon:
     return shapely.Polygon([box.affine @ corner for corner in corners])
 
 
+def is_placed(box: GeoBox) -> bool:
+    """Tell whether a box has a position: by a CRS, or by a world file alone. Otherwise it is measured in pixels."""
+    return box.crs is not None or not box.affine.is_identity
+
+
 def crs_of(box: GeoBox) -> str:
     """Return a box's CRS as text."""
     return str(box.crs)

@@ -1,6 +1,5 @@
 """Reading any raster onto any box of pixels."""
 
-import math
 import threading
 import warnings
 from collections import OrderedDict
@@ -15,12 +14,12 @@ import rasterio
 import tenacity
 from odc.geo.geobox import GeoBox
 from rasterio._err import CPLE_BaseError
-from rasterio.enums import MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.windows import Window
 
+from eo_stats.core import archives
 from eo_stats.core.access import Access, is_remote
-from eo_stats.core.bands import band_name
+from eo_stats.core.companions import world_file_endings
 from eo_stats.core.crs import recognise
 from eo_stats.core.errors import InputError, SourceError, first_cause
 from eo_stats.core.grid import part
@@ -28,12 +27,13 @@ from eo_stats.core.outages import PASSING_STATUSES, OutageError, is_down, outage
 from eo_stats.core.resampling import resample, window_under
 
 RASTER_SUFFIXES = (".tif", ".tiff", ".jp2")
+PICTURE_SUFFIXES = (*RASTER_SUFFIXES, ".png", ".jpg", ".jpeg")
 REMOTE_ATTEMPTS = 5
 BACKOFF_SECONDS = 0.5
 _MAX_OPEN = 400
 # Not VRT and its like, with which a remote file could name a local one.
 _REMOTE_DRIVERS = ["GTiff", "JP2OpenJPEG"]
-_COLOURS = ("red", "green", "blue")
+_OWN_REMOTE_DRIVERS = [*_REMOTE_DRIVERS, "PNG", "JPEG"]
 
 Dataset: TypeAlias = rasterio.io.DatasetReader
 Result = TypeVar("Result")
@@ -79,7 +79,7 @@ class Reader:
         """Call `work` on an open file. A failure names the file; it is never read as missing data."""
         if href not in self._companions:
             self._companions[href] = self.access.prepare(href)
-        if not is_remote(href) and not Path(href).is_file():
+        if not is_remote(href) and not Path(archives.split(href)[0]).is_file():
             raise InputError(f"{href} does not exist. Check the path.")
         return (
             outages.ride_out(href, lambda: self._retried(href, work)) if is_remote(href) else self._retried(href, work)
@@ -109,7 +109,7 @@ class Reader:
         """Ask for a file's first byte: GDAL's error for a block is the same in an outage as in a damaged file."""
         if href.startswith("s3://"):
             try:
-                self.access.filesystem.cat_file(href, 0, 1)
+                self.access.filesystem.cat_file(archives.split(href)[0], 0, 1)
             except (FileNotFoundError, PermissionError):
                 return False
             except Exception as error:  # s3fs lets botocore's own errors through
@@ -119,10 +119,20 @@ class Reader:
         return is_down(self.access.sign(href) if self.access.sign else href)
 
     def box(self, href: str, crs: str | None = None) -> GeoBox:
-        """Return a file's pixels. `crs` stands in for one that the file lacks."""
+        """Return a file's pixels. `crs` stands in for one that neither the file nor a `.prj` beside it gives."""
         if href not in self._boxes:
-            self._boxes[href] = self.use(href, lambda dataset: box_of(dataset, href, crs))
+            known = self.crs(href) or crs
+            self._boxes[href] = self.use(href, lambda dataset: box_of(dataset, href, known))
         return self._boxes[href]
+
+    def crs(self, href: str) -> str | None:
+        """Return a file's CRS, if it has one. GDAL does not read the `.prj` that comes with a world file."""
+        if own := self.use(href, lambda dataset: dataset.crs):
+            return own.to_wkt()
+        if not self._companions[href] or archives.split(href)[1]:
+            return None
+        beside = [part for part in self.access.parts([href])[href] if part.lower().endswith(".prj")]
+        return self.access.read_bytes(beside[0]).decode("utf-8-sig", "replace") if beside else None
 
     def read(
         self,
@@ -155,7 +165,8 @@ class Reader:
         with self._held(href) as handle, self.access.env(href, self._companions[href]):
             try:
                 if handle.dataset is None:
-                    drivers = _REMOTE_DRIVERS if is_remote(href) else None
+                    remote_drivers = _OWN_REMOTE_DRIVERS if self.access.own else _REMOTE_DRIVERS
+                    drivers = remote_drivers if is_remote(href) else None
                     handle.dataset = Dataset(self.access.gdal_path(href), driver=drivers, sharing=False)
                 return work(handle.dataset)
             except (RasterioError, CPLE_BaseError):
@@ -199,40 +210,7 @@ def box_of(dataset: Dataset, name: str, crs: str | None = None) -> GeoBox:
     return GeoBox(dataset.shape, dataset.transform, known)
 
 
-def band_names(dataset: Dataset) -> list[str]:
-    """Return the name of each band, or an empty text where the file gives none."""
-    colours = [colour.name if colour.name in _COLOURS else "" for colour in dataset.colorinterp]
-    named = zip(dataset.descriptions, colours, strict=True)
-    names = [band_name(description or colour) for description, colour in named]
-    if not any(dataset.descriptions) and dataset.count in (3, 4) and set(dataset.dtypes) == {"uint8"}:
-        # The convention for aerial pictures, whose fourth band is infrared unless it is transparency.
-        names = names[:3] if all(names[:3]) else list(_COLOURS)
-        names += ["" if has_alpha(dataset) else "nir"] * (dataset.count - 3)
-    return names
-
-
-def missing(dataset: Dataset, window: Window, values: np.ndarray, nodata: float | None = None) -> np.ndarray:
-    """Return where a window that has just been read holds no data, as (rows, columns).
-
-    An 8-bit picture is missing where every band is at the nodata value, since one band alone
-    reaches 0 or 255 on real ground. Other data is missing where any band is.
-    """
-    nodata = dataset.nodata if nodata is None else nodata
-    absent = np.zeros(values.shape[1:], bool)
-    if nodata is not None and not math.isnan(nodata):
-        equal = values == (int(nodata) if values.dtype.kind != "f" else nodata)
-        absent = equal.all(axis=0) if values.dtype == np.uint8 else equal.any(axis=0)
-    if values.dtype.kind == "f":
-        absent |= ~np.isfinite(values).all(axis=0)
-    flags = dataset.mask_flag_enums[0]
-    if MaskFlags.per_dataset in flags and (MaskFlags.alpha not in flags or has_alpha(dataset)):
-        absent |= dataset.read_masks(1, window=window) == 0
-    return absent
-
-
-def has_alpha(dataset: Dataset) -> bool:
-    """Tell a real transparency band from an infrared band that GDAL took for one."""
-    if dataset.colorinterp[-1].name != "alpha" or (dataset.descriptions[-1] or "alpha").lower() != "alpha":
-        return False
-    sample = dataset.read(dataset.count, out_shape=(min(dataset.height, 64), min(dataset.width, 64)))
-    return bool(2 * np.count_nonzero(sample == np.iinfo(sample.dtype).max) >= np.count_nonzero(sample))
+def world_file_of(dataset: Dataset) -> str | None:
+    """Return the world file that places a picture, if it has one."""
+    endings = world_file_endings(Path(dataset.name).suffix.lower())
+    return next((file for file in dataset.files if file.lower().endswith(tuple(endings))), None)

@@ -27,6 +27,8 @@ _METHODS = {
 }
 # In pixels. GDAL's own warper allows 0.125.
 _STRAIGHT = 0.05
+# GDAL's warper needs a CRS even between two boxes that have none.
+_ANY_PLANE = "EPSG:3857"
 
 
 def window_under(target: GeoBox, source: GeoBox, margin: int = 0, clip: bool = True) -> Window | None:
@@ -78,10 +80,10 @@ def resample(values: np.ndarray, source: GeoBox, target: GeoBox, method: str = "
         values,
         result,
         src_transform=source.affine,
-        src_crs=crs_of(source),
+        src_crs=crs_of(source) if source.crs else _ANY_PLANE,
         src_nodata=None if method == "strict" else fill,
         dst_transform=target.affine,
-        dst_crs=crs_of(target),
+        dst_crs=crs_of(target) if target.crs else _ANY_PLANE,
         dst_nodata=fill,
         resampling=Resampling[how],
     )

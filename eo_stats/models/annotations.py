@@ -10,12 +10,13 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
+from affine import Affine
 from odc.geo.geobox import GeoBox
 
 from eo_stats.core import limits, progress
 from eo_stats.core.errors import InputError, listing
 from eo_stats.core.formats import format_name, unread
-from eo_stats.core.grid import crs_of, outline_of
+from eo_stats.core.grid import crs_of, is_placed, outline_of
 from eo_stats.core.names import fold
 from eo_stats.core.tables import usual_spelling
 from eo_stats.core.vectors import find_column, in_crs, read_vector, text_column
@@ -156,7 +157,10 @@ class Annotations:
             near = gpd.GeoSeries([outline_of(box)], crs=crs_of(box)).to_crs(features.crs).buffer(0).iloc[0]
             features = in_crs(features.iloc[np.sort(features.sindex.query(near))], crs_of(box))
         vertices, owners = shapely.get_coordinates(features.geometry.to_numpy(), return_index=True)
-        if box.crs is None and (vertices[:, 1] <= 0).all():  # QGIS draws a picture without a position below the x axis
+        if box.crs is None and not shapely.intersects_xy(outline_of(box), *vertices.T).any():
+            # They are in pixels, whatever a world file says.
+            box = GeoBox(box.shape, Affine.identity(), None)
+        if not is_placed(box) and (vertices[:, 1] <= 0).all():  # QGIS draws such a picture below the x axis
             vertices[:, 1] *= -1
         # Every vertex is converted, since the grid may be turned from north.
         pixels = pd.DataFrame(np.column_stack(~box.affine @ tuple(vertices.T))).groupby(owners)

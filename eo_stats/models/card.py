@@ -113,6 +113,11 @@ class Card(BaseModel):
         """The code of each output; without a legend, its value or its label."""
         return [category.code for category in self.categories] or self.classes
 
+    @property
+    def takes_reflectance(self) -> bool:
+        """Whether it learnt from values between 0 and 1, rather than from counts or from pictures."""
+        return not self.eight_bit and sum(map(abs, self.mean)) < 2 * len(self.mean)
+
     def ground(self, crs: str) -> shapely.Geometry:
         """Return the training ground in a CRS; it is empty if the images had no position."""
         return outline_in(shapely.from_wkt(self.footprint), LONLAT, crs) if self.footprint else shapely.Polygon()

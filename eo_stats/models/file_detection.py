@@ -1,8 +1,8 @@
 """Trees and orchards in plain files, for `eo-stats detect`."""
 
 import json
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote
 
@@ -11,38 +11,28 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from eo_stats.core import progress
 from eo_stats.core.crs import LONLAT, legal_crs, outline_in, to_crs
 from eo_stats.core.csv_output import to_csv
 from eo_stats.core.errors import InputError, listing
 from eo_stats.core.files import replacing
-from eo_stats.core.grid import crs_of, offset_in, outline_of, part
+from eo_stats.core.grid import crs_of, outline_of
 from eo_stats.core.rasters import Reader
-from eo_stats.core.resampling import whole_ratio
 from eo_stats.core.vectors import GEOPACKAGE, in_crs, read_vector
 from eo_stats.models.annotation_formats import SIDES
-from eo_stats.models.detections import centres, distinct, find_trees, on_ground
-from eo_stats.models.file_prediction import PICTURE_SUFFIXES, images_in, note_unused, open_runner, require_distinct
+from eo_stats.models.delivered_images import open_images
+from eo_stats.models.detections import centres, distinct, on_ground
+from eo_stats.models.file_prediction import note_missing_crs, note_unused, open_runner, require_crs, require_distinct
 from eo_stats.models.image_sets import all_suited_to
 from eo_stats.models.images import Image
+from eo_stats.models.mosaic_detection import Found, detect_images, shown_in_each
+from eo_stats.models.mosaics import Layout, layout_of
 from eo_stats.models.registry import Registry
-from eo_stats.models.runner import Runner
+from eo_stats.sources.deliveries.delivery import Stated
 from eo_stats.structures.parcels import declared_parcels
 from eo_stats.structures.rows import find_rows
 
 _SUFFIXES = (".gpkg", ".csv", ".json")
-
-
-@dataclass(frozen=True)
-class Found:
-    """An image's trees, as rows of left, top, right, bottom, class and score in its own pixels."""
-
-    image: Image
-    trees: np.ndarray
-
-    @property
-    def name(self) -> str:
-        """The image's file name."""
-        return Path(self.image.name).name
 
 
 def detect_files(
@@ -52,6 +42,7 @@ def detect_files(
     out: Path,
     orchards: Path | None = None,
     parcels: Path | None = None,
+    stated: Stated | None = None,
 ) -> tuple[int, gpd.GeoDataFrame | None]:
     """Write the trees of some images and, if asked, their orchards. Return the count of trees, and the orchards."""
     for path, allowed in ((out, _SUFFIXES), (orchards, _SUFFIXES[:1])):
@@ -61,22 +52,27 @@ def detect_files(
         raise InputError("--out, --orchards and --parcels name the same file, which would be replaced. Rename one.")
     if parcels and not orchards:
         raise InputError("--parcels serves to outline orchards. Name a file for them with --orchards.")
-    paths = images_in(paths, PICTURE_SUFFIXES)
-    require_distinct(paths, [path.name for path in paths])
     fields = read_vector(parcels) if parcels else None
     declared = declared_parcels(fields, str(parcels)) if parcels else None
     with Reader() as reader:
-        opened = [Image.open(str(path), reader, anywhere=True) for path in paths]
-        unplaced = [image.name for image in opened if image.box.crs is None]
-        if unplaced and orchards:
-            raise InputError(f"{unplaced[0]} has no CRS, and orchards are measured in metres. Georeference it.")
-        if 0 < len(unplaced) < len(opened) and out.suffix.lower() == ".gpkg":
-            raise InputError(f"{unplaced[0]} has no CRS, while other images have one. Run them separately.")
+        opened = open_images(paths, reader, stated or Stated(), anywhere=True)
+        require_distinct(opened, [image.title for image in opened])
+        if orchards:
+            require_crs(opened, "orchards are measured in metres")
+        if out.suffix.lower() == ".gpkg":
+            if any(image.box.crs for image in opened):
+                require_crs(opened, "other images have one, so their trees cannot share a layer")
+            note_missing_crs(opened, "trees")
         if parcels and fields is not None:
             note_unused(fields, parcels, opened)
         runner, label = open_runner(registry, reference, "trees")
-        found = detect_images(runner, all_suited_to(opened, runner.network.card, label))
-        write_trees(found, runner.network.card.classes, out)
+        images = all_suited_to(opened, runner.network.card, label)
+        layout = layout_of(images)
+        _note_overlaps(images, layout)
+        found = detect_images(runner, images, layout)
+        # A picture that is corrected on its own needs all its trees.
+        written = shown_in_each(found, layout) if out.suffix.lower() == ".json" else found
+        write_trees(written, runner.network.card.classes, out)
         outlined = orchards_of(found, declared) if orchards else None
     if orchards and outlined is not None:
         with replacing(orchards) as draft:
@@ -84,54 +80,13 @@ def detect_files(
     return sum(len(own.trees) for own in found), outlined
 
 
-def detect_images(runner: Runner, images: Sequence[Image]) -> list[Found]:
-    """Return each image's trees. Tiles that meet give each other context, and a tree on their seam goes to one."""
-    resolution, neighbours, found = runner.network.card.resolution, _neighbours(images), []
-    for image, around in zip(images, neighbours, strict=True):
-        joined = replace(
-            image, files={name: box for n in around for name, box in images[n].files.items()} | {**image.files}
-        )
-        doing = f"Detecting trees in {image.name}"
-        trees = find_trees(runner, joined.read, image.at(resolution), alone=not around, doing=doing)
-        found.append(trees * (*image.zoom(resolution) * 2, 1, 1))
-    for number, around in enumerate(neighbours):
-        for other in (n for n in around if n > number):
-            shift = np.array([*offset_in(images[other].box, images[number].box) * 2, 0, 0])
-            found[number], found[other] = _shared_out(found[number], found[other] + shift, images[other], shift)
-            found[other] -= shift
-    return [Found(image, trees) for image, trees in zip(images, found, strict=True)]
-
-
-def _neighbours(images: Sequence[Image]) -> list[list[int]]:
-    """Return, for each image, those on the same pixels and bands that touch it without overlapping."""
-    outlines = np.array(
-        [outline_of(part(image.box, -1, -1, image.box.width + 2, image.box.height + 2)) for image in images]
-    )
-    around: list[list[int]] = [[] for _ in images]
-    for one, other in shapely.STRtree(outlines).query(outlines).T.tolist():
-        first, second = images[one], images[other]
-        if (
-            first.box.crs
-            and whole_ratio(first.box, second.box) == 1
-            and (first.bands, first.gain) == (second.bands, second.gain)
-        ):
-            col, row = offset_in(second.box, first.box)
-            if col in (first.box.width, -second.box.width) or row in (first.box.height, -second.box.height):
-                around[one].append(other)
-    return around
-
-
-def _shared_out(
-    first: np.ndarray, second: np.ndarray, image: Image, corner: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Drop the twins of two tiles' trees, and give the second tile those whose centre it holds."""
-    both, own = np.concatenate([first, second]), np.arange(len(first) + len(second)) >= len(first)
-    places, size = centres(both) - corner[:2], np.array([image.box.width, image.box.height])
-    rim = ((places > -128) & (places < size + 128)).all(1) & ((places < 128) | (places > size - 128)).any(1)
-    keep = ~rim
-    keep[rim] = distinct(both[rim], both[rim, 5])
-    own |= ((places >= 0) & (places < size)).all(1)
-    return both[keep & ~own], both[keep & own]
+def _note_overlaps(images: Sequence[Image], layout: Layout) -> None:
+    for pairs, meaning in (
+        (layout.overlaps, "overlap, such as {}. A tree that several show is counted once."),
+        (layout.repeats, "show the same ground at different times, such as {}. Each has its own trees."),
+    ):
+        if pairs:
+            progress.done("Some images " + meaning.format(" and ".join(images[number].title for number in pairs[0])))
 
 
 def write_trees(found: Sequence[Found], classes: list[str], out: Path) -> None:
@@ -141,7 +96,7 @@ def write_trees(found: Sequence[Found], classes: list[str], out: Path) -> None:
             draft.write_text(json.dumps([_studio_task(own, classes) for own in found]), encoding="utf-8")
             return
         trees = np.concatenate([own.trees for own in found])
-        names = np.repeat(np.array([own.name for own in found], object), [len(own.trees) for own in found])
+        names = np.repeat(np.array([own.image.title for own in found], object), [len(own.trees) for own in found])
         table = pd.DataFrame(
             {"image": names, "score": trees[:, 5].round(4), "label": np.array(classes, object)[trees[:, 4].astype(int)]}
         )
@@ -153,9 +108,11 @@ def write_trees(found: Sequence[Found], classes: list[str], out: Path) -> None:
             return
         crs = crs_of(found[0].image.box) if found[0].image.box.crs else None
         crowns = np.concatenate([_crowns(own, crs) for own in found])
-        gpd.GeoDataFrame(table, geometry=crowns, crs=crs).to_file(
-            draft, layer="trees", geometry_type="Polygon", use_arrow=True, **GEOPACKAGE
-        )
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "'crs' was not provided")  # `note_missing_crs` says it better
+            gpd.GeoDataFrame(table, geometry=crowns, crs=crs).to_file(
+                draft, layer="trees", geometry_type="Polygon", use_arrow=True, **GEOPACKAGE
+            )
 
 
 def _crowns(own: Found, crs: str | None) -> np.ndarray:
@@ -174,7 +131,7 @@ def _studio_task(own: Found, classes: list[str]) -> dict:
         region = {"type": "rectanglelabels", "from_name": "label", "to_name": "image", "score": round(score, 4)}
         sizes = {"original_width": int(size[0]), "original_height": int(size[1]), "image_rotation": 0}
         regions.append(region | sizes | {"value": value | {"rectanglelabels": [classes[int(label)]]}})
-    return {"data": {"image": f"/data/local-files/?d={quote(own.name)}"}, "predictions": [{"result": regions}]}
+    return {"data": {"image": f"/data/local-files/?d={quote(own.image.title)}"}, "predictions": [{"result": regions}]}
 
 
 def orchards_of(found: Sequence[Found], declared: gpd.GeoDataFrame | None = None) -> gpd.GeoDataFrame:
@@ -198,7 +155,7 @@ def orchards_of(found: Sequence[Found], declared: gpd.GeoDataFrame | None = None
             )
             tables.append(table)
     every = pd.concat(trees, ignore_index=True)
-    # Images that overlap show the same trees twice.
+    # Images of different dates show the same trees twice.
     places, radii = every[["x", "y"]].to_numpy(), every[["crown"]].to_numpy() / 2
     every = every[distinct(np.hstack([places - radii, places + radii]), every["score"].to_numpy())]
     ground = shapely.union_all([outline_in(outline_of(own.image.box), crs_of(own.image.box), crs) for own in found])

@@ -9,11 +9,12 @@ import numpy as np
 
 from eo_stats.core import progress
 from eo_stats.core.errors import InputError, listing
-from eo_stats.core.rasters import Reader
+from eo_stats.core.rasters import PICTURE_SUFFIXES, Reader
 from eo_stats.models.annotations import Annotations
 from eo_stats.models.card import Version
+from eo_stats.models.delivered_images import open_image
 from eo_stats.models.detections import find_trees
-from eo_stats.models.file_prediction import PICTURE_SUFFIXES, open_runner
+from eo_stats.models.file_prediction import open_runner
 from eo_stats.models.grounds import Ground
 from eo_stats.models.image_sets import all_suited_to, as_pictures
 from eo_stats.models.images import Image
@@ -37,7 +38,7 @@ def train_land_cover_files(
 ) -> Version:
     """Train on pairs of an image and its labels, at the first image's resolution, on `bands` or on all of its own."""
     with Reader() as reader:
-        first = dated(Image.open(str(pairs[0][0]), reader))
+        first = _to_learn_from(pairs[0][0], reader, choices)
         if 0 < len(bands) < len(first.bands) and all(band.startswith("band") for band in bands):
             raise InputError(
                 f"{first.name} does not name its {len(first.bands)} bands, so a model could not find "
@@ -48,7 +49,7 @@ def train_land_cover_files(
         placed = []
         for image_path, labels_path in pairs:
             progress.doing(f"Reading {image_path}")
-            image = dated(Image.open(str(image_path), reader)).with_bands(list(first.bands), first.name)
+            image = _to_learn_from(image_path, reader, choices).with_bands(list(first.bands), first.name)
             if (image.eight_bit, image.dates) != (first.eight_bit, first.dates):
                 raise InputError(
                     f"{image.name} and {first.name} differ in bits or in dates. Give images that are alike."
@@ -68,6 +69,12 @@ def train_land_cover_files(
             grounds, labels, choices.seed, base=choices.base_card, layers=layers, nomenclature=legend.nomenclature
         )
     return train_land_cover(registry, name, data, first, choices, legend.nomenclature)
+
+
+def _to_learn_from(path: Path, reader: Reader, choices: Choices) -> Image:
+    """Open an image with the values that it stores, unless the model to fine-tune learnt from reflectance."""
+    image = open_image(path, reader)
+    return dated(image.in_reflectance() if choices.base_card and choices.base_card.takes_reflectance else image)
 
 
 def train_tree_files(registry: Registry, name: str, folder: Path, trees: Annotations, choices: Choices) -> Version:

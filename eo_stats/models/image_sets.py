@@ -7,7 +7,7 @@ import shapely
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from eo_stats.core.grid import outline_of, part
+from eo_stats.core.grid import is_placed, outline_of, part
 from eo_stats.models.brightness import white_of
 from eo_stats.models.card import Card
 from eo_stats.models.images import Image
@@ -58,7 +58,9 @@ def _thinned(values: np.ndarray, most: int) -> np.ndarray:
 def _mosaics(images: Sequence[Image]) -> np.ndarray:
     """Return a number for each image, which those that touch it share."""
     boxes = [image.box for image in images]
-    outlines = [outline_of(part(box, -1, -1, box.width + 2, box.height + 2)) if box.crs else None for box in boxes]
+    outlines = [
+        outline_of(part(box, -1, -1, box.width + 2, box.height + 2)) if is_placed(box) else None for box in boxes
+    ]
     one, other = shapely.STRtree(outlines).query(np.array(outlines, object))
     touching = coo_array((np.ones(len(one)), (one, other)), shape=(len(images),) * 2)
     return connected_components(touching, directed=False)[1]

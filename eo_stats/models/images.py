@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import PurePath
 
 import numpy as np
 import pyproj
@@ -12,17 +13,60 @@ from affine import Affine
 from odc.geo.geobox import GeoBox
 from rasterio.windows import Window
 
-from eo_stats.core.crs import LONLAT, to_crs
+from eo_stats.core.crs import LONLAT, METRES_PER_DEGREE, to_crs
 from eo_stats.core.errors import ModelError, listing
-from eo_stats.core.grid import blocks, crs_of, offset_in, outline_of, paste
-from eo_stats.core.rasters import Dataset, Reader, band_names, box_of, has_alpha, missing
+from eo_stats.core.grid import blocks, crs_of, is_placed, offset_in, outline_of, part, paste
+from eo_stats.core.pixels import band_names, read_image, stated_encoding, value_type
+from eo_stats.core.rasters import Dataset, Reader, world_file_of
 from eo_stats.core.resampling import whole_ratio, window_under
 from eo_stats.models.brightness import white_of, without_outliers
 from eo_stats.models.card import Card
+from eo_stats.sources.scenes import Asset
 
 # Within this ratio, another resolution is not worth the blur of resampling.
 _SAME_RESOLUTION = 1.1
-_NOT_INPUTS = ("clear", "age")
+NOT_INPUTS = ("clear", "age")
+# A world file whose pixels are smaller than this is in degrees, and not in metres.
+_LEAST_METRES = 0.002
+
+
+def pixels_of(href: str, reader: Reader, crs: str | None = None, *, anywhere: bool = False) -> GeoBox:
+    """Return the pixels of a file.
+
+    Args:
+        href: The file.
+        reader: Opens it.
+        crs: Stands in for a CRS that it lacks. Without any, a world file still gives it coordinates.
+        anywhere: Whether it may have neither, and be measured in pixels.
+    """
+    if not (crs or reader.crs(href)):
+
+        def unnamed(dataset: Dataset) -> GeoBox:
+            return GeoBox(dataset.shape, dataset.transform if world_file_of(dataset) else Affine.identity(), None)
+
+        box = reader.use(href, unnamed)
+        if anywhere or is_placed(box):
+            return box
+    return reader.box(href, crs)
+
+
+def physical_values(
+    dataset: Dataset, window: Window, bands: Sequence[Asset], gain: float, *, clipped: bool, alone: bool = True
+) -> np.ndarray:
+    """Return some bands of a file as float32 (bands, rows, columns), scaled, and with NaN where there is no data.
+
+    `gain` and `clipped` are those of `Image`, and `alone` is that of `read_image`.
+    """
+    raw, absent = read_image(dataset, [band.index for band in bands], window, bands[0].nodata, alone=alone)
+    with np.errstate(over="ignore"):  # a fill value may be beyond float32
+        values = raw.astype(np.float32, copy=False)
+    if absent.any():
+        np.copyto(values, np.nan, where=absent)
+    for plane, band in zip(values, bands, strict=True):
+        if (band.scale * gain, band.offset) != (1, 0):
+            plane *= band.scale * gain
+            plane += band.offset * gain
+    return values.clip(0, 255, out=values) if clipped else values
 
 
 @dataclass(frozen=True)
@@ -50,23 +94,17 @@ class Image:
     @classmethod
     def open(cls, href: str, reader: Reader, *, anywhere: bool = False) -> "Image":
         """Open one file. With `anywhere`, it may lack a position, and is then measured in pixels."""
-
-        def pixels(dataset: Dataset) -> GeoBox:
-            if anywhere and not dataset.crs:
-                return GeoBox(dataset.shape, Affine.identity(), None)
-            return box_of(dataset, href)
-
-        return cls.of_tiles(href, {href: reader.use(href, pixels)}, reader)
+        return cls.of_tiles(href, {href: pixels_of(href, reader, anywhere=anywhere)}, reader)
 
     @classmethod
     def of_tiles(cls, name: str, files: Mapping[str, GeoBox], reader: Reader) -> "Image":
         """Join files that have the same bands and lie on one grid."""
 
         def describe(dataset: Dataset) -> "Image":
-            names = band_names(dataset)[: dataset.count - has_alpha(dataset)]
+            names = band_names(dataset)
             names = [band if band and names.count(band) == 1 else f"band{i}" for i, band in enumerate(names, 1)]
-            bands = {band: index for index, band in enumerate(names, 1) if band not in _NOT_INPUTS}
-            return cls(name, reader, files, bands, dataset.dtypes[0] == "uint8" and dataset.scales[0] == 1)
+            bands = {band: index for index, band in enumerate(names, 1) if band not in NOT_INPUTS}
+            return cls(name, reader, files, bands, value_type(dataset) == "uint8" and dataset.scales[0] == 1)
 
         return reader.use(next(iter(files)), describe)
 
@@ -74,6 +112,11 @@ class Image:
     def box(self) -> GeoBox:
         """The pixels of the first file, which is the only one unless the image is tiled."""
         return next(iter(self.files.values()))
+
+    @property
+    def title(self) -> str:
+        """What a table calls it."""
+        return PurePath(self.name).name
 
     @property
     def dates(self) -> int:
@@ -84,8 +127,14 @@ class Image:
     def pixel_metres(self) -> tuple[float, float] | None:
         """The ground width and height of a pixel, if the image has a position."""
         box = self.box
-        if box.crs is None:
+        if not is_placed(box):
             return None
+        if box.crs is None:
+            across = math.hypot(box.affine.a, box.affine.d)
+            down = math.hypot(box.affine.b, box.affine.e)
+            if down > _LEAST_METRES:
+                return across, down
+            return across * METRES_PER_DEGREE * math.cos(math.radians(box.affine.f)), down * METRES_PER_DEGREE
         col, row = box.width / 2, box.height / 2
         steps = shapely.points([box.affine @ corner for corner in ((col, row), (col + 1, row), (col, row + 1))])
         centre, right, below = shapely.get_coordinates(to_crs(steps, crs_of(box), LONLAT))
@@ -111,7 +160,7 @@ class Image:
     def read(self, box: GeoBox) -> np.ndarray:
         """Return (bands, rows, columns) as float32."""
         result = None
-        for index in self._tree.query(outline_of(box)):
+        for index in self._tree.query(outline_of(box)) if len(self.files) > 1 else [0]:
             href, source = self._files[index]
             if result is not None and whole_ratio(source, box) == 1:
                 # A neighbouring tile gives only a strip of context.
@@ -125,24 +174,18 @@ class Image:
 
     def glance(self) -> np.ndarray:
         """Return (bands, pixels) from windows spread over the first file, without reading all of it."""
-        href, box = self._files[0]
+        box = self.box
         side = 96
-        spread = [np.unique(np.linspace(0, max(size - side, 0), 5).astype(int)) for size in box.shape]
-        windows = [
-            Window(col, row, min(side, box.width), min(side, box.height)) for row in spread[0] for col in spread[1]
-        ]
+        rows, cols = (np.unique(np.linspace(0, max(size - side, 0), 5).astype(int)).tolist() for size in box.shape)
+        windows = [part(box, col, row, min(side, box.width), min(side, box.height)) for row in rows for col in cols]
 
-        def valid(dataset: Dataset, window: Window) -> np.ndarray:
-            values = self._decode(dataset, window)
+        def valid(window: GeoBox) -> np.ndarray:
+            values = self.read(window)
             return values[:, ~np.isnan(values[0])]
 
-        def sample(dataset: Dataset) -> np.ndarray:
-            values = np.concatenate([valid(dataset, window) for window in windows], axis=1)
-            # A parcel cut out of a larger picture may lie between the windows.
-            others = (valid(dataset, window_under(block, box)) for block in blocks(box, 512))
-            return values if values.size else next((other for other in others if other.size), values)
-
-        return self.reader.use(href, sample)
+        values = np.concatenate([valid(window) for window in windows], axis=1)
+        # A parcel cut out of a larger picture may lie between the windows.
+        return values if values.size else next((other for other in map(valid, blocks(box, 512)) if other.size), values)
 
     def with_bands(self, wanted: Sequence[str], owner: str) -> "Image":
         """Keep these bands in this order: by name, or by position where one side has no names."""
@@ -178,7 +221,8 @@ class Image:
         if not low < ratio < high and values.any():
             raise ModelError(
                 f"The values of {self.name} average {values.mean():.4g}, but {owner} learnt from values that average "
-                f"{np.mean(card.mean):.4g}. Rescale the image, or state its scale and offset in the file."
+                f"{np.mean(card.mean):.4g}. Rescale the image, or state its scale and offset: in the file, or "
+                "with --scale and --offset."
             )
         return image
 
@@ -199,17 +243,5 @@ class Image:
         return shapely.STRtree([outline_of(box) for box in self.files.values()])
 
     def _decode(self, dataset: Dataset, window: Window) -> np.ndarray:
-        indexes = list(self.bands.values())
-        raw = dataset.read(indexes, window=window)
-        absent = missing(dataset, window, raw)
-        values = raw.astype(np.float32, copy=False)
-        for band, index in zip(values, indexes, strict=True):
-            scale, offset = dataset.scales[index - 1] * self.gain, dataset.offsets[index - 1] * self.gain
-            if (scale, offset) != (1, 0):
-                band *= scale
-                band += offset
-        if self.clipped:
-            values.clip(0, 255, out=values)
-        if absent.any():
-            np.copyto(values, np.nan, where=absent)
-        return values
+        bands = [Asset(dataset.name, index, *stated_encoding(dataset, index)) for index in self.bands.values()]
+        return physical_values(dataset, window, bands, self.gain, clipped=self.clipped)

@@ -35,6 +35,11 @@ class Series(Image):
         return cls(name, first.reader, first.files, first.bands, first.eight_bit, images=alike)
 
     @property
+    def title(self) -> str:
+        """That of its first date's image."""
+        return next(image for image in self.images if image).title
+
+    @property
     def dates(self) -> int:
         """How many dates there are, with or without data."""
         return len(self.images)

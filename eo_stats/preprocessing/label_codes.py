@@ -14,7 +14,8 @@ from eo_stats.core.grid import blocks
 from eo_stats.core.limits import MODEL_CLASSES
 from eo_stats.core.names import fold
 from eo_stats.core.nomenclatures import LARGEST_VALUE, Category, Nomenclature
-from eo_stats.core.rasters import Dataset, Reader, missing
+from eo_stats.core.pixels import marked_missing
+from eo_stats.core.rasters import Dataset, Reader
 from eo_stats.core.resampling import window_under
 
 BLACK = "#000000"
@@ -39,7 +40,7 @@ class Codes:
 def read_codes(dataset: Dataset, window: Window) -> Codes:
     """Return the codes of a window."""
     raw = dataset.read(_class_bands(dataset), window=window)
-    known = ~missing(dataset, window, raw)
+    known = ~marked_missing(dataset, window, raw)
     coloured = len(raw) == 3
     numbers = np.tensordot([1 << 16, 1 << 8, 1], raw, 1) if coloured else raw[0]
     indexes, distinct = pd.factorize(numbers[known])

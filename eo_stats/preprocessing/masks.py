@@ -11,6 +11,16 @@ _SCL[[3, 8, 9, 10]] = _CLOUD
 # QA_PIXEL's bits: 0 fill, 1 dilated cloud, 2 cirrus, 3 cloud, 4 shadow, 5 snow.
 _QA_UNUSABLE, _QA_CLOUD = 0b111111, 0b011110
 
+# Theia's FLG: 1 cloud, 2 snow, 3 water, 4 land, 5 shadow.
+_FLG = np.zeros(256, np.uint8)
+_FLG[[3, 4]] = _CLEAR
+_FLG[[1, 5]] = _CLOUD
+# Theia's MG2, of which bit 2 is snow. Its CLM has clouds and shadows in every bit, and EDG marks missing data.
+_MG2 = np.where(np.arange(256) & 0b100, 0, _CLEAR).astype(np.uint8)
+_CLM = np.where(np.arange(256), _CLOUD, _CLEAR).astype(np.uint8)
+_EDG = np.where(np.arange(256), 0, _CLEAR).astype(np.uint8)
+_TABLES = {"scl": _SCL, "flg": _FLG, "mg2": _MG2, "clm": _CLM, "edg": _EDG}
+
 # JPEG noise keeps white from being exactly 255.
 _WHITE = 248
 _WHITE_AREA_M2, _WHITE_EDGE_M = 2500, 40
@@ -18,8 +28,10 @@ _WHITE_AREA_M2, _WHITE_EDGE_M = 2500, 40
 
 def clear_sky(mask: np.ndarray, kind: str, margin: int) -> np.ndarray:
     """Return 1 where a scene's mask shows the ground, at least `margin` pixels from cloud and shadow."""
-    if kind == "scl":
-        classes = cv2.LUT(mask.astype(np.uint8, copy=False), _SCL)
+    if mask.dtype.kind == "f":  # as in an export whose bands all have one type
+        mask = np.nan_to_num(mask)
+    if kind in _TABLES:
+        classes = cv2.LUT(mask.astype(np.uint8, copy=False), _TABLES[kind])
         clear, cloud = classes == _CLEAR, classes == _CLOUD
     else:
         bits = mask.astype(np.uint16, copy=False)

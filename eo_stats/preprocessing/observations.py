@@ -9,10 +9,12 @@ from odc.geo.geobox import GeoBox
 from rasterio.windows import Window
 
 from eo_stats.core.bands import REFLECTANCE_OFFSET, REFLECTANCE_SCALE
+from eo_stats.core.crs import METRES_PER_DEGREE
 from eo_stats.core.errors import InputError
-from eo_stats.core.rasters import Dataset, Reader, missing
+from eo_stats.core.pixels import borders, read_image
+from eo_stats.core.rasters import Dataset, Reader
 from eo_stats.preprocessing.masks import clear_sky, uncovered
-from eo_stats.sources.scenes import Asset, Scene
+from eo_stats.sources.scenes import Asset, Scene, option
 
 #: The reader of each source, by its name.
 Readers = Mapping[str, Reader]
@@ -30,7 +32,7 @@ def observe(
     box, the bands are not read, and the result is None. `each` maps the reading over the files.
     """
     reader = readers[scene.source]
-    seen = _clear(scene, box, reader, cloud_margin)
+    seen = clear_pixels(scene.masks, box, reader, cloud_margin, scene.crs)
     if seen is None:
         return None
     files: dict[str, dict[int, Asset]] = defaultdict(dict)
@@ -39,7 +41,7 @@ def observe(
 
     def read(href: str) -> np.ndarray | None:
         source = reader.box(href, scene.crs)
-        decode = partial(_decode, scene, list(files[href].values()), abs((source or box).affine.a))
+        decode = partial(_decode, scene, list(files[href].values()), abs((source or box).affine.a), len(files) == 1)
         return reader.read(href, box, decode, source=source)
 
     bands: dict[int, np.ndarray] = {}
@@ -49,6 +51,8 @@ def observe(
         bands |= dict(zip(assets, values, strict=True))
         if not values[0].min():
             seen &= values[0] != 0
+    if len(files) > 1 and not scene.mask_kind:
+        seen &= ~_zero_fill(scene, bands)
     result = np.empty((len(bands), *box.shape), bands[0].dtype)
     keep = np.negative(seen.view(np.uint8), dtype=result.dtype)
     for position, band in bands.items():
@@ -72,28 +76,57 @@ def first_seen(
     return result
 
 
-def _clear(scene: Scene, box: GeoBox, reader: Reader, cloud_margin: float) -> np.ndarray | None:
-    mask = scene.mask
-    if mask is None:
-        return np.ones(box.shape, bool)
-    source = reader.box(mask.href, scene.crs)
-    margin = 0 if source.crs.geographic else round(cloud_margin / abs(source.affine.a))
+def clear_pixels(
+    masks: Mapping[str, Asset], box: GeoBox, reader: Reader, cloud_margin: float, crs: str | None = None
+) -> np.ndarray | None:
+    """Return where all of a scene's masks show the ground, as (rows, columns); None if that is nowhere.
 
-    def decode(dataset: Dataset, window: Window) -> np.ndarray:
-        return clear_sky(dataset.read(mask.index, window=window), scene.mask_kind, margin)[None]
+    Args:
+        masks: By their kind.
+        box: The pixels wanted.
+        reader: Opens the masks.
+        cloud_margin: How many metres around clouds and shadows to leave out.
+        crs: Stands in for a CRS that the files lack.
+    """
+    clear = np.ones(box.shape, bool)
+    for kind, mask in masks.items():
+        source = reader.box(mask.href, crs)
+        margin = round(cloud_margin / (abs(source.affine.e) * (METRES_PER_DEGREE if source.crs.geographic else 1)))
+        decode = partial(_decode_mask, kind, mask.index, margin)
+        shown = reader.read(mask.href, box, decode, source=source, margin=margin, method="strict")
+        if shown is None:
+            return None
+        clear &= shown[0].view(bool)
+        if not clear.any():
+            return None
+    return clear
 
-    clear = reader.read(mask.href, box, decode, source=source, margin=margin, method="strict")
-    return clear[0].view(bool) if clear is not None and clear.any() else None
+
+def _decode_mask(kind: str, index: int, margin: int, dataset: Dataset, window: Window) -> np.ndarray:
+    return clear_sky(dataset.read(index, window=window), kind, margin)[None]
 
 
-def _decode(scene: Scene, assets: list[Asset], resolution: float, dataset: Dataset, window: Window) -> np.ndarray:
-    raw = dataset.read([asset.index for asset in assets], window=window)
+def _zero_fill(scene: Scene, bands: Mapping[int, np.ndarray]) -> np.ndarray:
+    """Return where bands from separate files were all 0 before they were encoded."""
     aerial = scene.sensor == "aerial"
-    if not aerial and raw.dtype == np.uint16 and len(assets) == 1 and assets[0].nodata == 0:
+    zero = np.ones(bands[0].shape, bool)
+    for position, asset in enumerate(scene.assets.values()):
+        dtype = bands[position].dtype
+        zero &= bands[position] == _encode(np.zeros(1), *_conversion(asset, aerial, dtype), dtype.type)
+    return borders(zero) if aerial else zero
+
+
+def _decode(
+    scene: Scene, assets: list[Asset], resolution: float, alone: bool, dataset: Dataset, window: Window
+) -> np.ndarray:
+    indexes = [asset.index for asset in assets]
+    aerial = scene.sensor == "aerial"
+    if not aerial and dataset.dtypes == ("uint16",) and len(assets) == 1 and assets[0].nodata == 0:
         # The providers' files: 0 already means no data, and often the encoding is already ours.
+        raw = dataset.read(indexes, window=window)
         gain, shift = _conversion(assets[0], aerial, raw.dtype)
         return raw if (gain, shift) == (1, 0) else _encode(raw, gain, shift, np.uint16) * (raw != 0)
-    absent = missing(dataset, window, raw, assets[0].nodata)
+    raw, absent = read_image(dataset, indexes, window, assets[0].nodata, alone=alone)
     if scene.mask_kind == "white":
         # One band alone, such as the infrared, is white on much real ground.
         absent |= uncovered(raw if len(raw) == 3 else dataset.read([1, 2, 3], window=window), resolution)
@@ -107,7 +140,7 @@ def _decode(scene: Scene, assets: list[Asset], resolution: float, dataset: Datas
     if not aerial and np.count_nonzero(values[0] > 31_000) > 0.5 * np.count_nonzero(values[0]):
         raise InputError(
             f"With a scale of {assets[0].scale}, most of {assets[0].href} has a reflectance above 3. "
-            f"Set sources.{scene.source}.scale, for example to 0.0001."
+            f"Set {option(scene.source, 'scale')}, for example to 0.0001."
         )
     return values
 
@@ -124,7 +157,7 @@ def _require_picture(scene: Scene, asset: Asset, raw: np.ndarray) -> None:
     if usual > 2 * 255 or (usual < 1 and raw.dtype.kind == "f"):
         raise InputError(
             f"With a scale of {asset.scale:g}, most of {asset.href} would be {'black' if usual < 1 else 'white'}. "
-            f"Set sources.{scene.source}.scale to turn it into 0-255: 255 for reflectance, 0.0623 for 12 bits."
+            f"Set {option(scene.source, 'scale')} to turn it into 0-255: 255 for reflectance, 0.0623 for 12 bits."
         )
 
 
@@ -143,6 +176,6 @@ def _encode(raw: np.ndarray, gain: float, shift: float, dtype: type[np.unsignedi
     top = np.iinfo(dtype).max
     if raw.dtype == dtype and gain == 1 and shift == int(shift) and 0 <= shift < top:
         return raw.clip(0 if shift else 1, top - int(shift)) + dtype(shift)
-    values = raw * np.float32(gain) + np.float32(shift + 0.5)
-    with np.errstate(invalid="ignore"):  # NaN marks missing data, which the caller sets to 0
+    with np.errstate(invalid="ignore", over="ignore"):  # in missing data, which the caller sets to 0
+        values = raw * np.float32(gain) + np.float32(shift + 0.5)
         return values.clip(1, top).astype(dtype)

@@ -86,7 +86,7 @@ class _Tiles:
             "footprints": [_shown(scene, ground) for scene in scenes],
         }
         when = "flights" if plan.aerial else plan.period.shifted(-back)
-        return plan.store.step(f"imagery/{when}/{tile.name}", inputs, build, revision=3)
+        return plan.store.step(f"imagery/{when}/{tile.name}", inputs, build, revision=4)
 
     def _settled(self, scene: Scene) -> Scene | None:
         """Return a scene with its offset, or None if nothing tells it."""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import shapely
 
-from eo_stats.core import progress
+from eo_stats.core import archives, progress
 from eo_stats.core.crs import LONLAT, outline_in
 from eo_stats.core.errors import CoverageError, DamageError, listing
 from eo_stats.core.grid import Grid, Tile, outline_of
@@ -160,7 +160,7 @@ class Plan:
     def _moved(self, file: Asset) -> Asset:
         """Return a file of the workspace where this worker has it, if the workspace is not where it was planned."""
         planned = self.record.get("home", self.opened.home)
-        if not file.href.startswith(f"{planned}/") or Path(file.href).exists():
+        if not file.href.startswith(f"{planned}/") or Path(archives.split(file.href)[0]).exists():
             return file
         return replace(file, href=str(self.opened.home / Path(file.href).relative_to(planned)))
 

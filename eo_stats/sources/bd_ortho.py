@@ -128,7 +128,7 @@ class BdOrtho:
             sensor="aerial",
             acquired=last,
             outline=ground.wkt,
-            assets=pick_bands(assets, bands, name),
+            assets=pick_bands(assets, bands, name, self._name),
             overpass=f"BDORTHO_{campaign['year'].max()}",
             mask_kind="white",
             crs=crs,

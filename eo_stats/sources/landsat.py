@@ -7,6 +7,7 @@ from typing import Any
 
 import shapely
 
+from eo_stats.core.bands import LANDSAT, Instrument
 from eo_stats.core.crs import LONLAT, outline_in
 from eo_stats.core.errors import InputError
 from eo_stats.core.grid import crs_of, outline_of
@@ -15,18 +16,29 @@ from eo_stats.sources.scenes import Asset
 
 _SCALE, _OFFSET = 2.75e-5, -0.2
 _ID = re.compile(r"L[CETO]0\d_L2S[PR]_\d{6}_(?P<day>\d{8})")
-# Each band's file number on Landsat 4 to 7, and on 8 and 9; then the slope and intercept of
-# NASA HLS's bandpass fit for Sentinel-2A: Landsat = slope x Sentinel-2 + intercept.
-_BANDS = {
-    "blue": (1, 2, 0.9778, -0.004),
-    "green": (2, 3, 1.0053, -0.0009),
-    "red": (3, 4, 0.9765, 0.0009),
-    "nir08": (4, 5, 0.9983, -0.0001),
-    "swir16": (5, 6, 0.9987, -0.0011),
-    "swir22": (7, 7, 1.003, -0.0012),
+# The slope and intercept of NASA HLS's bandpass fit for Sentinel-2A: Landsat = slope x Sentinel-2 + intercept.
+_BANDPASS = {
+    "blue": (0.9778, -0.004),
+    "green": (1.0053, -0.0009),
+    "red": (0.9765, 0.0009),
+    "nir": (0.9983, -0.0001),
+    "swir16": (0.9987, -0.0011),
+    "swir22": (1.003, -0.0012),
 }
 # Landsat has one near-infrared band, which matches Sentinel-2's narrow one.
-_BANDS["nir"] = _BANDS["nir08"]
+_BANDPASS["nir08"] = _BANDPASS["nir"]
+NOTE = "adjusted to Sentinel-2"
+
+
+def instrument(product: str) -> Instrument:
+    """Return the instrument of a product, given its identifier."""
+    return "oli" if product[3:4] in ("8", "9") else "tm"
+
+
+def calibrated(band: str, file: Asset) -> Asset:
+    """Return a band of surface reflectance with its scale and offset, adjusted to Sentinel-2."""
+    slope, intercept = _BANDPASS.get(band, (1, 0))
+    return replace(file, scale=_SCALE / slope, offset=(_OFFSET - intercept) / slope, nodata=0)
 
 
 def is_landsat(item: dict[str, Any]) -> bool:
@@ -38,22 +50,18 @@ def asset_keys(item: dict[str, Any], band: str) -> list[str]:
     """Return the keys that providers give a band."""
     if band == "qa_pixel":
         return ["qa_pixel", "QA_PIXEL.TIF"]
-    if band not in _BANDS:
+    if band not in _BANDPASS:
         return []
-    number = _BANDS[band][item["id"][3:4] in ("8", "9")]
-    return [band, "nir08" if band == "nir" else band, f"SR_B{number}.TIF"]
+    numbers = {name: number for number, name in LANDSAT[instrument(item["id"])].items()}
+    return [band, "nir08" if band == "nir" else band, f"SR_B{numbers[band.removesuffix('08')]}.TIF"]
 
 
 def describe(item: dict[str, Any], files: dict[str, Asset]) -> dict[str, Any]:
     """Return the fields of a `Scene` that are particular to Landsat."""
-    assets = {}
-    for band, file in files.items():
-        slope, intercept = _BANDS[band][2:]
-        assets[band] = replace(file, scale=_SCALE / slope, offset=(_OFFSET - intercept) / slope, nodata=0)
     return {
-        "assets": assets,
+        "assets": {band: calibrated(band, file) for band, file in files.items()},
         "rank": "T1" if "_T1" in item["id"] else "",
-        "note": "adjusted to Sentinel-2",
+        "note": NOTE,
     }
 
 

@@ -1,7 +1,7 @@
 """A scene: one acquisition, with what is needed to read its pixels rightly."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import date
 from functools import cached_property
 from typing import Any, Protocol
@@ -47,7 +47,8 @@ class Scene:
         overpass: Scenes that share it saw the ground once, and count once.
         rank: Within an overpass, the highest is preferred.
         mask: The cloud mask's band.
-        mask_kind: `scl`, `qa_pixel`, or `white` where white means no coverage.
+        mask_kind: One that `clear_sky` knows, or `white` where white means no coverage.
+        other_masks: Further masks by their kind, where a product keeps clouds and snow in separate files.
         crs: Stands in for a CRS that the files lack.
         offset_in_doubt: The metadata cannot tell whether ESA's offset is still in the pixels.
         note: What was decided about it, for the lineage.
@@ -66,6 +67,7 @@ class Scene:
     crs: str | None = None
     offset_in_doubt: bool = False
     note: str = ""
+    other_masks: dict[str, Asset] = field(default_factory=dict)
 
     @cached_property
     def footprint(self) -> shapely.Geometry:
@@ -73,14 +75,20 @@ class Scene:
         return shapely.make_valid(shapely.from_wkt(self.outline))
 
     @property
+    def masks(self) -> dict[str, Asset]:
+        """All its masks, by their kind."""
+        return ({self.mask_kind: self.mask} if self.mask else {}) | self.other_masks
+
+    @property
     def files(self) -> list[Asset]:
-        """Its bands and its mask."""
-        return [*self.assets.values(), *([self.mask] if self.mask else [])]
+        """Its bands and its masks."""
+        return [*self.assets.values(), *self.masks.values()]
 
     def with_files(self, change: Callable[[Asset], Asset]) -> "Scene":
         """Return the scene with a change made to each of its files."""
         assets = {band: change(file) for band, file in self.assets.items()}
-        return replace(self, assets=assets, mask=self.mask and change(self.mask))
+        other_masks = {kind: change(file) for kind, file in self.other_masks.items()}
+        return replace(self, assets=assets, mask=self.mask and change(self.mask), other_masks=other_masks)
 
     def to_record(self) -> dict[str, Any]:
         """Return the scene as JSON holds it."""
@@ -90,12 +98,19 @@ class Scene:
     def from_record(cls, record: dict[str, Any]) -> "Scene":
         """Rebuild a scene from `to_record`."""
         assets = {band: Asset(**asset) for band, asset in record["assets"].items()}
-        return cls(**{**record, "assets": assets, "mask": record["mask"] and Asset(**record["mask"])})
+        mask = record["mask"] and Asset(**record["mask"])
+        other_masks = {kind: Asset(**asset) for kind, asset in record.get("other_masks", {}).items()}
+        return cls(**{**record, "assets": assets, "mask": mask, "other_masks": other_masks})
 
     def identity(self) -> list[Any]:
         """Return what decides the scene's pixels. A versioned file may move without changing them."""
         reads = [[file.version or file.href, file.index, file.scale, file.offset, file.nodata] for file in self.files]
         return [self.id, self.sensor, self.acquired, self.overpass, self.rank, self.mask_kind, self.crs, reads]
+
+
+def option(source: str, name: str) -> str:
+    """Return where a user sets `scale`, `bands` or the like: in a source's settings or, without one, in a command."""
+    return f"sources.{source}.{name}" if source else "--" + {"bands": "band-names"}.get(name, name)
 
 
 def omission(name: str, source: str, acquired: str, reason: str) -> dict[str, str]:
@@ -113,12 +128,12 @@ class Source(Protocol):
         """Return a reader that holds this source's credentials."""
 
 
-def pick_bands(assets: dict[str, Asset], bands: list[str], owner: str) -> dict[str, Asset]:
+def pick_bands(assets: dict[str, Asset], bands: list[str], owner: str, source: str) -> dict[str, Asset]:
     """Return the assets of the bands asked for, in that order."""
     absent = [band for band in bands if band not in assets]
     if absent:
         raise InputError(
             f"{owner} has no band {listing(absent)}; it has {listing(assets, 15)}. Ask for other bands, "
-            "or correct the source's list of bands."
+            f"or give its bands their right names in {option(source, 'bands')}."
         )
     return {band: assets[band] for band in bands}

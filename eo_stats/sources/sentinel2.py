@@ -8,13 +8,18 @@ import numpy as np
 
 from eo_stats.core.bands import SENTINEL_2
 from eo_stats.core.errors import InputError
-from eo_stats.core.rasters import Dataset, Reader
+from eo_stats.core.rasters import Reader
 from eo_stats.sources.scenes import Asset, Scene
 
-_ESA_OFFSET = -0.1
-_BASELINE = re.compile(r"_N(\d\d)(\d\d)_")
+ESA_OFFSET = -0.1
+#: The first processing baseline whose values hold that offset.
+OFFSET_BASELINE = 4
+BASELINE_IN_NAME = re.compile(r"_N(\d\d)(\d\d)_")
 # SCL's dark area, shadow, vegetation and water: ground that reflects little red light.
 _DARK_GROUND = (2, 3, 4, 6)
+#: With bare and unclassified ground, all of SCL's classes that are neither cloud, snow nor missing.
+GROUND = (*_DARK_GROUND, 5, 7)
+_TOO_DARK = 800
 
 
 class UndecidedOffsetError(InputError):
@@ -30,14 +35,14 @@ def asset_keys(band: str) -> list[str]:
 def describe(item: dict[str, Any], files: dict[str, Asset]) -> dict[str, Any]:
     """Return the fields of a `Scene` that are particular to Sentinel-2. The files have the item's own scales."""
     properties = item["properties"]
-    named = _BASELINE.search(properties.get("s2:product_uri") or item["id"])
+    named = BASELINE_IN_NAME.search(properties.get("s2:product_uri") or item["id"])
     baseline = str(properties.get("s2:processing_baseline") or properties.get("processing:version") or "")
     if not re.fullmatch(r"\d+\.\d+", baseline):
         baseline = f"{named[1]}.{named[2]}" if named else ""
     removed = properties.get("earthsearch:boa_offset_applied")
     if baseline or removed:
         # The item's scales are no guide: Earth Search states an offset that it has already removed.
-        offset = _ESA_OFFSET if not removed and float(baseline) >= 4 else 0.0
+        offset = ESA_OFFSET if not removed and float(baseline) >= OFFSET_BASELINE else 0.0
         files = {band: replace(file, scale=1e-4, offset=offset) for band, file in files.items()}
     elif any(file.scale == 1 for file in files.values()):
         raise InputError(
@@ -47,7 +52,7 @@ def describe(item: dict[str, Any], files: dict[str, Asset]) -> dict[str, Any]:
     return {
         "assets": {band: replace(file, nodata=0) for band, file in files.items()},
         "rank": f"{float(baseline or 0):05.2f}_{properties.get('s2:generation_time', '')}",
-        "offset_in_doubt": removed is False and float(baseline or 0) >= 4,
+        "offset_in_doubt": removed is False and float(baseline or 0) >= OFFSET_BASELINE,
     }
 
 
@@ -59,24 +64,31 @@ def measure_offset(scene: Scene, reader: Reader) -> float:
     """
     band = next((name for name in ("red", "blue", "green") if name in scene.assets), next(iter(scene.assets)))
     assert scene.mask is not None
-
-    def overview(dataset: Dataset) -> np.ndarray:
-        return dataset.read(1, out_shape=(512, 512))
-
-    values = reader.use(scene.assets[band].href, overview)
-    classes = reader.use(scene.mask.href, overview)
-    seen, dark = values[values > 0], values[(values > 0) & np.isin(classes, _DARK_GROUND)]
-    if not np.isin(classes, (*_DARK_GROUND, 5, 7)).any() or not len(seen):
-        return _ESA_OFFSET  # wholly cloudy: none of its values will be used
-    if np.mean(seen < 800) >= 0.01 or (len(dark) >= 200 and np.mean(dark < 800) >= 0.02):
+    values = overview(scene.assets[band], reader)
+    classes = overview(scene.mask, reader)
+    dark = values[(values > 0) & np.isin(classes, _DARK_GROUND)]
+    if not np.isin(classes, GROUND).any() or not values.any():
+        return ESA_OFFSET  # wholly cloudy: none of its values will be used
+    if is_too_dark_for_offset(values) or (len(dark) >= 200 and np.mean(dark < _TOO_DARK) >= 0.02):
         return 0.0
     visible = band in ("red", "blue", "green")
-    if visible and len(dark) >= 200 and np.mean(dark < 800) < 0.002 and np.percentile(dark, 2) < 2000:
-        return _ESA_OFFSET
+    if visible and len(dark) >= 200 and np.mean(dark < _TOO_DARK) < 0.002 and np.percentile(dark, 2) < 2000:
+        return ESA_OFFSET
     raise UndecidedOffsetError(
         f"Neither the metadata nor the pixels of {scene.id} tell whether its reflectance offset was removed. "
         "Use its copy in sentinel-2-c1-l2a, or leave it out (the source's 'exclude' list)."
     )
+
+
+def is_too_dark_for_offset(counts: np.ndarray) -> bool:
+    """Tell whether one in a hundred of some stored values would be a clearly negative reflectance with the offset."""
+    seen = counts[counts > 0]
+    return bool(seen.size and np.mean(seen < _TOO_DARK) >= 0.01)
+
+
+def overview(band: Asset, reader: Reader) -> np.ndarray:
+    """Return 512 x 512 of a band's stored values."""
+    return reader.use(band.href, lambda dataset: dataset.read(band.index, out_shape=(512, 512)))
 
 
 def with_offset(scene: Scene, offset: float) -> Scene:

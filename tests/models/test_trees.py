@@ -15,9 +15,9 @@ from eo_stats.core.rasters import Reader
 from eo_stats.core.settings import Tracking
 from eo_stats.models import architectures
 from eo_stats.models.compact import Compact
-from eo_stats.models.file_detection import detect_images
 from eo_stats.models.file_prediction import open_runner
 from eo_stats.models.images import Image
+from eo_stats.models.mosaic_detection import detect_images
 from eo_stats.models.pretrained import Pretrained
 from eo_stats.models.registry import Registry
 from eo_stats.models.runner import Runner

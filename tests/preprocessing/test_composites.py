@@ -14,7 +14,7 @@ from eo_stats.core.crs import transformer
 from eo_stats.core.errors import CoverageError, InputError
 from eo_stats.preprocessing.files import composite_files
 from eo_stats.preprocessing.median import median
-from eo_stats.sources.folders import date_in
+from eo_stats.sources.deliveries.dates import date_in
 from tests.helpers import edit, invoke, physical, preprocess, write_raster
 from tests.sources.fakes import NORTH, WEST, scene
 
