@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import socket
@@ -9,10 +10,16 @@ from pathlib import Path
 
 import pytest
 import requests
+from filelock import FileLock
 from hypothesis import settings
 
+from tests.released import make_workspaces
 from tests.seaweed import is_spinning
 from tests.servers import Server
+
+_STARTUP = Path(__file__).parent / "startup"
+#: The fixtures that train a network or start MLflow.
+_SLOW_FIXTURES = {"produced", "released", "mlflow_server"}
 
 for _name in [name for name in os.environ if name.startswith(("AWS_", "MLFLOW_", "AIRFLOW", "EO_STATS_"))]:
     if _name not in ("EO_STATS_TEST_DATA", "AWS_CA_BUNDLE"):
@@ -25,8 +32,19 @@ os.environ |= {
     "AWS_EC2_METADATA_DISABLED": "true",
     "MLFLOW_DISABLE_TELEMETRY": "true",
 }
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_STARTUP), os.environ.get("PYTHONPATH")]))
+gc.set_threshold(30_000)  # as in startup/sitecustomize.py
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Put the longest work first, so that the workers end together on short tests."""
+    for item in items:
+        if _SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("slow")
+    items.sort(key=lambda item: [not item.get_closest_marker(name) for name in ("stack", "xdist_group", "slow")])
 
 
 @pytest.fixture(scope="session")
@@ -133,28 +151,57 @@ def mlflow_server(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def simulated(tmp_path_factory):
+def made_once(tmp_path_factory, worker_id):
+    """A function that returns a folder, which only the first worker to ask for it fills."""
+    own = tmp_path_factory.getbasetemp()
+    common = own if worker_id == "master" else own.parent
+
+    def folder_of(name, fill):
+        folder = common / name
+        done = common / f"{name}.done"
+        with FileLock(common / f"{name}.lock"):
+            if not done.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                fill(folder)
+                done.touch()
+        return folder
+
+    return folder_of
+
+
+@pytest.fixture(scope="session")
+def simulated(made_once):
     """A tiny simulated workspace on which nothing has run. Copy it before changing it."""
     from eo_stats.demo.workspace import create
     from eo_stats.demo.world import TINY
     from tests.helpers import edit
 
-    folder = tmp_path_factory.mktemp("simulated") / "home"
-    create(folder, TINY, offline=True)
-    edit(folder, "steps = 250", "steps = 60", "steps = 120", "steps = 50", "size = 2000", "size = 600")
-    edit(folder, "steps = 80", "steps = 40")
-    edit(folder, "tile_size = 512", "tile_size = 128", "tile_size = 2048", "tile_size = 768", "size = 120", "size = 30")
-    return folder
+    def fill(folder):
+        create(folder, TINY, offline=True)
+        edit(folder, "steps = 250", "steps = 60", "steps = 120", "steps = 50", "size = 2000", "size = 600")
+        edit(folder, "steps = 80", "steps = 40")
+        edit(folder, "tile_size = 512", "tile_size = 128", "tile_size = 2048", "tile_size = 768")
+        edit(folder, "size = 120", "size = 30")
+
+    return made_once("simulated", fill)
 
 
 @pytest.fixture(scope="session")
-def produced(simulated, tmp_path_factory):
+def produced(simulated, made_once):
     from tests.helpers import produce
 
-    folder = shutil.copytree(simulated, tmp_path_factory.mktemp("produced") / "home")
-    produce(folder, "land_use", "2023-06")
-    produce(folder, "orchards", "2024-06")
-    return folder
+    def fill(folder):
+        shutil.copytree(simulated, folder)
+        produce(folder, "land_use", "2023-06")
+        produce(folder, "orchards", "2024-06")
+
+    return made_once("produced", fill)
+
+
+@pytest.fixture(scope="session")
+def released(made_once):
+    """The folder of the workspaces that release 0.3.0 made. Copy one before changing it."""
+    return made_once("released", make_workspaces)
 
 
 @pytest.fixture

@@ -1,12 +1,6 @@
 """A workspace that a released version made, carried on by this one."""
 
-import io
-import os
 import shutil
-import subprocess
-import sys
-import tarfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -22,47 +16,10 @@ from tests.helpers import flipped, invoke, produce, rows
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("released")]
 
-#: The last commit of each release.
-RELEASES = {"0.3.0": "0945525"}
-MAKE = """
-import sys
-from pathlib import Path
-import pandas as pd
-from eo_stats.core.periods import Month
-from eo_stats.demo.workspace import create
-from eo_stats.demo.world import TINY
-from eo_stats.products.samples import Samples
-from tests.helpers import edit, produce
-home = Path(sys.argv[1])
-create(home, TINY, offline=True)
-edit(home, "steps = 250", "steps = 20", "steps = 120", "steps = 40")
-edit(home, "size = 2000", "size = 600", "size = 120", "size = 40")
-sample = Samples(produce(home, "land_use", "2023-06").store, "land_use").latest()
-labels = pd.DataFrame({"ref_class": "70"}, sample.units.index[:12])
-sample.add_labels(Month(2023, 6), labels, "corrections.csv")
-produce(home, "land_use", "2023-06")
-produce(home, "orchards", "2024-06")
-"""
-
-
-@pytest.fixture(scope="module", params=RELEASES.values(), ids=RELEASES)
-def released(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("released")
-    archive = subprocess.run(
-        ["git", "archive", request.param], cwd=Path(__file__).parents[1], capture_output=True, check=False
-    )
-    if archive.returncode:
-        pytest.skip("the repository's history is not here")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder / "code", filter="data")
-    subprocess.run([sys.executable, "-c", MAKE, folder / "home"], cwd=folder / "code", env=os.environ, check=True)
-    assert '"format": 1' in (folder / "home/store/samples/land_use/v1.json").read_text()
-    return folder / "home"
-
 
 @pytest.fixture
 def home(released, tmp_path):
-    return shutil.copytree(released, tmp_path / "home")
+    return shutil.copytree(released / "relabelled", tmp_path / "home")
 
 
 def test_vintages_of_a_release_open_whole_after_cleaning(home):

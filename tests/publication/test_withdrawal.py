@@ -2,11 +2,7 @@
 
 import hashlib
 import io
-import os
 import shutil
-import subprocess
-import sys
-import tarfile
 from pathlib import Path
 
 import pandas as pd
@@ -19,47 +15,12 @@ from eo_stats.products.withdrawal import reminder
 from eo_stats.publication.vintages import Vintages
 from tests.helpers import edit, invoke, rows
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("withdrawal")]
-RELEASE = "0945525"
-#: Vintage 1 of the orchards has the default settings. Vintage 2 knows that one holding farms a whole commune.
-MAKE = """
-import shutil, sys
-from pathlib import Path
-import geopandas as gpd
-import numpy as np
-from eo_stats.demo.workspace import create
-from eo_stats.demo.world import TINY
-from tests.helpers import edit, produce
-home = Path(sys.argv[1])
-create(home, TINY, offline=True)
-edit(home, "steps = 250", "steps = 2", "steps = 120", "steps = 25", "steps = 80", "steps = 2")
-edit(home, "size = 2000", "size = 300", "size = 120", "size = 30")
-produce(home, "land_use", "2023-06")
-produce(home, "cadastre", "2024-06")
-folder = home / "store" / produce(home, "orchards", "2024-06").key
-shutil.copytree(folder, folder.with_name("v3-abcdef"))  # a publication that was cut short
-farms, communes = (gpd.read_file(home / f"inputs/{name}.gpkg") for name in ("cadastre-parcels", "communes"))
-farms.assign(holding=np.where(farms.intersects(communes.geometry[1]), "one", farms["id"])).to_file(home / "farms.gpkg")
-edit(home, "[orchards]", '[orchards]\\nholdings = "farms.gpkg"')
-produce(home, "orchards", "2024-06")
-"""
-
-
-@pytest.fixture(scope="module")
-def released(tmp_path_factory):
-    root, folder = Path(__file__).parents[2], tmp_path_factory.mktemp("released")
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=root, capture_output=True, check=False)
-    if archive.returncode:
-        pytest.skip("the repository's history is not here")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder / "code", filter="data")
-    subprocess.run([sys.executable, "-c", MAKE, folder / "home"], cwd=folder / "code", env=os.environ, check=True)
-    return folder / "home"
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("released")]
 
 
 @pytest.fixture
 def old(released, tmp_path):
-    return shutil.copytree(released, tmp_path / "home")
+    return shutil.copytree(released / "disclosing", tmp_path / "home")
 
 
 def contents(store, folder):
