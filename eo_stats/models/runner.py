@@ -1,5 +1,6 @@
 """The loop that moves batches through a network. It needs only torch and numpy."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
@@ -10,6 +11,9 @@ import torch
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from eo_stats.core import progress
+from eo_stats.core.errors import ModelError
+
 Tag = TypeVar("Tag")
 
 # A GPU needs many pixels at once to be busy; a processor is fastest on one window.
@@ -17,9 +21,34 @@ _GPU_BATCH_PIXELS = 16 * 1024**2
 _WIDE = 128
 
 
+@functools.cache
+def gpu_fault() -> str | None:
+    """Run one small kernel on the GPU, and return why it fails. torch calls a GPU available even if it is too old."""
+    try:
+        (torch.ones(1, device="cuda") + 1).item()
+    except torch.OutOfMemoryError:
+        raise  # it works, but is busy: a retry is better than days on the processor
+    except RuntimeError as error:
+        return str(error).partition("\n")[0]
+    return None
+
+
 def best_device() -> torch.device:
-    """Return the GPU if there is one, else the processor."""
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    """Return the GPU if there is one that works, else the processor."""
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    if fault := gpu_fault():
+        _announce_fallback(fault)
+        return torch.device("cpu")
+    return torch.device("cuda")
+
+
+@functools.cache
+def _announce_fallback(fault: str) -> None:
+    progress.done(
+        f"torch {torch.__version__} cannot run on this GPU ({fault}), so networks run on the processor. "
+        "If the GPU is an old one, install a build of torch that supports it."
+    )
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -84,6 +113,8 @@ class Runner:
 
     def __init__(self, network: Any, device: torch.device | None = None, batch_pixels: int | None = None) -> None:
         self.device = device or best_device()
+        if self.device.type == "cuda" and (fault := gpu_fault()):
+            raise ModelError(f"torch {torch.__version__} cannot run on this GPU ({fault}). Use the processor.")
         self.network = network.to(self.device, memory_format=torch.channels_last)
         self._on_gpu = self.device.type == "cuda"
         self._batch_pixels = batch_pixels or (_GPU_BATCH_PIXELS if self._on_gpu else 1)
