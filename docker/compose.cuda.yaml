@@ -2,7 +2,7 @@
 services:
   gpu-worker:
     image: eo-stats:0.4.0-cuda
-    build: { target: cuda }
+    build: { context: .., dockerfile: docker/Dockerfile, target: cuda }
     deploy:
       resources:
         reservations:

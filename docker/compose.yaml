@@ -11,7 +11,8 @@ x-storage: &storage
 
 x-image: &image
   image: eo-stats:0.4.0-cpu
-  build: { context: .., dockerfile: docker/Dockerfile, target: cpu }
+  # `init` builds it. Compose stops if several services build one tag.
+  pull_policy: never
   restart: unless-stopped
 
 x-airflow: &airflow
@@ -49,8 +50,19 @@ x-airflow: &airflow
     AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL: "1"
     # The server's first answer takes longer than the default allows.
     AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT: "60"
+    # A cancelled task dies at once, but its worker often misses that, and then stays idle for this long.
+    AIRFLOW__CORE__KILLED_TASK_CLEANUP_TIME: "5"
     AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL: "120"
     AIRFLOW_CONN_SMTP_DEFAULT: ${AIRFLOW_CONN_SMTP_DEFAULT:-}
+
+# A worker that is asked to stop has ten minutes to end its task.
+x-worker: &worker
+  <<: *airflow
+  stop_grace_period: 10m
+  environment:
+    <<: *environment
+    # The image's init would otherwise signal the task too.
+    DUMB_INIT_SETSID: "0"
 
 services:
   postgres:
@@ -75,7 +87,7 @@ services:
     command: [redis-server, --requirepass, "${REDIS_PASSWORD:?}", --bind, 0.0.0.0, --port, "6379"]
 
   s3:
-    image: chrislusf/seaweedfs:4.18
+    image: chrislusf/seaweedfs:4.24
     restart: unless-stopped
     # Only the S3 port asks for a key, so the others stay inside the container.
     command:
@@ -100,6 +112,7 @@ services:
   # Creates or upgrades Airflow's tables, and makes the buckets.
   init:
     <<: *airflow
+    build: { context: .., dockerfile: docker/Dockerfile, target: cpu }
     restart: "no"
     depends_on:
       postgres: { condition: service_healthy }
@@ -156,12 +169,12 @@ services:
     command: [airflow, dag-processor]
 
   worker:
-    <<: *airflow
+    <<: *worker
     command: [python, -m, eo_stats.orchestration.preloaded, celery, worker, --queues=default]
 
   # compose.cuda.yaml gives it a GPU.
   gpu-worker:
-    <<: *airflow
+    <<: *worker
     command: [python, -m, eo_stats.orchestration.preloaded, celery, worker, --queues=gpu]
 
   # docker compose run --rm --workdir /opt/airflow/workspaces/NAME cli doctor

@@ -1,4 +1,4 @@
-# Values for Airflow's official Helm chart, 1.19 or later. docs/operations.md lists the secrets that they name.
+# Values for Airflow's official Helm chart, 1.20 or later. docs/operations.md lists the secrets that they name.
 # Push an image of docker/Dockerfile to your own registry, and put its address in place of REGISTRY.
 airflowVersion: "3.4.1"
 images:
@@ -39,7 +39,9 @@ config:
   scheduler: { task_queued_timeout: 86400 }
   # As in compose.yaml.
   workers: { min_heartbeat_interval: 1, execution_api_timeout: 60 }
+  core: { killed_task_cleanup_time: 5 }
 
+# The chart itself gives them DUMB_INIT_SETSID=0, so that a worker that is asked to stop first ends its task.
 workers:
   celery:
     enableDefault: true

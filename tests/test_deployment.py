@@ -2,6 +2,7 @@
 
 import re
 import time
+from pathlib import Path
 
 import jwt
 import pytest
@@ -31,6 +32,20 @@ def test_the_stack_has_pinned_images_ports_on_loopback_and_no_default_password(t
     assert {name for name, rule in uses if rule == ":?"} == set(made)
     assert not [name for name, rule in uses if name in made and rule != ":?"]
     assert (tmp_path / "passwords").stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.skipif("docker-compose" in MISSING, reason="Compose is not installed")
+@pytest.mark.parametrize("more_files", [[], ["compose.cuda.yaml"]], ids=["cpu", "cuda"])
+def test_one_service_builds_each_image_and_workers_end_their_task_before_they_stop(tmp_path, more_files):
+    services = compose_config(tmp_path / "passwords", *more_files)["services"]
+    ours = [service for service in services.values() if service["image"].startswith("eo-stats:")]
+    builders = [service for service in ours if "build" in service]
+    assert sorted(service["image"] for service in builders) == sorted({service["image"] for service in ours})
+    for service in builders:
+        assert service["image"].endswith(service["build"]["target"])
+        assert Path(service["build"]["context"], service["build"]["dockerfile"]).is_file()
+    assert {service["pull_policy"] for service in ours} == {"never"}
+    assert [services[name]["environment"]["DUMB_INIT_SETSID"] for name in ("worker", "gpu-worker")] == ["0", "0"]
 
 
 def test_the_image_and_the_chart_name_the_tested_releases():
