@@ -9,6 +9,7 @@ from eo_stats import __version__
 from eo_stats.cli import comparisons, disclosure, estimates, imagery, models, operations, production, samples
 from eo_stats.core.errors import EoStatsError
 from eo_stats.core.memory import reuse_freed_memory
+from eo_stats.core.parallel import bound_library_threads
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for _group in (production, operations, imagery, models, samples, estimates, comparisons, disclosure):
@@ -26,6 +27,8 @@ def _about(
     version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
 ) -> None:
     """Official land-use and orchard statistics from Earth Observation, with standard errors."""
+    if "--help" not in sys.argv:
+        bound_library_threads()
 
 
 def main() -> None:

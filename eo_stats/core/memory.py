@@ -7,13 +7,17 @@ import platform
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 
 
+def collect_less_often() -> None:
+    """At Python's default of 700, the collector goes through the libraries again and again as they are imported."""
+    gc.set_threshold(30_000)
+
+
 def reuse_freed_memory() -> None:
     """Stop glibc from handing each large array back to the system.
 
     Otherwise the next window or chunk faults all its pages in again, which can take a quarter of the time.
     """
-    # At Python's default of 700, the collector goes through the libraries again and again as they are imported.
-    gc.set_threshold(30_000)
+    collect_less_often()
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_MMAP_THRESHOLD, 256 * 2**20)

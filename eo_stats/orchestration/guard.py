@@ -12,6 +12,7 @@ from airflow.sdk.exceptions import AirflowFailException
 from eo_stats.core import progress
 from eo_stats.core.errors import ConfigError, EoStatsError, redact
 from eo_stats.core.memory import reuse_freed_memory
+from eo_stats.core.parallel import bound_library_threads
 from eo_stats.core.settings import PRODUCTS
 from eo_stats.core.workspace import Workspace
 from eo_stats.orchestration import overrides
@@ -31,7 +32,8 @@ def guarded(work: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     @functools.wraps(work)
     def task(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         reuse_freed_memory()
-        # Airflow's own handler would let the task of a cancelled run work on for a minute.
+        bound_library_threads()
+        # Airflow's own handler would let the task of a cancelled run work on until it is killed.
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         _require_commands_settings()
         try:

@@ -45,7 +45,7 @@ class Servers:
         log = self.folder / f"{name.lower().replace(' ', '-')}.log"
         with log.open("w") as output:
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", *module],
+                [sys.executable, "-P", "-m", "eo_stats.orchestration.launcher", *module],
                 cwd=self.folder,
                 env=self.environment,
                 stdin=subprocess.DEVNULL,
@@ -147,9 +147,10 @@ def serving(workspace: Workspace, port: int, mlflow_port: int, users: Users, sch
             "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS": "False",
             **users.variables(),
             "AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": str(schedule),
-            # docker/compose.yaml gives the reasons for these two.
+            # docker/compose.yaml gives the reasons for these three.
             "AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "1",
             "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": "60",
+            "AIRFLOW__CORE__KILLED_TASK_CLEANUP_TIME": "5",
             "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "600",
             "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.5",
             "MLFLOW_BACKEND_STORE_URI": tracking or "",

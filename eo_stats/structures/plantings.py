@@ -8,6 +8,7 @@ import shapely
 from scipy import sparse
 from scipy.spatial import Delaunay, KDTree
 
+from eo_stats.core.parallel import cores
 from eo_stats.structures.places import Places
 
 _NEIGHBOURS = 14
@@ -102,7 +103,7 @@ def _grouped(places: np.ndarray) -> np.ndarray:
 
 def _fit(tree: KDTree, places: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Return each tree's neighbours and their distances, how well a lattice fits it, and that lattice's longer step."""
-    distance, near = (values[:, 1:] for values in tree.query(places, _NEIGHBOURS + 1, workers=-1))
+    distance, near = (values[:, 1:] for values in tree.query(places, _NEIGHBOURS + 1, workers=cores()))
     distance = distance.clip(1e-3)
     steps = (tree.data[near] - places[:, None]) @ (1, 1j)
     along = steps[:, 0]
@@ -111,7 +112,7 @@ def _fit(tree: KDTree, places: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.n
     # One pair of neighbours gives a rough step; the mean with the opposite pair, where there is one, a better one.
     along, across = (_evened(step, steps, _TOLERANCE * distance[:, 0]) for step in (along, across))
     predicted = np.column_stack([along, across]) @ _AROUND.T
-    misses = tree.query(places[:, None] + np.stack([predicted.real, predicted.imag], -1), workers=-1)[0]
+    misses = tree.query(places[:, None] + np.stack([predicted.real, predicted.imag], -1), workers=cores())[0]
     misses /= np.abs(along).clip(1e-3)[:, None]
     # A place with no tree anywhere near is an edge or a gap, and says less against a lattice than a misplaced tree.
     filled = (misses < _TOLERANCE).sum(1) / np.where(misses > _VOID, _VOID_WEIGHT, 1).sum(1) * aside.any(1)
