@@ -26,7 +26,9 @@ TERRITORIES = {"faults": {"2024-06": 2024}, "past": {"2023-11": 2023, "2024-01":
 HURRIED = {
     "EO_STATS_RETRY_SECONDS": "1",
     "EO_STATS_TASK_RETRIES": "2",
-    "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.3",
+    # Each of its turns costs a tenth of a second of processor, with PostgreSQL's share.
+    "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.7",
+    "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
     "AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT": "15",
     "AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT_DETECTION_INTERVAL": "1",
 }
@@ -34,9 +36,10 @@ HURRIED = {
 
 class Deployment(SimpleNamespace):
     def configure(self, territory, more=""):
-        return self.stack.write_workspace(
-            territory, settings(self.archive, territory, INPUTS, TERRITORIES[territory], more)
-        )
+        text = settings(self.archive, territory, INPUTS, TERRITORIES[territory], more)
+        if territory != "faults":  # each batch of tiles adds two tasks to a run
+            text = text.replace("tile_size = 192", "tile_size = 512")
+        return self.stack.write_workspace(territory, text)
 
     def as_client(self, **more):
         """Give this process the variables of the `cli` service."""
@@ -88,7 +91,6 @@ def running(simulated, tmp_path_factory):
         found = Deployment(stack=stack, proxies=proxies, archive=archive, server=server, mails=mails)
         home, *_ = [found.configure(territory) for territory in TERRITORIES]
         stack.start_storage()
-        stack.start_airflow()
         with found.as_client():
             files = found.workspace("faults").store.access.bucket.filesystem()
             for path in (*inputs.glob("*.gpkg"), *inputs.glob("*.tif")):
@@ -96,6 +98,7 @@ def running(simulated, tmp_path_factory):
             archive.add("faults", "2024-06", "2024-06")
             for seed in (0, 1):
                 train(home, "land_use", seed=seed)
+        stack.start_airflow()
         for territory in TERRITORIES:
             until(lambda name=territory: stack.airflow.ask("GET", f"dags/{name}.land_use"), what=territory)
         yield found

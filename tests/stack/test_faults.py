@@ -1,4 +1,7 @@
-"""Each fault meets the run that would revise June 2024, once a late scene has come."""
+"""Each fault meets the run that would revise June 2024, once a late scene has come.
+
+A run takes half a minute, so faults that meet different tasks share one.
+"""
 
 import itertools
 import re
@@ -76,7 +79,33 @@ class Case(SimpleNamespace):
         return acted
 
     def retries(self, run):
-        return {task["task_id"] for task in self.stack.tasks(run) if task["try_number"] > 1}
+        """Return the tasks that have had a second try, or await it."""
+        tasks = self.stack.tasks(run)
+        return {task["task_id"] for task in tasks if task["try_number"] > 1 or task["state"] == "up_for_retry"}
+
+    def resume(self, run):
+        """Clear the failed tasks, as an operator does after mending a fault."""
+        dag, name = run
+        asked = {"dry_run": False, "only_failed": True, "dag_run_id": name}
+        self.stack.airflow.ask("POST", f"dags/{dag}/clearTaskInstances", asked)
+
+
+class Unreliable:
+    """A proxy's fault: from the first request that matches `start` the service is down, and once `up` it falters."""
+
+    def __init__(self, falters_at, start=""):
+        self._falters_at = falters_at
+        self._start = start
+        self._count = itertools.count(1)
+        self._started = False
+        self.up = False
+        self.faults = [CUT, 429, 503, 500]
+
+    def __call__(self, method, path):
+        if not self.up:
+            self._started |= bool(re.search(self._start, f"{method} {path}"))
+            return DOWN if self._started else None
+        return self.faults.pop() if self.faults and self._falters_at(next(self._count)) else None
 
 
 @pytest.fixture
@@ -92,47 +121,41 @@ def case(deployment, states):
     )
 
 
-@pytest.mark.parametrize(
-    ("worker", "key", "task"),
-    [
-        ("gpu-worker", r"/maps/.*/probabilities", "analysis.segment"),
-        ("worker", r"/v2-\w+/report", "evaluation.publish"),
-    ],
-    ids=["during a write", "during publication"],
-)
-def test_a_worker_is_killed(case, worker, key, task):
-    killed, run = case.at_write(key, lambda: case.stack.kill(worker), DOWN), case.start()
-    assert killed.wait(120)
-    case.stack.start(worker)
+def test_a_worker_is_killed_during_a_write_and_another_during_publication(case):
+    in_write = case.at_write(r"/maps/.*/probabilities", lambda: case.stack.kill("gpu-worker"), DOWN)
+    run = case.start()
+    assert in_write.wait(120)
+    in_publication = case.at_write(r"/v2-\w+/report", lambda: case.stack.kill("worker"), DOWN)
+    case.stack.start("gpu-worker")
+    assert in_publication.wait(180)
+    case.stack.start("worker")
     assert Vintages(case.store, "land_use").numbers(JUNE) == [1]
     case.ends_undisturbed(run)
-    assert task in case.retries(run)
+    assert {"analysis.segment", "evaluation.publish"} <= case.retries(run)
     invoke("clean", "--older-than", 0, home=case.home).ok()
     assert len({key.split("/")[3] for key in case.store.files("published") if "/v2-" in key}) == 1
 
 
-@pytest.mark.parametrize(("service", "every"), [("s3", 25), ("mlflow", 1), ("source", 5)])
-def test_a_service_is_down_then_refuses_and_cuts_its_answers(case, service, every):
-    faults, count, outage = [CUT, 429, 503, 500], itertools.count(1), threading.Event()
-    outage.set()
+def test_each_service_is_down_then_refuses_and_cuts_its_answers(case):
     for key in case.store.files("models"):  # so that the weights are downloaded too
         case.store.delete(key)
-
-    def fault(method, path):
-        if outage.is_set():
-            return DOWN
+    outages = [
+        ("source", "preprocessing.find_imagery", Unreliable(lambda number: number % 5 == 0)),
         # MLflow is asked so little that each request fails once, and then passes.
-        number = next(count)
-        return faults.pop() if faults and (number % 2 if every == 1 else number % every == 0) else None
-
-    case.proxies[service].fault, run = fault, case.start()
-    until(lambda: case.retries(run) or "up_for_retry" in [task["state"] for task in case.stack.tasks(run)])
-    outage.clear()
+        ("mlflow", "analysis.resolve_model", Unreliable(lambda number: number % 2)),
+        ("s3", "analysis.segment", Unreliable(lambda number: number % 25 == 0, start="^PUT .*/maps/")),
+    ]
+    for service, _, fault in outages:
+        case.proxies[service].fault = fault
+    run = case.start()
+    for service, task, fault in outages:
+        until(lambda task=task: task in case.retries(run), what=f"{task} to fail without {service}")
+        fault.up = True
     case.ends_undisturbed(run)
-    assert faults == []
+    assert [fault.faults for _, _, fault in outages] == [[], [], []]
 
 
-def test_stored_files_that_are_truncated_or_deleted_are_made_again(case):
+def test_damaged_files_are_made_again_and_a_promotion_in_the_middle_of_the_run_changes_nothing_in_it(case):
     keys = list(case.store.files(""))
     for ending in ("zones.parquet", "weights.safetensors", "card.json"):
         for key in (found := [key for key in keys if key.endswith(ending)]):
@@ -141,13 +164,10 @@ def test_stored_files_that_are_truncated_or_deleted_are_made_again(case):
     for key in keys:
         if key.startswith(("references/", "runs/", "imagery/lists")):
             case.store.delete(key)
-    case.ends_undisturbed(case.start())
-
-
-def test_a_truncated_sample_stops_the_run_and_is_named(case):
-    (key,) = [key for key in case.store.files("samples") if key.endswith("units.parquet")]
-    case.store.write_bytes(key, case.store.read_bytes(key)[:1000])
-    case.fails(case.start(), key, "damaged", "backup")
+    promoted = case.at_write("/maps/", lambda: case.champion("land-cover/2"))
+    invoke("run", "land-use", "--period", JUNE, home=case.home).ok()
+    assert promoted.is_set()
+    case.ends_undisturbed()
 
 
 def test_a_workers_disk_is_full(case):
@@ -162,18 +182,25 @@ def test_a_workers_disk_is_full(case):
         subprocess.run(["umount", "--lazy", scratch], check=True)
 
 
-def test_the_stores_disk_is_full_during_publication(case):
-    case.proxies["s3"].fault = lambda method, path: 507 if method == "PUT" and "indicators.gpkg" in path else None
-    case.fails(case.start(), "s3://eo-stats/faults", "minimum free drive")
-
-
-def test_the_credentials_expire_in_the_middle_of_a_run(case):
+def test_expired_credentials_a_truncated_sample_and_a_full_store_each_stop_the_run_and_are_named(case):
     def expire():
         case.proxies["s3"].fault = lambda method, path: 400
 
     case.at_write("/maps/", expire)
     run = case.start()
     case.fails(run, "expired", "credentials")
+
+    (key,) = [key for key in case.store.files("samples") if key.endswith("units.parquet")]
+    whole = case.store.read_bytes(key)
+    case.store.write_bytes(key, whole[:1000])
+    case.resume(run)
+    case.fails(run, key, "damaged", "backup")
+
+    case.store.write_bytes(key, whole)
+    case.proxies["s3"].fault = lambda method, path: 507 if method == "PUT" and "indicators.gpkg" in path else None
+    case.resume(run)
+    case.fails(run, "s3://eo-stats/faults", "minimum free drive")
+
     paths = [path for pattern in ("*.log", "*/logs/**/*.log") for path in case.stack.folder.glob(pattern)]
     logs = {path: path.read_text() for path in paths}
     assert any("token has expired" in text for text in logs.values())
@@ -197,13 +224,6 @@ def test_two_runs_of_one_month_at_once_publish_one_vintage(case):
     case.stack.serve("gpu-worker", "default", serving=False)
     assert not both.broken
     assert len({key.split("/")[3] for key in case.store.files("published") if "/v2-" in key}) == 1
-
-
-def test_a_promotion_in_the_middle_of_a_run_changes_nothing_in_it(case):
-    promoted = case.at_write("/maps/", lambda: case.champion("land-cover/2"))
-    invoke("run", "land-use", "--period", JUNE, home=case.home).ok()
-    assert promoted.is_set()
-    case.ends_undisturbed()
 
 
 def test_a_command_that_is_killed_during_publication_publishes_nothing(case):
