@@ -59,7 +59,7 @@ class Gate:
         self._opened.set()
 
     def await_its_end(self):
-        """Wait for the task to die, for less than the minute after which Airflow would kill it."""
+        """Wait for the task to die, for less than the minute that Airflow gives it by default."""
         until(lambda: not self._is_connected(), 45, "the task's end")
         self.open()
 
@@ -194,6 +194,7 @@ def test_up_survives_a_hang_up_under_nohup_and_remembers_its_users(site):
 
 @pytest.mark.parametrize("sent", [signal.SIGHUP, signal.SIGKILL], ids=lambda sent: sent.name)
 def test_a_run_that_up_has_taken_ends_with_its_command(site, sent):
+    freed = (site.home / "airflow/scheduler.log").read_text().count("=server_terminated")
     gate, started = site.gate(), site.start("backfill", "land-use", "--from", "2024-07", "--to", "2024-08")
     gate.await_task()
     started.stop(sent)
@@ -201,6 +202,9 @@ def test_a_run_that_up_has_taken_ends_with_its_command(site, sent):
     assert site.states()[-1] == "failed"
     assert Airflow.of_up(site.home).unfinished("land_use") == []
     assert "2024-07" not in site.published()
+    # Until it says so, the worker takes no other task.
+    log = site.home / "airflow/scheduler.log"
+    until(lambda: log.read_text().count("=server_terminated") > freed, 30, "the worker to be free")
 
 
 def test_a_commands_own_setting_is_not_silently_ignored_by_up(site):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+from unittest import mock
 
 import mlflow
 import pytest
@@ -16,6 +17,7 @@ from eo_stats.core.store import Store
 from eo_stats.demo.workspace import beside_truth
 from eo_stats.models.registry import Registry
 from eo_stats.orchestration.local import airflow_environment
+from eo_stats.orchestration.running import run_dags
 from eo_stats.publication.vintages import Vintages
 from tests.conftest import free_ports
 from tests.helpers import command, edit
@@ -84,15 +86,20 @@ def test_the_dags_run_on_s3_with_an_mlflow_server_and_a_rerun_publishes_nothing(
     }
     store = Store(bucket, s3_endpoint)
     edit(fresh, "steps = 60", 'architecture = "random-forest"')  # the other two products train networks
-    for product in ("land-use", "orchards", "cadastre"):
-        report = (
-            command("run", product, "--period", "2024-06", home=fresh, **deployment)
-            .ok()
-            .rpartition(f"Report: {bucket}/")[2]
-            .splitlines()[0]
-        )
+
+    def run(product):
+        result = command("run", product, "--period", "2024-06", home=fresh, **deployment)
+        report = result.ok().rpartition(f"Report: {bucket}/")[2].splitlines()[0]
         assert b"Simulated data" in store.read_bytes(report)
-        table = Vintages(store, product.replace("-", "_")).get().table(confidential=True)
+        return result
+
+    with mock.patch.dict(os.environ, deployment):  # one start of Airflow for both
+        run_dags(fresh, [(product, {"period": "2024-06"}) for product in ("land_use", "orchards")])
+    run("cadastre")
+    for product in ("land_use", "orchards", "cadastre"):
+        vintage = Vintages(store, product).get()
+        assert b"Simulated data" in store.read_bytes(f"{vintage.key}/report.html")
+        table = vintage.table(confidential=True)
         rows = beside_truth(fresh, table).query("indicator != 'parcels'")
         assert ((rows["value"] - rows["truth"]).abs() <= 1.5 * (rows["ci_high"] - rows["ci_low"]) / 2).all()
     registry = mlflow.MlflowClient(mlflow_server, mlflow_server)
@@ -105,7 +112,7 @@ def test_the_dags_run_on_s3_with_an_mlflow_server_and_a_rerun_publishes_nothing(
 
     filesystem = store.access.bucket.filesystem()
     before = filesystem.find(bucket)
-    assert "Nothing has changed" in command("run", "land-use", "--period", "2024-06", home=fresh, **deployment).err
+    assert "Nothing has changed" in run("land-use").err
     assert filesystem.find(bucket) == before
 
     with closing(sqlite3.connect(fresh / "airflow/airflow.db")) as database:
