@@ -1,9 +1,12 @@
 import subprocess
 import sys
+import tomllib
 import zipfile
+from importlib.metadata import distributions
 from pathlib import Path
 
 import pytest
+from packaging.specifiers import SpecifierSet
 
 from tests.helpers import invoke
 
@@ -28,6 +31,13 @@ def test_the_wheel_holds_the_dags_the_plugin_and_the_data_files(tmp_path):
     ]
     data = [path for path in (ROOT / "eo_stats").rglob("*.*") if path.suffix != ".pyc"]
     assert [path for path in data if not (tmp_path / "site" / path.relative_to(ROOT)).exists()] == []
+
+
+def test_the_package_and_all_that_is_installed_with_it_accept_onyxias_python():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    accepted = {found.name: found.metadata.get("Requires-Python", "") for found in distributions()}
+    accepted["eo-stats"] = project["requires-python"]
+    assert [name for name, versions in accepted.items() if "3.13.0" not in SpecifierSet(versions)] == []
 
 
 def test_the_demo_never_writes_into_someone_elses_folder(tmp_path):
