@@ -1,14 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests start hundreds of processes, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+# Two workers of one thread each are faster than one of two. tests/conftest.py sets the order.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: demo test lint bench constraints
+.PHONY: demo test check lint bench constraints
 
 demo: .venv/installed
 	$(BIN)/eo-stats demo demo
 
-# Two workers of one thread each are faster than one of two.
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup
+	$(PYTEST)
+
+check: lint
+	$(PYTEST) -m 'not slow'
 
 lint: .venv/installed
 	$(BIN)/ruff check .

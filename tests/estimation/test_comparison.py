@@ -38,6 +38,7 @@ def differences(first, second, sizes, count):
     return pd.DataFrame(rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sizes", [(200, 150, 150, 100), (20, 20, 20, 20)], ids=["600 points", "80 points"])
 def test_equally_good_maps_are_called_different_at_most_6_times_in_100(sizes):
     found = differences(0.8, 0.8, sizes, 500)

@@ -28,6 +28,7 @@ def relabelled(sample, **labels):
     return replace(sample, plots=sample.plots.assign(**labels))
 
 
+@pytest.mark.slow
 def test_trees_area_and_density_are_unbiased_and_their_errors_honest():
     table = VALLEY.redrawn(100, ["territory"])
     for name in ("trees", "area", "density"):
@@ -55,6 +56,7 @@ def test_a_canton_that_has_many_plots_by_chance_is_not_emptied_by_their_residual
     assert (trees["value"].to_numpy() > ground.cells.groupby("canton")[TREES].sum() / 2).all()
 
 
+@pytest.mark.slow
 def test_a_sample_too_thin_to_meet_the_missed_orchards_is_not_called_precise():
     table = Orchards(simulated_plots(missed=0.2)).redrawn(50, ["territory"])
     area, density = (territory_figure(table, name) for name in ("area", "density"))

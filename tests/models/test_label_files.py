@@ -8,6 +8,7 @@ from PIL import Image as Picture
 from tests.helpers import invoke, write_raster
 from tests.models.pictures import fields
 
+pytestmark = pytest.mark.slow
 COLOURS = {11: (200, 0, 0), 31: (200, 140, 30), 311: (0, 0, 255)}
 
 

@@ -17,6 +17,7 @@ from eo_stats.products.plan import Plan, make_plan
 from eo_stats.sources.layers import Layers
 from tests.helpers import edit, preprocess
 
+pytestmark = pytest.mark.slow
 JUNE = Month(2023, 6)
 
 
@@ -128,7 +129,6 @@ def test_a_plan_of_format_1_takes_todays_settings(fresh):
     assert Plan.resume(fresh, key).settings.cloud_margin == 7
 
 
-@pytest.mark.slow
 @pytest.mark.xdist_group("produced")
 def test_a_sample_is_designed_with_todays_settings(home):
     edit(home, "size = 600", "size = 300")

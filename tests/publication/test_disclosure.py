@@ -40,6 +40,7 @@ def hidden(table, indicator="trees"):
     return set(table["territory"][(table["indicator"] == indicator) & table["value"].isna()])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_no_sensitive_figure_of_a_random_table_can_be_derived(seed):
     rng = np.random.default_rng(seed)

@@ -17,6 +17,7 @@ from eo_stats.publication.reissues import Reissues
 from eo_stats.publication.vintages import Vintages
 from tests.publication.orchard_tables import LEVELS, Outsider, communes, exposed, orchards, table_of
 
+pytestmark = pytest.mark.slow
 CRS, SIDE = "EPSG:2154", 100_000
 
 
