@@ -36,10 +36,9 @@ HURRIED = {
 
 class Deployment(SimpleNamespace):
     def configure(self, territory, more=""):
-        text = settings(self.archive, territory, INPUTS, TERRITORIES[territory], more)
-        if territory != "faults":  # each batch of tiles adds two tasks to a run
-            text = text.replace("tile_size = 192", "tile_size = 512")
-        return self.stack.write_workspace(territory, text)
+        return self.stack.write_workspace(
+            territory, settings(self.archive, territory, INPUTS, TERRITORIES[territory], more)
+        )
 
     def as_client(self, **more):
         """Give this process the variables of the `cli` service."""

@@ -88,6 +88,8 @@ class Case(SimpleNamespace):
         dag, name = run
         asked = {"dry_run": False, "only_failed": True, "dag_run_id": name}
         self.stack.airflow.ask("POST", f"dags/{dag}/clearTaskInstances", asked)
+        # The DAG is paused, or its schedule would start a run too.
+        self.stack.airflow.ask("PATCH", f"dags/{dag}", {"scheduling_state": "draining"})
 
 
 class Unreliable:
