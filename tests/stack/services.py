@@ -42,7 +42,7 @@ def until(condition, seconds=240, what=""):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, f"waited {seconds} s for {what or condition}"
-        time.sleep(0.25)
+        time.sleep(0.5)
     return found
 
 
