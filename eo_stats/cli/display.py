@@ -42,6 +42,11 @@ def _plain() -> progress.Listener:
     return listen
 
 
+def file_size(size: float) -> str:
+    """Return a number of bytes in MB or GB."""
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"
+
+
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:
     """Print a table whose first columns are text, and whose others are numbers."""
     from rich import box

@@ -1,47 +1,20 @@
 """The commands that keep a production going: past years, series, checks and room in the store."""
 
 from collections import Counter
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from eo_stats.cli.display import print_table, showing_progress
+from eo_stats.cli.display import file_size, showing_progress
 from eo_stats.cli.estimates import Out, write_table
-from eo_stats.cli.production import Confidential, Model, Product, check_product, remind_of_withdrawal
+from eo_stats.cli.forecasts import show_months
+from eo_stats.cli.production import Confidential, DryRun, Model, Product, check_product, remind_of_withdrawal
 from eo_stats.core.errors import EoStatsError, listing
 from eo_stats.core.periods import Month
 
-if TYPE_CHECKING:
-    from eo_stats.products.forecast import Forecast
-
 app = typer.Typer()
 
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what it would do.")]
-
-
-def _size(size: float) -> str:
-    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"
-
-
-def _duration(seconds: float) -> str:
-    return (
-        f"{seconds / 3600:,.1f} h"
-        if seconds > 7200
-        else f"{seconds / 60:.0f} min"
-        if seconds > 120
-        else f"{seconds:.0f} s"
-    )
-
-
-def _show_forecast(months: "list[Forecast]") -> None:
-    def totals(part: "list[Forecast]") -> list[str]:
-        scenes, size, seconds = (sum(getattr(own, name) for own in part) for name in ("scenes", "size", "seconds"))
-        return [f"{scenes:,}", _size(size), _duration(seconds)]
-
-    rows = [[str(own.month), " + ".join(own.sensors) or "no image", *totals([own])] for own in months]
-    header = ["Month", "Sensor", "Scenes", "To read", "Expected"]
-    print_table("Nothing was run", header, [*rows, ["In all", "", *totals(months)]], 2)
-    typer.echo("Sizes are before compression. Times are for two cores, without downloading or a first training.")
+_VERDICTS = {True: "ok  ", False: "MEND", None: "skip"}
 
 
 @app.command()
@@ -63,11 +36,11 @@ def backfill(
         if dry_run:
             from eo_stats.products.forecast import forecast
 
-            found = list(forecast(workspace, key, months))
+            found = list(forecast(workspace, key, months, model))
         else:
             failed = backfills.backfill(workspace, key, months, model)
     if dry_run:
-        _show_forecast(found)
+        show_months(found)
         return
     remind_of_withdrawal(workspace)
     if failed:
@@ -96,16 +69,21 @@ def series(
 
 
 @app.command()
-def doctor() -> None:
+def doctor(
+    period: Annotated[
+        str | None, typer.Option(help="A month, as in 2024-06: make one small request of each kind that its runs need.")
+    ] = None,
+) -> None:
     """Check the store, the tracking server, the sources, the GPU, Airflow and the credentials, from this machine."""
+    month = Month.parse(period).require_ended() if period else None
     with showing_progress():
         from eo_stats.core.workspace import Workspace
         from eo_stats.orchestration.doctor import examine
 
-        findings = list(examine(Workspace.open()))
+        findings = list(examine(Workspace.open(), month))
     for name, passed, said in findings:
-        typer.echo(f"{'ok  ' if passed else 'MEND'}  {name}: {said}")
-    if failed := [name for name, passed, _ in findings if not passed]:
+        typer.echo(f"{_VERDICTS[passed]}  {name}: {said}")
+    if failed := [name for name, passed, _ in findings if passed is False]:
         raise EoStatsError(f"To mend: {listing(failed)}.")
 
 
@@ -127,5 +105,5 @@ def clean(
     for key, size in files.items():
         sizes[key.partition("/")[0]] += size
     for folder, size in sizes.most_common():
-        typer.echo(f"{folder}: {_size(size)}")
-    typer.echo(f"{'Would remove' if dry_run else 'Removed'} {len(files):,} files, {_size(sizes.total())}.")
+        typer.echo(f"{folder}: {file_size(size)}")
+    typer.echo(f"{'Would remove' if dry_run else 'Removed'} {len(files):,} files, {file_size(sizes.total())}.")

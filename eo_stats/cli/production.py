@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from eo_stats.cli.display import print_table, showing_progress
+from eo_stats.cli.forecasts import show_run
 from eo_stats.core.periods import Month
 from eo_stats.publication.numbers import plain_number
 
@@ -29,6 +30,7 @@ Model = Annotated[
 Confidential = Annotated[
     bool, typer.Option("--confidential", help="Also give the hidden figures. Not for publication.")
 ]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what it would do.")]
 _MOST_ROWS = 50
 
 
@@ -121,6 +123,7 @@ def run(
     product: Product,
     period: Annotated[str, typer.Option(help="The month, as in 2024-06.")],
     model: Model = None,
+    dry_run: DryRun = False,
 ) -> None:
     """Run a product's DAG for one month. Ctrl-C cancels it."""
     from eo_stats.core.workspace import Workspace, product_key
@@ -128,6 +131,13 @@ def run(
 
     key, month, workspace = product_key(product), Month.parse(period), Workspace.open()
     check_product(workspace, key)
+    if dry_run:
+        with showing_progress():
+            from eo_stats.products.forecast import forecast
+
+            (expected,) = forecast(workspace, key, [month.require_ended()], model)
+        show_run(expected)
+        return
     # What the summary needs is loaded while Airflow works in its own process.
     threading.Thread(target=importlib.import_module, args=["eo_stats.publication.vintages"]).start()
     with showing_progress():

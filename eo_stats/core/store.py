@@ -238,6 +238,13 @@ class Store(Storage):
         manifest = self._whole(key) if key else None
         return Output(key, manifest["facts"]) if key and manifest else None
 
+    def lookup(self, folder: str, inputs: Facts, *, revision: int) -> Output | None:
+        """Return what `step` has stored for these inputs, without reading its files to check them."""
+        try:
+            return self.output(self.read(_pointer(folder, inputs, revision))["output"])
+        except (DamageError, KeyError):
+            return None
+
     def step(self, folder: str, inputs: Facts, build: Callable[[Path], Facts], *, revision: int) -> Output:
         """Return the output for these inputs, building it only if the store lacks it or it is damaged.
 
@@ -251,8 +258,8 @@ class Store(Storage):
             revision: That of the step's code. Raise it with any change to what `build` gives, or to what it calls,
                 so that stored outputs are built again.
         """
+        pointer = _pointer(folder, inputs, revision)
         inputs = {"revision": revision, **inputs}
-        pointer = f"{folder}/{fingerprint(inputs)}.json"
         if found := self._finished(pointer):
             return found
         with scratch() as local:
@@ -264,6 +271,10 @@ class Store(Storage):
             self._upload(local, key, manifest)
         self.write(pointer, {"output": key})
         return Output(key, facts)
+
+
+def _pointer(folder: str, inputs: Facts, revision: int) -> str:
+    return f"{folder}/{fingerprint({'revision': revision, **inputs})}.json"
 
 
 def _described(local: Path) -> Facts:

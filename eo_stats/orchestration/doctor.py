@@ -29,19 +29,27 @@ _NEAR_DAYS, _LEAST_SCRATCH_GB = 40, 2
 _IGN_WMS, _IGN_WFS = 40, 30
 
 
-def examine(workspace: Workspace) -> Iterator[tuple[str, bool, str]]:
-    """Yield each check's name, whether it passed, and what it has to say."""
+def examine(workspace: Workspace, period: Month | None = None) -> Iterator[tuple[str, bool | None, str]]:
+    """Yield each check's name, whether it passed (None if it could not be made), and what it has to say.
+
+    With a period, the sources are checked by one request of each kind that its runs make.
+    """
     checks: dict[str, Callable[[Workspace], str]] = {"Credentials": _credentials, "Store": _store, "Disk": _scratch}
     checks["Published folder"] = _published
     checks |= {f"Model of {product}": partial(_model, product) for product in workspace.settings.products}
     users = {name: key for key, product in workspace.settings.products.items() for name in product.sources}
-    checks |= {f"Source {name}": partial(_source, name, product) for name, product in users.items()}
+    if period is None:
+        checks |= {f"Source {name}": partial(_source, name, product) for name, product in users.items()}
     for name, check in (checks | {"GPU": _gpu, "Airflow": _airflow, "Workers": _workers}).items():
         progress.doing(f"Checking: {name}")
         try:
             yield name, True, redact(check(workspace))
         except EoStatsError as error:
             yield name, False, str(error)
+    if period is not None:
+        from eo_stats.products.probes import probe
+
+        yield from probe(workspace, period)
 
 
 def _published(workspace: Workspace) -> str:
@@ -105,13 +113,13 @@ def _scratch(_: Workspace) -> str:
 
 def _model(product: str, workspace: Workspace) -> str:
     from eo_stats.models.registry import Registry
-    from eo_stats.products.champion import require_suitable
+    from eo_stats.products.champion import require_suitable, starts_pretrained
 
     registry, settings = Registry.of(workspace), workspace.product(product)
     if version := registry.find(settings.model):
         require_suitable(workspace, product, registry.card(version), version.label)
         return f"{version.label}, in {registry.uri}."
-    if settings.training is None and (product, settings.model) != ("orchards", "trees"):
+    if settings.training is None and not starts_pretrained(product, settings):
         raise ModelError(f"There is no model '{settings.model}' in {registry.uri}. Add a [{product}.training] table.")
     return f"{registry.uri} has none yet: the first run will {'train' if settings.training else 'fetch'} it."
 

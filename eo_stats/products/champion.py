@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from eo_stats.core import progress
 from eo_stats.core.errors import EoStatsError, ModelError
+from eo_stats.core.settings import Product
 from eo_stats.core.store import MANIFEST, Facts, Store, fingerprint
 from eo_stats.core.workspace import Workspace
 from eo_stats.models import architectures
@@ -139,6 +140,11 @@ def _champion(plan: Plan) -> Version | None:
     return None
 
 
+def starts_pretrained(product: str, settings: Product) -> bool:
+    """Tell whether a product that has no model yet takes the default one from the model hub."""
+    return settings.training is None and (TASKS[product], settings.model) == ("trees", "trees")
+
+
 def _version(plan: Plan, registry: "Registry", asked: str | None) -> Version:
     """Return the version asked for, else that of the settings, training a first one if there is none."""
     from eo_stats.models.registry import CHAMPION
@@ -147,7 +153,7 @@ def _version(plan: Plan, registry: "Registry", asked: str | None) -> Version:
         return registry.resolve(asked)
     reference = plan.settings.model
     version = registry.find(reference)
-    if version is None and plan.settings.training is None and (plan.product, reference) == ("orchards", "trees"):
+    if version is None and starts_pretrained(plan.product, plan.settings):
         # Once fetched it is kept, so that a new revision on the hub does not break the series.
         version = registry.find(DEFAULT.partition("/")[2]) or registry.resolve(DEFAULT)
     if version is None:

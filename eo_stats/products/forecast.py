@@ -1,72 +1,271 @@
-"""What a backfill would read, and how long it would take."""
+"""What some runs would download, store and take: the dry run of `run` and of `backfill`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import shapely
 
+from eo_stats.core import progress
+from eo_stats.core.access import is_remote
 from eo_stats.core.crs import LONLAT, outline_in
 from eo_stats.core.errors import CoverageError
-from eo_stats.core.grid import outline_of
+from eo_stats.core.grid import Tile, outline_of
+from eo_stats.core.overlay import without_storing
 from eo_stats.core.periods import Month
+from eo_stats.core.settings import Cadastre, LandUse, Training
+from eo_stats.core.store import fingerprint
 from eo_stats.core.workspace import Workspace
-from eo_stats.products.plan import Plan, draft_plan
+from eo_stats.models import architectures
+from eo_stats.products import needs
+from eo_stats.products.champion import TASKS
+from eo_stats.products.downloads import imagery_traffic, layer_traffic
+from eo_stats.products.imagery import image_folder, is_stored, stored_bands
+from eo_stats.products.needs import LayerNeed, ModelNeed
+from eo_stats.products.plan import Plan, add_versions, draft_plan
+from eo_stats.products.training_areas import squares_anywhere
 from eo_stats.publication.vintages import Vintages
+from eo_stats.sources.layers import Layers
 from eo_stats.sources.scenes import Scene
+from eo_stats.sources.traffic import Traffic, meter
 
-# Measured on two cores with the default networks: see docs/performance.md. Downloading is not in them.
-_MONTH_SECONDS, _SECONDS_A_GB = 15, 9
+#: The connection that the times assume.
+MEGABITS_A_SECOND = 100
+# Measured on two cores with the default networks: see docs/performance.md.
+_MONTH_SECONDS = 15
+_SECONDS_A_GB = 9
+_TRAINING_SECONDS = 600
 _SECONDS_A_MEGAPIXEL = {"land_use": 1.6, "orchards": 0.4, "cadastre": 1.3}
+_DEEPFOREST_SECONDS_A_MEGAPIXEL = 8
+_MAP_BYTES_A_PIXEL = {"land_use": 4, "orchards": 0, "cadastre": 1}
 _TEN_METRES = ("blue", "green", "red", "nir")
 
 
 @dataclass(frozen=True)
+class Cost:
+    """What a part of a run takes.
+
+    Attributes:
+        what: Its name.
+        traffic: The requests to the sources, and the bytes that they bring. The store's own are not counted.
+        disk: The bytes that it adds to the store.
+        computing: Its seconds on two cores, without downloading.
+    """
+
+    what: str
+    traffic: Traffic = field(default_factory=Traffic)
+    disk: float = 0
+    computing: float = 0
+
+    @property
+    def seconds(self) -> float:
+        """The time to expect, with downloading."""
+        return self.computing + 8 * self.traffic.size / (MEGABITS_A_SECOND * 1e6)
+
+
+def added(what: str, costs: Sequence[Cost]) -> Cost:
+    """Return the sum of some costs, under a name."""
+    traffic = sum((cost.traffic for cost in costs), Traffic())
+    return Cost(what, traffic, sum(cost.disk for cost in costs), sum(cost.computing for cost in costs))
+
+
+@dataclass(frozen=True)
 class Forecast:
-    """One month of a backfill.
+    """One month's run.
 
     Attributes:
         month: Which.
         sensors: Those of its scenes.
         scenes: Their number.
-        size: The bytes of pixels to read, before compression, apart from those of earlier months and vintages.
-        seconds: The time to expect.
+        costs: What is left to do, once the store and the months before it are counted.
+        trains: Whether that includes a first training.
+        refusal: Why the run would stop for lack of imagery, if it would.
     """
 
     month: Month
-    sensors: list[str]
+    sensors: list[str] = field(default_factory=list)
     scenes: int = 0
-    size: float = 0
-    seconds: float = 0
+    costs: list[Cost] = field(default_factory=list)
+    trains: bool = False
+    refusal: str = ""
 
 
-def forecast(workspace: Workspace, product: str, months: Sequence[Month]) -> Iterator[Forecast]:
-    """Search each month's imagery. No pixel is read, and nothing but the zones is stored."""
-    vintages, stored = Vintages(workspace.store, product), set()
-    for month in months:
+def forecast(
+    workspace: Workspace, product: str, months: Sequence[Month], model: str | None = None
+) -> Iterator[Forecast]:
+    """Plan each month as its run would, and estimate the rest from samples of its downloads. Nothing is stored.
+
+    Args:
+        workspace: Where the settings and the store are.
+        product: Its name.
+        months: In the order in which they would run.
+        model: The version asked for on the command line, if any.
+    """
+    with without_storing(workspace) as unstored:
+        forecaster = _Forecaster(workspace, unstored, product, model)
+        yield from map(forecaster.month, months)
+
+
+class _Forecaster:
+    """Remembers what the months so far would have left in the store."""
+
+    def __init__(self, workspace: Workspace, unstored: Workspace, product: str, asked: str | None) -> None:
+        self._workspace = workspace
+        self._unstored = unstored
+        self._product = product
+        self._asked = asked
+        self._vintages = Vintages(workspace.store, product)
+        self._new_model: ModelNeed | None = None
+        self._images: set[str] = set()
+        self._maps: set[str] = set()
+        self._downloads: set[str] = set()
+
+    def month(self, month: Month) -> Forecast:
         try:
-            plan = draft_plan(workspace, product, month, earlier=False)
-        except CoverageError:
-            yield Forecast(month, [])
-            continue
-        if vintage := vintages.current(month):
-            stored |= set(_inputs(Plan.load(workspace, vintage.lineage["plan"])))
-        inputs = _inputs(plan)
-        new = [plan.tiles[name] for name, ids in inputs if (name, ids) not in stored]
-        stored |= set(inputs)
-        size = 0.0
-        for tile in new:
-            ground, scenes = outline_in(outline_of(plan.grid.box(tile)), plan.grid.crs, LONLAT), plan.scenes(tile)
-            shares = shapely.area(shapely.intersection([scene.footprint for scene in scenes], ground)) / ground.area
-            size += tile.width * tile.height * float(np.dot(shares, [_bytes_a_pixel(plan, scene) for scene in scenes]))
-        megapixels, found = sum(tile.width * tile.height for tile in new) / 1e6, plan.record["months"][0]["scenes"]
-        seconds = _MONTH_SECONDS + _SECONDS_A_GB * size / 1e9 + _SECONDS_A_MEGAPIXEL[product] * megapixels
-        yield Forecast(month, sorted({scene["sensor"] for scene in found}), len(found), size, seconds)
+            plan, planning = self._planned(month)
+            model = self._model(month)
+            costs = [planning, *self._imagery(plan)]
+            if model.weights and not model.weights.cached:
+                costs.append(Cost(f"Weights of {model.weights.repository}", Traffic(2, model.weights.size())))
+            if model.training:
+                costs += self._training(plan, model, model.training)
+        except CoverageError as error:
+            return Forecast(month, refusal=str(error))
+        if not self._vintages.current(month) or self._asked:
+            self._new_model = replace(model, training=None, weights=None)
+        for need in needs.product_layers(self._workspace, self._product, month):
+            costs += self._layer(need, [plan.near])
+        costs.append(self._mapping(plan, model))
+        scenes = plan.record["months"][0]["scenes"]
+        sensors = sorted({scene["sensor"] for scene in scenes})
+        return Forecast(month, sensors, len(scenes), costs, trains=model.training is not None)
+
+    def _model(self, month: Month) -> ModelNeed:
+        """Return a month's model. Only the first month that needs a new one fetches or trains it."""
+        if self._new_model and (self._asked or not self._vintages.current(month)):
+            return self._new_model
+        return needs.model_need(self._workspace, self._product, month, self._asked)
+
+    def _planned(self, month: Month, area: shapely.Geometry | None = None) -> tuple[Plan, Cost]:
+        """Return a plan, and the cost of making it, which is measured since the run makes the same requests."""
+        before = meter.total
+        plan = draft_plan(self._unstored, self._product, month, area)
+        searches = meter.total - before
+        months = plan.record["months"]
+        files = [file for own in months for scene in own["scenes"] for file in Scene.from_record(scene).files]
+        remote = {file.href for file in files if is_remote(file.href) and not file.version and not plan.aerial}
+        # Files' versions serve only to recognise stored images.
+        if any(self._workspace.store.sizes(image_folder(plan, back)) for back in range(len(months))):
+            add_versions(plan)
+        return plan, Cost("Zones and searches", searches + Traffic(len(remote)))
+
+    def _imagery(self, plan: Plan) -> Iterator[Cost]:
+        """Yield the cost of the period's images, then that of the earlier months'."""
+        every = list(plan.tiles.values())
+        new = self._new_images(plan, every, 0)
+        yield self._composites(plan, new, 0, f"Imagery: {len(new):,} of {len(every):,} tiles")
+        series = plan.settings.takes_series
+        # A tile whose own month is stored has had its gaps filled.
+        earlier = [
+            self._composites(plan, self._new_images(plan, every if series else new, back), back, "")
+            for back in range(1, len(plan.record["months"]))
+        ]
+        if any(cost.disk for cost in earlier):
+            yield added("Earlier months" if series else "Earlier months, if clouds leave gaps", earlier)
+
+    def _new_images(self, plan: Plan, tiles: Sequence[Tile], back: int) -> list[Tile]:
+        """Return the tiles whose image is neither in the store nor counted already."""
+        new = []
+        for tile in tiles:
+            key = _tile_key(plan, tile, back)
+            if key not in self._images and plan.scenes(tile, back) and not is_stored(plan, tile, back):
+                new.append(tile)
+            self._images.add(key)
+        return new
+
+    def _composites(self, plan: Plan, tiles: Sequence[Tile], back: int, what: str) -> Cost:
+        progress.doing(f"Sizing the imagery of {plan.period.shifted(-back)}")
+        decoded = sum(_decoded_bytes(plan, tile, back) for tile in tiles)
+        # Lossless compression saves about what the overviews add.
+        disk = _pixels(tiles) * len(stored_bands(plan).bands) * (1 if plan.aerial else 2)
+        return Cost(what, imagery_traffic(plan, tiles, back), disk, _SECONDS_A_GB * decoded / 1e9)
+
+    def _layer(self, need: LayerNeed, areas: Sequence[shapely.Geometry]) -> Iterator[Cost]:
+        """Yield the cost of a layer over some areas in degrees, if any of it must be downloaded."""
+        if not need.layer.ign:
+            return
+        layers = Layers(self._unstored, need.year)
+        by_key = {layers.download_key(need.layer, area): area for area in areas}
+        new = [area for key, area in by_key.items() if key not in self._downloads]
+        self._downloads.update(by_key)
+        if new := [area for area in new if not layers.is_stored(need.layer, area)]:
+            traffic = layer_traffic(layers, need.layer, new)
+            # As GeoParquet, features take under half of their GeoJSON.
+            yield Cost(f"Layer {need.setting}", traffic, traffic.size / 2)
+
+    def _training(self, run: Plan, model: ModelNeed, training: Training) -> Iterator[Cost]:
+        from eo_stats.products.training import training_area
+
+        month = needs.training_period(training, run.period)
+        areas = []
+        if isinstance(run.settings, Cadastre) and training.area is None:
+            # The run fetches all of the territory's labels to choose its ground, which is too much for a dry run.
+            area = squares_anywhere(run.outline, run.grid.resolution, training.seed)
+            areas.append(run.near)
+        else:
+            area = training_area(self._unstored, self._product, month.year)
+        plan, planning = self._planned(month, area)
+        yield added("Training: imagery", [planning, *self._imagery(plan)])
+        # Land cover's labels are fetched for each part of the area alone.
+        parts = shapely.get_parts(area) if isinstance(run.settings, LandUse) else [area]
+        areas += [outline_in(part, plan.grid.crs, LONLAT) for part in parts]
+        labels = [
+            cost for need in needs.label_layers(self._product, training, month) for cost in self._layer(need, areas)
+        ]
+        if labels:
+            yield added("Training: labels", labels)
+        usual = architectures.choose(TASKS[self._product], model.architecture)[1].steps
+        share = training.steps / usual if training.steps and usual > 1 else 1
+        yield Cost(f"Training: {model.architecture}", computing=_TRAINING_SECONDS * share)
+
+    def _mapping(self, plan: Plan, model: ModelNeed) -> Cost:
+        """Return the cost of the model's work, on the tiles that no vintage has from the same scenes."""
+        published = [month for month in self._vintages.periods() if month <= plan.period]
+        vintage = self._vintages.current(max(published)) if published else None
+        if vintage and not self._asked:
+            earlier = Plan.load(self._workspace, vintage.lineage["plan"])
+            self._maps.update(_tile_key(earlier, tile, 0) for tile in earlier.tiles.values())
+        keys = {_tile_key(plan, tile, 0): tile for tile in plan.tiles.values()}
+        new = [tile for key, tile in keys.items() if key not in self._maps]
+        self._maps.update(keys)
+        rate = _SECONDS_A_MEGAPIXEL[self._product]
+        if model.architecture == "deepforest":
+            # It works on pixels of the size that it learnt from.
+            rate = (
+                _DEEPFOREST_SECONDS_A_MEGAPIXEL
+                * (plan.grid.resolution / (model.resolution or plan.grid.resolution)) ** 2
+            )
+        what = f"Model ({model.architecture}) on {len(new):,} of {len(keys):,} tiles, and tables"
+        disk = _pixels(new) * _MAP_BYTES_A_PIXEL[self._product]
+        return Cost(what, disk=disk, computing=_MONTH_SECONDS + rate * _pixels(new) / 1e6)
 
 
-def _inputs(plan: Plan) -> list[tuple[str, tuple[str, ...]]]:
-    month = plan.record["months"][0]
-    return [(name, tuple(month["scenes"][index]["id"] for index in own)) for name, own in month["by_tile"].items()]
+def _pixels(tiles: Sequence[Tile]) -> int:
+    return sum(tile.width * tile.height for tile in tiles)
+
+
+def _tile_key(plan: Plan, tile: Tile, back: int) -> str:
+    """Return a text that two plans share if they make a tile from the same scenes."""
+    month = plan.record["months"][back]
+    scenes = [month["scenes"][index]["id"] for index in month["by_tile"].get(tile.name, [])]
+    return fingerprint([plan.record["grid"], tile.col, tile.row, tile.width, tile.height, scenes])
+
+
+def _decoded_bytes(plan: Plan, tile: Tile, back: int) -> float:
+    ground = outline_in(outline_of(plan.grid.box(tile)), plan.grid.crs, LONLAT)
+    scenes = plan.scenes(tile, back)
+    shares = shapely.area(shapely.intersection([scene.footprint for scene in scenes], ground)) / ground.area
+    return tile.width * tile.height * float(np.dot(shares, [_bytes_a_pixel(plan, scene) for scene in scenes]))
 
 
 def _bytes_a_pixel(plan: Plan, scene: Scene) -> float:

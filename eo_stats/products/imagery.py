@@ -32,6 +32,8 @@ from eo_stats.sources.sentinel2 import UndecidedOffsetError, measure_offset, wit
 from eo_stats.sources.versions import require_unchanged
 
 IMAGE = "image.tif"
+_IMAGE_REVISION = 3
+_OFFSET_REVISION = 1
 
 
 class _Tiles:
@@ -39,7 +41,7 @@ class _Tiles:
 
     def __init__(self, plan: Plan, readers: Readers) -> None:
         self._plan, self._readers = plan, readers
-        self._recipe = Recipe([band for band in plan.settings.bands if band != CLEAR] + [CLEAR] * (not plan.aerial))
+        self._recipe = stored_bands(plan)
         self._offsets: Facts = {}
         #: The scenes whose offset could not be decided, by their id.
         self.left_out: Facts = {}
@@ -76,17 +78,8 @@ class _Tiles:
                 require_unchanged([scene for scene in scenes if scene.source == name], reader.access)
             return {"scenes": [_lineage(scene) for scene in scenes]}
 
-        ground = outline_in(outline_of(box), plan.grid.crs, LONLAT)
-        inputs = {
-            "pixels": [plan.grid.crs, *box.affine[:6], *box.shape],
-            "bands": self._recipe.bands,
-            "cloud_margin": None if plan.aerial else plan.settings.cloud_margin,
-            "scenes": [scene.identity() for scene in scenes],
-            # A scene is read only where its footprint lies.
-            "footprints": [_shown(scene, ground) for scene in scenes],
-        }
-        when = "flights" if plan.aerial else plan.period.shifted(-back)
-        return plan.store.step(f"imagery/{when}/{tile.name}", inputs, build, revision=3)
+        inputs = _image_inputs(plan, tile, scenes)
+        return plan.store.step(f"{image_folder(plan, back)}/{tile.name}", inputs, build, revision=_IMAGE_REVISION)
 
     def _settled(self, scene: Scene) -> Scene | None:
         """Return a scene with its offset, or None if nothing tells it."""
@@ -104,7 +97,7 @@ class _Tiles:
 
         known = fingerprint(scene.identity())
         if known not in self._offsets:
-            decided = self._plan.store.step("offsets", {"scene": scene.identity()}, build, revision=1)
+            decided = self._plan.store.step("offsets", {"scene": scene.identity()}, build, revision=_OFFSET_REVISION)
             self._offsets[known] = decided.facts["offset"]
         if self._offsets[known] is None:
             reason = "has too little dark ground in sight to tell its reflectance offset"
@@ -147,6 +140,45 @@ class _Tiles:
 
         inputs = {"image": image.key, "ground": fingerprint(ground.wkb_hex)}
         return self._plan.store.step(f"{image.key}/quality", inputs, build, revision=1).facts
+
+
+def stored_bands(plan: Plan) -> Recipe:
+    """Return the bands of a plan's images."""
+    return Recipe([band for band in plan.settings.bands if band != CLEAR] + [CLEAR] * (not plan.aerial))
+
+
+def image_folder(plan: Plan, months_back: int) -> str:
+    """Return where the store keeps the images of the period, or of a month before it."""
+    return f"imagery/{'flights' if plan.aerial else plan.period.shifted(-months_back)}"
+
+
+def _image_inputs(plan: Plan, tile: Tile, scenes: list[Scene]) -> Facts:
+    box = plan.grid.box(tile)
+    ground = outline_in(outline_of(box), plan.grid.crs, LONLAT)
+    return {
+        "pixels": [plan.grid.crs, *box.affine[:6], *box.shape],
+        "bands": stored_bands(plan).bands,
+        "cloud_margin": None if plan.aerial else plan.settings.cloud_margin,
+        "scenes": [scene.identity() for scene in scenes],
+        # A scene is read only where its footprint lies.
+        "footprints": [_shown(scene, ground) for scene in scenes],
+    }
+
+
+def is_stored(plan: Plan, tile: Tile, months_back: int) -> bool:
+    """Tell whether the store has a tile's image of the period, or of a month before it. No pixel is read."""
+    scenes = []
+    for scene in plan.scenes(tile, months_back):
+        if not scene.offset_in_doubt:
+            scenes.append(scene)
+            continue
+        decided = plan.store.lookup("offsets", {"scene": scene.identity()}, revision=_OFFSET_REVISION)
+        if decided is None:
+            return False
+        if decided.facts["offset"] is not None:
+            scenes.append(with_offset(scene, decided.facts["offset"]))
+    folder = f"{image_folder(plan, months_back)}/{tile.name}"
+    return plan.store.lookup(folder, _image_inputs(plan, tile, scenes), revision=_IMAGE_REVISION) is not None
 
 
 def _shown(scene: Scene, ground: shapely.Geometry) -> float:

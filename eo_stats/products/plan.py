@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 
@@ -133,11 +134,17 @@ class Plan:
         """Return the numbers of the batches of tiles, for Airflow to map over."""
         return list(range(batch_count(list(self.tiles.values()), self.record["batch_size"])))
 
+    def tiles_of(self, number: int) -> list[Tile]:
+        """Return the tiles of a batch."""
+        # Dealt out from the largest down, forth and back, so that the batches take about as long as each other.
+        count = len(self.batches())
+        ordered = sorted(self.tiles.values(), key=lambda tile: -tile.width * tile.height)
+        return [tile for place, tile in enumerate(ordered) if place % (2 * count) in (number, 2 * count - 1 - number)]
+
     def batch(self, number: int, doing: str) -> Iterator[Tile]:
         """Yield the tiles of a batch, saying what is being done to each."""
-        # Dealt out from the largest down, forth and back, so that the batches take about as long as each other.
-        count, ordered = len(self.batches()), sorted(self.tiles.values(), key=lambda tile: -tile.width * tile.height)
-        own = [tile for place, tile in enumerate(ordered) if place % (2 * count) in (number, 2 * count - 1 - number)]
+        count = len(self.batches())
+        own = self.tiles_of(number)
         for place, tile in enumerate(own, 1):
             progress.doing(f"{doing} {self.period}: batch {number + 1} of {count}, tile {place} of {len(own)}")
             yield tile
@@ -174,21 +181,25 @@ def batch_count(tiles: list[Tile], most_tiles: int) -> int:
 
 def make_plan(workspace: Workspace, product: str, period: Month, area: shapely.Geometry | None = None) -> Plan:
     """Find a period's imagery, and store the plan with the settings of this moment. See `draft_plan`."""
-    record = draft_plan(workspace, product, period, area).record
-    for name in workspace.product(product).sources:
-        if workspace.settings.sources[name].kind == "stac":
-            access = open_source(workspace, name, period.year).reader().access
-            for month in record["months"]:
-                scenes = with_versions(list(map(Scene.from_record, month["scenes"])), name, access)
-                month["scenes"] = [scene.to_record() for scene in scenes]
+    draft = draft_plan(workspace, product, period, area)
+    add_versions(draft)
+    record = draft.record
     record["home"] = str(workspace.home)
     record["frozen"] = freeze(workspace, product, period.year)
     return Plan.load(workspace, workspace.store.keep(f"runs/{product}/{period}", record))
 
 
-def draft_plan(
-    workspace: Workspace, product: str, period: Month, area: shapely.Geometry | None = None, *, earlier: bool = True
-) -> Plan:
+def add_versions(draft: Plan) -> None:
+    """Ask for the version of each file that a catalogue has named, and write it into a draft's scenes."""
+    for name in draft.settings.sources:
+        if draft.workspace.settings.sources[name].kind == "stac":
+            access = open_source(draft.workspace, name, draft.period.year).reader().access
+            for month in draft.record["months"]:
+                scenes = with_versions(list(map(Scene.from_record, month["scenes"])), name, access)
+                month["scenes"] = [scene.to_record() for scene in scenes]
+
+
+def draft_plan(workspace: Workspace, product: str, period: Month, area: shapely.Geometry | None = None) -> Plan:
     """Find a period's imagery, and return a plan that has no key yet.
 
     Args:
@@ -196,7 +207,6 @@ def draft_plan(
         product: Its name.
         period: The month to produce.
         area: Ground to cover instead of the territory, in the territory's CRS.
-        earlier: Whether to find the scenes of the earlier months that fill gaps.
     """
     settings = workspace.product(product)
     for name in (settings.nomenclature, settings.uses) if isinstance(settings, LandUse) else ():
@@ -214,7 +224,7 @@ def draft_plan(
         months = [_flights(sources, settings, degrees, needs, period)]
         span = f"the {settings.flight_years} years up to {period}"
     else:
-        count = 1 if not earlier else MONTHS if settings.takes_series else settings.fill_months + 1
+        count = MONTHS if settings.takes_series else settings.fill_months + 1
         months = [_month(sources, settings, degrees, needs, period.shifted(-back)) for back in range(count)]
         span = str(period)
     if not months[0]["scenes"]:
@@ -289,11 +299,17 @@ def _month(
     return choice.record
 
 
+def first_flight_day(settings: Product, period: Month) -> date:
+    """Return the day of the oldest flight that a period may use."""
+    return period.shifted(1 - 12 * settings.flight_years).first_day
+
+
 def _flights(
     sources: list[Source], settings: Product, area: shapely.Geometry, needs: dict[str, shapely.Geometry], period: Month
 ) -> Facts:
     """Take the flights from the newest back, so that a tile's inputs change only when it is flown again."""
-    start, bands = period.shifted(1 - 12 * settings.flight_years).first_day, Recipe(settings.bands).bands
+    start = first_flight_day(settings, period)
+    bands = Recipe(settings.bands).bands
     scenes = [scene for source in sources for scene in source.search(area, start, period.last_day, bands)]
     choice = _Choice(needs)
     for day in sorted({scene.acquired for scene in scenes}, reverse=True):

@@ -119,6 +119,19 @@ class Territory:
         )
 
 
+def locate(workspace: Workspace, product: str, layers: Layers) -> tuple[shapely.Geometry, str]:
+    """Return the outline of a product's territory, and the CRS that it is in, which is that of the product's grid."""
+    settings = workspace.settings
+    own = workspace.product(product).territory or settings.territory
+    features = layers.territory(own)
+    require_polygons(features, own.file or f"The territory {own.code}")
+    require_in_place(features, own.file or f"The territory {own.code}")
+    degrees = in_crs(features, LONLAT).union_all()
+    crs = recognise(settings.crs, "crs") if settings.crs else legal_crs(degrees)
+    require_metres(crs, degrees, "crs")
+    return polygonal(in_crs(features, crs).union_all()), crs
+
+
 def prepare(workspace: Workspace, product: str, year: int) -> Territory:
     """Return a product's territory with the zones of a year, reading the layers only if they have changed."""
     settings, layers = workspace.settings, Layers(workspace, year)
@@ -126,13 +139,7 @@ def prepare(workspace: Workspace, product: str, year: int) -> Territory:
 
     @cache
     def placed() -> tuple[shapely.Geometry, str]:
-        features = layers.territory(own)
-        require_polygons(features, own.file or f"The territory {own.code}")
-        require_in_place(features, own.file or f"The territory {own.code}")
-        degrees = in_crs(features, LONLAT).union_all()
-        crs = recognise(settings.crs, "crs") if settings.crs else legal_crs(degrees)
-        require_metres(crs, degrees, "crs")
-        return polygonal(in_crs(features, crs).union_all()), crs
+        return locate(workspace, product, layers)
 
     def near(layer: Zones) -> shapely.Geometry | None:
         return outline_in(*placed(), LONLAT) if layer.ign else None

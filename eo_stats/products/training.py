@@ -50,18 +50,25 @@ def plan_training(workspace: Workspace, product: str, asked: Month | None, defau
     period = asked or (Month.parse(training.period) if training.period else default)
     if period is None:
         raise ConfigError(f"This training has no month. Give a period, or set {product}.training.period.")
-    ground, layers = territory.prepare(workspace, product, period.year), Layers(workspace, period.year)
+    return make_plan(workspace, product, period, training_area(workspace, product, period.year))
+
+
+def training_area(workspace: Workspace, product: str, year: int) -> shapely.Geometry:
+    """Return the ground that a product's training learns from, in the territory's CRS."""
+    settings = workspace.product(product)
+    training = settings.training
+    assert training is not None
+    ground = territory.prepare(workspace, product, year)
+    layers = Layers(workspace, year)
     near = outline_in(ground.outline, ground.crs, LONLAT)
     if training.area is not None:
         features = layers.read(training.area, near, ground.crs)
         require_polygons(features, layers.name(training.area))
-        area = polygonal(features.union_all())
-    elif product == "cadastre":
+        return polygonal(features.union_all())
+    if product == "cadastre":
         footprints = np.concatenate(_footprints(layers, training, near, ground.crs))
-        area = squares_around(footprints, ground.outline, settings.resolution, training.seed)
-    else:
-        area = random_squares(ground.outline, settings.resolution, training.seed)
-    return make_plan(workspace, product, period, area)
+        return squares_around(footprints, ground.outline, settings.resolution, training.seed)
+    return random_squares(ground.outline, settings.resolution, training.seed)
 
 
 def train_first(run: Plan, registry: Registry) -> Version:

@@ -37,6 +37,14 @@ def random_squares(outline: shapely.Geometry, resolution: float, seed: int) -> s
     return shapely.union_all(squares[allowed][:_SQUARES])
 
 
+def squares_anywhere(outline: shapely.Geometry, resolution: float, seed: int) -> shapely.Geometry:
+    """Return the most squares that `squares_around` could, without knowing where the buildings are."""
+    side = 2 * _SQUARE_PIXELS * resolution
+    count = min(max(int(_MOST_BUILT * outline.area / side**2), 2), _SQUARES)
+    squares = _shuffled(outline, side, seed)[: count + count // 3]
+    return shapely.union_all(squares) if len(squares) else outline
+
+
 def squares_around(buildings: np.ndarray, outline: shapely.Geometry, resolution: float, seed: int) -> shapely.Geometry:
     """Return squares of a territory that hold buildings, and a third as many anywhere."""
     side, places = 2 * _SQUARE_PIXELS * resolution, shapely.get_coordinates(shapely.centroid(buildings))

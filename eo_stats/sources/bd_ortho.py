@@ -22,7 +22,7 @@ from eo_stats.sources.wms import Wms
 
 _FAMILY = "ORTHOIMAGERY.ORTHOPHOTOS"
 _PAST_GRAPHS = ((2000, 2005), (2006, 2010), (2011, 2015), (2016, 2020), (2021, 2023))
-_FIELDS = ("pva", "date_vol", "geom")
+_FIELDS = ("pva", "date_vol")
 # Département, year, the north-west corner in km, and the projection.
 _TILE = re.compile(r"(?P<place>\w{2,3}-(?P<year>\d{4})-\d{4}-\d{4})-(?P<projection>[A-Z0-9]+)-")
 _BANDS = ("red", "green", "blue")

@@ -27,7 +27,7 @@ class FeatureType:
         codes: For the field that is copied to `code`. If any is given, the layer must have one.
         names: For the field that is copied to `name`.
         required: Other fields that the layer must have.
-        fields: Those to ask for, if not all.
+        fields: Those to ask for beside the geometry, if not all.
     """
 
     name: str

@@ -20,7 +20,7 @@ from eo_stats.core.vectors import EDIGEO_SUFFIXES, find_column, in_crs, read_vec
 from eo_stats.core.workspace import Workspace
 from eo_stats.sources.codes import territory_code
 from eo_stats.sources.editions import FeatureType, editions
-from eo_stats.sources.wfs import Wfs
+from eo_stats.sources.wfs import Preview, Wfs
 
 
 class Layers:
@@ -131,6 +131,20 @@ class Layers:
         crs = crs or parts[0].crs
         return pd.concat([in_crs(part, crs) for part in parts], ignore_index=True)
 
+    def preview(self, layer: Layer, near: shapely.Geometry, count: int) -> Preview:
+        """Return the first `count` features that `read` would fetch of an IGN layer, and the size of them all."""
+        return self.wfs.preview(self.wfs.edition(self._editions(layer, near)), near.bounds, count)
+
+    def download_key(self, layer: Layer, near: shapely.Geometry) -> str:
+        """Return a text that is the same for two readings of IGN's layers if one download serves both."""
+        return fingerprint(self._inputs(self.wfs.edition(self._editions(layer, near)), {"bounds": near.bounds}))
+
+    def is_stored(self, layer: Layer, near: shapely.Geometry) -> bool:
+        """Tell whether `read` would find an IGN layer in the store."""
+        kind = self.wfs.edition(self._editions(layer, near))
+        inputs = self._inputs(kind, {"bounds": near.bounds})
+        return self.store.lookup("layers", inputs, revision=_revision(kind)) is not None
+
     def cadastre(self, layer: Layer, kind: str, near: shapely.Geometry, crs: str) -> gpd.GeoDataFrame:
         """Like `read`, for polygons that may come from EDIGEO sheets, whose layer of that `kind` is then taken."""
         if layer.layer is None and any(href.lower().endswith(EDIGEO_SUFFIXES) for href in self.files(layer)):
@@ -168,9 +182,11 @@ class Layers:
                     return {"features": len(features)}
             return {"features": self.wfs.save(kind, folder / "features.parquet", **selection)}
 
-        inputs = {"service": self._url, "type": kind.name, **selection, "for": None if kind.dated else self._year}
-        # An undated layer keeps its revision: to fetch it again would put today's in place of a past year's.
-        return self.store.step("layers", inputs, build, revision=2 if kind.dated else 1).file("features.parquet")
+        inputs = self._inputs(kind, selection)
+        return self.store.step("layers", inputs, build, revision=_revision(kind)).file("features.parquet")
+
+    def _inputs(self, kind: FeatureType, selection: Facts) -> Facts:
+        return {"service": self._url, "type": kind.name, **selection, "for": None if kind.dated else self._year}
 
     def download(self, kind: FeatureType, selection: Facts, where: str | None = None) -> gpd.GeoDataFrame:
         """Return features of the WFS."""
@@ -198,6 +214,11 @@ class Layers:
                         raise
                     raise SourceError(f"{part} could not be read: {first_cause(error)}. Run again later.") from None
             return read_vector(folder / Path(href).name, **options)
+
+
+def _revision(kind: FeatureType) -> int:
+    # An undated layer keeps its revision: to fetch it again would put today's in place of a past year's.
+    return 2 if kind.dated else 1
 
 
 def _lacks_labels(features: gpd.GeoDataFrame, kind: FeatureType) -> bool:

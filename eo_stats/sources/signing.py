@@ -23,7 +23,11 @@ class Signer:
         with self._lock:
             if self._expiry - datetime.now(UTC) < timedelta(minutes=2):
                 answer = self._web.json(self._url)
-                if "token" not in answer:
-                    raise SourceError(f"{self._url} gave no token. Check the source's token_url.")
-                self._token, self._expiry = answer["token"], datetime.fromisoformat(answer["msft:expiry"])
+                try:
+                    self._token = answer["token"]
+                    self._expiry = datetime.fromisoformat(answer["msft:expiry"])
+                except (KeyError, TypeError, ValueError):
+                    raise SourceError(
+                        f"{self._url} gave no token with its expiry. Check the source's token_url."
+                    ) from None
             return f"{href}?{self._token}"

@@ -6,6 +6,7 @@ from datetime import date
 from functools import cached_property
 from pathlib import Path
 
+import requests
 import shapely
 
 from eo_stats.core.access import Access, Bucket, is_remote
@@ -17,6 +18,7 @@ from eo_stats.core.store import Facts
 from eo_stats.sources.items import IncompleteItemError, Item, day_of, footprint_of, read_document, resolve, scene_of
 from eo_stats.sources.scenes import Scene, omission
 from eo_stats.sources.signing import Signer
+from eo_stats.sources.traffic import meter
 from eo_stats.sources.web import TIMEOUT, Web, retry_policy
 
 # Earth Search fails on an answer above 6 MB, which 100 items can reach.
@@ -29,6 +31,7 @@ class Stac:
 
     def __init__(self, name: str, settings: StacSource) -> None:
         self._name, self._settings, self._web = name, settings, Web()
+        self._known_collections: set[str] = set()
         self._bucket = Bucket(settings.s3_endpoint, settings.credentials, settings.requester_pays)
 
     def reader(self) -> Reader:
@@ -69,8 +72,10 @@ class Stac:
         """Return the items of each product, in the order of the collections."""
         settings = self._settings
         order = {collection: rank for rank, collection in enumerate(settings.collections)}
-        url = self._search_url
-        found = outages.ride_out(url, lambda: self._query(area, start, end)) if url else self._static
+        url = self._link("search")
+        found = outages.ride_out(url, lambda: self._query(url, area, start, end)) if url else self._static
+        if url:
+            self._require_collections({item.get("collection", "") for item, _ in found})
         products: dict[tuple[str, str], list[tuple[Item, str]]] = {}
         # Servers ignore conditions that they do not support, so each is checked again here.
         for item, base in sorted(found, key=lambda pair: order.get(pair[0].get("collection", ""), 0)):
@@ -82,11 +87,31 @@ class Stac:
                 products.setdefault((product, day_of(item)), []).append((item, base))
         return list(products.values())
 
+    def _require_collections(self, answered: set[str]) -> None:
+        """Refuse a collection that the API lacks. Its search gives no item and no error, like a month without images."""
+
+        def is_absent(response: requests.Response) -> bool:
+            return response.status_code == 404
+
+        self._known_collections |= answered
+        listed_at = self._link("data")
+        for name in self._settings.collections:
+            if listed_at and name not in self._known_collections:
+                if self._web.get(f"{listed_at.rstrip('/')}/{name}", is_absent):
+                    raise InputError(
+                        f"{self._settings.url} has no collection '{name}'. Correct sources.{self._name}.collections "
+                        f"from the list at {listed_at}."
+                    )
+                self._known_collections.add(name)
+
     @cached_property
-    def _search_url(self) -> str | None:
+    def _landing_links(self) -> list[dict[str, str]]:
         url = self._settings.url
-        links = self._web.json(url).get("links", []) if url.startswith("http") else []
-        return next((resolve(link["href"], url) for link in links if link.get("rel") == "search"), None)
+        return self._read(url).get("links", []) if url.startswith("http") else []
+
+    def _link(self, relation: str) -> str | None:
+        hrefs = (link["href"] for link in self._landing_links if link.get("rel") == relation)
+        return next((resolve(href, self._settings.url) for href in hrefs), None)
 
     @cached_property
     def _static(self) -> list[tuple[Item, str]]:
@@ -116,8 +141,13 @@ class Stac:
                 yield from self._walk(target, seen)
 
     def _read(self, href: str) -> Item:
+        if not is_remote(href):
+            return read_document(Path(href).resolve())
         if not href.startswith("s3://"):
-            return self._web.json(href) if is_remote(href) else read_document(Path(href).resolve())
+            document = self._web.json(href)
+            if not isinstance(document, dict) or not {"links", "features", "geometry"} & document.keys():
+                raise InputError(f"{href} is not a STAC document. Check sources.{self._name}.url.")
+            return document
         try:
             return json.loads(self._bucket.filesystem().cat_file(href))
         except Exception as error:  # s3fs lets botocore's own errors through
@@ -125,13 +155,14 @@ class Stac:
                 f"{href} could not be read: {first_cause(error)}. Check the source's credentials."
             ) from None
 
-    def _query(self, area: shapely.Geometry, start: date, end: date) -> list[tuple[Item, str]]:
+    def _query(self, url: str, area: shapely.Geometry, start: date, end: date) -> list[tuple[Item, str]]:
         from pystac_client import ItemSearch
         from pystac_client.exceptions import APIError
         from pystac_client.stac_api_io import StacApiIO
 
-        url, size = str(self._search_url), PAGE_SIZE
+        size = PAGE_SIZE
         connection = StacApiIO(timeout=TIMEOUT, max_retries=retry_policy((429, 503)))
+        connection.session.hooks["response"].append(meter.count)
         while True:
             search = ItemSearch(
                 url,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import requests
 
@@ -41,17 +42,17 @@ def _of_object(href: str, access: Access) -> str:
     return f"{found['ContentLength']}-{found.get('ETag', '')}"
 
 
+def version_of(href: str, access: Access, web: Web) -> str:
+    """Return the version that a file has now; an empty text if it cannot be known."""
+    if href.startswith(("http://", "https://")):
+        return web.get(access.sign(href) if access.sign else href, _from_headers, method="HEAD")
+    if href.startswith("s3://") and not access.own:
+        return _of_object(href, access)
+    return access.version(href)
+
+
 def _versions(hrefs: Iterable[str], access: Access) -> dict[str, str]:
-    """Return the version that each file has now; an empty text where it cannot be known."""
-    web = Web()
-
-    def version(href: str) -> str:
-        if href.startswith(("http://", "https://")):
-            return web.get(access.sign(href) if access.sign else href, _from_headers, method="HEAD")
-        if href.startswith("s3://") and not access.own:
-            return _of_object(href, access)
-        return access.version(href)
-
+    version = partial(version_of, access=access, web=Web())
     distinct = sorted(set(hrefs))
     return dict(zip(distinct, ahead(version, distinct, _AT_ONCE), strict=True))
 

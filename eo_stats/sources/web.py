@@ -13,6 +13,7 @@ from urllib3.util import Retry
 from eo_stats import __version__
 from eo_stats.core.errors import SourceError, first_cause
 from eo_stats.core.outages import PASSING_STATUSES, OutageError, outages
+from eo_stats.sources.traffic import meter
 
 Result = TypeVar("Result")
 
@@ -102,6 +103,7 @@ class Web:
                 _ = response.content
             except (requests.ConnectionError, requests.exceptions.ChunkedEncodingError, requests.exceptions.SSLError):
                 raise _BrokenBodyError("its answer stopped halfway") from None
+        meter.count(response)
         if response.status_code in PASSING_STATUSES:
             # The session has already asked again. The address is left out, since it may be signed.
             raise requests.HTTPError(f"status {response.status_code}", response=response)

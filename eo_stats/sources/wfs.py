@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -19,6 +20,7 @@ from eo_stats.core.store import Store, fingerprint
 from eo_stats.core.vectors import mended
 from eo_stats.sources.editions import FeatureType
 from eo_stats.sources.geoparquet import write_batches
+from eo_stats.sources.traffic import meter
 from eo_stats.sources.web import BadAnswerError, Web
 
 # The service cuts an answer at 5000 features, whatever is asked.
@@ -28,22 +30,39 @@ Bounds = tuple[float, float, float, float]
 Feature = dict[str, Any]
 
 _FIXED = {"SERVICE": "WFS", "VERSION": "2.0.0"}
-# GeoServer's words. An edition's year is in the prefix, so a missing edition is an unknown namespace.
-_UNKNOWN = re.compile(r"Unknown namespace|Feature type .* unknown|Could not find type")
+# GeoServer's words, then MapServer's. An edition's year is in the prefix, so a missing one is an unknown namespace.
+_UNKNOWN = re.compile(r"Unknown namespace|Feature type .* unknown|Could not find type|Invalid typename")
 
 
 class UnknownTypeError(SourceError):
     """The service has no layer of that name."""
 
 
+@dataclass(frozen=True)
+class Preview:
+    """The first features of a download.
+
+    Attributes:
+        type_name: The layer's name at the service.
+        features: Those that were asked for, in degrees.
+        matched: The number of features in the whole download.
+        size: The bytes of the whole download, if the other features weigh as much.
+    """
+
+    type_name: str
+    features: gpd.GeoDataFrame
+    matched: int
+    size: float
+
+
 class Wfs:
     """The WFS. Pages are kept in the store until the last has come, so a failed download resumes."""
 
     def __init__(self, settings: Ign, store: Store) -> None:
-        self._url = f"{settings.url.rstrip('/')}/wfs/ows"
+        self.url = f"{settings.url.rstrip('/')}/wfs/ows"
         self._store = store
         self._web = Web(settings.wfs_per_second)
-        self._described: dict[str, list[str]] = {}
+        self._described: dict[str, dict[str, str]] = {}
 
     def edition(self, candidates: list[FeatureType]) -> FeatureType:
         """Return the first of the types that the service has."""
@@ -51,7 +70,7 @@ class Wfs:
             if self._fields(candidate.name):
                 return candidate
         names = ", ".join(candidate.name for candidate in candidates)
-        raise InputError(f"{self._url} has none of the layers [{names}]. Give this layer as a file.")
+        raise InputError(f"{self.url} has none of the layers [{names}]. Give this layer as a file.")
 
     def features(self, kind: FeatureType, bounds: Bounds) -> gpd.GeoDataFrame:
         """Return all features within bounds given in degrees."""
@@ -61,28 +80,55 @@ class Wfs:
 
     def save(self, kind: FeatureType, path: Path, bounds: Bounds | None = None, code: str | None = None) -> int:
         """Write as GeoParquet the features within bounds in degrees, or the one that has a code, and count them."""
+        query = self._query(kind, bounds, code)
+        frames = (self._frame(kind, page) for page in self._pages(query))
+        if bounds is None:
+            # CQL is GeoServer's own: another server ignores it, and gives every feature.
+            frames = (frame[frame["code"] == code] for frame in frames)
+        return write_batches(frames, path, LONLAT)
+
+    def preview(self, kind: FeatureType, bounds: Bounds, count: int) -> Preview:
+        """Make the first request of `save`, for only `count` features within bounds in degrees."""
+        query = self._query(kind, bounds, None) | {"COUNT": count}
+        before = meter.total
+        page = self._page({**query, "STARTINDEX": 0})
+        size = (meter.total - before).size
+        matched = self._matched(query, page)
+        features = page["features"]
+        return Preview(kind.name, self._frame(kind, features), matched, size * matched / max(len(features), 1))
+
+    def _query(self, kind: FeatureType, bounds: Bounds | None, code: str | None) -> dict[str, Any]:
         if not self._fields(kind.name):
-            raise UnknownTypeError(f"{self._url} has no layer {kind.name}.")
-        copied = {"code": self._required(kind, kind.codes), "name": self._field(kind, kind.names)}
+            raise UnknownTypeError(f"{self.url} has no layer {kind.name}.")
+        code_field = self._required(kind, kind.codes)
         for name in kind.required:
             self._required(kind, (name,))
         query: dict[str, Any] = {"TYPENAMES": kind.name, "COUNT": PAGE_SIZE}
         if key := self._field(kind, kind.keys):
             query["SORTBY"] = key
         if kind.fields:
-            query["PROPERTYNAME"] = ",".join(kind.fields)
+            # Each server has its own name for the geometry, and refuses a name that it lacks.
+            wanted = [
+                field
+                for field, schema_type in self._fields(kind.name).items()
+                if field.lower() in kind.fields or schema_type.startswith("gml:")
+            ]
+            query["PROPERTYNAME"] = ",".join(wanted)
         if bounds is not None:
             west, south, east, north = bounds
             # This form of the CRS means latitude first; a swapped box would find nothing, silently.
             query["BBOX"] = f"{south},{west},{north},{east},urn:ogc:def:crs:EPSG::4326"
         else:
-            query["CQL_FILTER"] = "{}='{}'".format(copied["code"], str(code).replace("'", "''"))
-        return write_batches((self._frame(kind, page, copied) for page in self._pages(query)), path, LONLAT)
+            query["CQL_FILTER"] = "{}='{}'".format(code_field, str(code).replace("'", "''"))
+        return query
 
-    def _fields(self, name: str) -> list[str]:
-        """Return a type's fields; none if there is no such type. GetFeature would count a national table to say so."""
+    def _fields(self, name: str) -> dict[str, str]:
+        """Return a type's fields with their XML types; none if there is no such type.
 
-        def parse(response: requests.Response) -> list[str]:
+        GetFeature would count a national table to say so.
+        """
+
+        def parse(response: requests.Response) -> dict[str, str]:
             self._require_no_exception(response, name)
             response.raise_for_status()
             try:
@@ -91,15 +137,16 @@ class Wfs:
                 raise BadAnswerError(f"its description of {name} is not XML ({error})") from None
             if schema.tag.rpartition("}")[2] != "schema":
                 raise BadAnswerError(f"its description of {name} is not a schema")
-            return [field.attrib["name"] for field in schema.iterfind(".//{*}complexType//{*}element[@name]")]
+            fields = schema.iterfind(".//{*}complexType//{*}element[@name]")
+            return {field.attrib["name"]: field.get("type", "") for field in fields}
 
         if name not in self._described:
             # WFS 2.0.0 spells it TYPENAME for this request, and its corrigendum TYPENAMES.
             query = {**_FIXED, "REQUEST": "DescribeFeatureType", "TYPENAME": name, "TYPENAMES": name}
             try:
-                self._described[name] = self._web.get(self._url, parse, query)
+                self._described[name] = self._web.get(self.url, parse, query)
             except UnknownTypeError:
-                self._described[name] = []
+                self._described[name] = {}
         return self._described[name]
 
     def _field(self, kind: FeatureType, names: tuple[str, ...]) -> str | None:
@@ -111,33 +158,53 @@ class Wfs:
         found = self._field(kind, names)
         if names and found is None:
             raise InputError(
-                f"{kind.name} has no field {' or '.join(names)} at {self._url}; it has "
+                f"{kind.name} has no field {' or '.join(names)} at {self.url}; it has "
                 f"{listing(self._fields(kind.name), 25)}. Give this layer as a file."
             )
         return found
 
-    def _frame(self, kind: FeatureType, page: list[Feature], copied: dict[str, str | None]) -> gpd.GeoDataFrame:
+    def _frame(self, kind: FeatureType, page: list[Feature]) -> gpd.GeoDataFrame:
+        copied = {"code": self._field(kind, kind.codes), "name": self._field(kind, kind.names)}
         if not page:
             return gpd.GeoDataFrame(dict.fromkeys(copied, np.array([], object)), geometry=[], crs=LONLAT)
         features = gpd.GeoDataFrame.from_features(page, LONLAT)
         for column, field in copied.items():
             if field and field not in features:
-                raise SourceError(f"{self._url} gave features of {kind.name} without their {field}. Run again later.")
+                raise SourceError(f"{self.url} gave features of {kind.name} without their {field}. Run again later.")
             features[column] = features[field] if field else ""
         return mended(features[features.geometry.notna()])
 
-    def _pages(self, query: dict[str, Any]) -> Iterator[list[Feature]]:
-        """Yield the features page by page, and fail after the last unless every one has come once."""
-        page = self._page({**query, "STARTINDEX": 0})
+    def _matched(self, query: dict[str, Any], page: dict[str, Any]) -> int:
+        """Return the number of features that a query matches, given its first page."""
         expected = page.get("numberMatched", page.get("totalFeatures"))
         if not isinstance(expected, int):
-            raise SourceError(f"{self._url} did not say how many features {query['TYPENAMES']} has. Run again later.")
+            expected = self._hits(query)
+        if expected is None:
+            raise SourceError(f"{self.url} did not say how many features {query['TYPENAMES']} has. Run again later.")
         if expected > MAX_FEATURES:
             raise InputError(
                 f"{query['TYPENAMES']} has {expected:,} features here; above {MAX_FEATURES:,}, give a file."
             )
+        return expected
+
+    def _hits(self, query: dict[str, Any]) -> int | None:
+        """Ask for the count alone: the standard lets a server leave it out of a page."""
+
+        def parse(response: requests.Response) -> int | None:
+            self._require_no_exception(response, query["TYPENAMES"])
+            response.raise_for_status()
+            said = re.search(r'numberMatched="(\d+)"', response.text)
+            return int(said[1]) if said else None
+
+        selection = {key: value for key, value in query.items() if key in ("TYPENAMES", "BBOX", "CQL_FILTER")}
+        return self._web.get(self.url, parse, {**_FIXED, "REQUEST": "GetFeature", "RESULTTYPE": "hits", **selection})
+
+    def _pages(self, query: dict[str, Any]) -> Iterator[list[Feature]]:
+        """Yield the features page by page, and fail after the last unless every one has come once."""
+        page = self._page({**query, "STARTINDEX": 0})
+        expected = self._matched(query, page)
         # The first page is in the name, so that pages of a layer that has since changed are not reused.
-        folder = f"downloads/{fingerprint([self._url, query, expected, page['features'][-1:]])}"
+        folder = f"downloads/{fingerprint([self.url, query, expected, page['features'][-1:]])}"
         received = len(page["features"])
         kept = self._store.sizes(folder) if received < expected else {}
         hashes = [_hashes(page["features"])]
@@ -158,7 +225,7 @@ class Wfs:
         distinct = len(np.unique(np.concatenate(hashes)))
         if distinct != expected or received != expected:
             raise SourceError(
-                f"{self._url} announced {expected} features of {query['TYPENAMES']} but gave {distinct} "
+                f"{self.url} announced {expected} features of {query['TYPENAMES']} but gave {distinct} "
                 "distinct ones. Run again later."
             )
 
@@ -180,12 +247,12 @@ class Wfs:
             return page
 
         fixed = {**_FIXED, "REQUEST": "GetFeature", "OUTPUTFORMAT": "application/json", "SRSNAME": LONLAT}
-        return self._web.get(self._url, parse, fixed | query)
+        return self._web.get(self.url, parse, fixed | query)
 
     def _require_no_exception(self, response: requests.Response, name: str) -> None:
         said = re.search(r"ExceptionText>([^<]*)", response.text)
         if said and _UNKNOWN.search(said[1]):
-            raise UnknownTypeError(f"{self._url} has no layer {name}.")
+            raise UnknownTypeError(f"{self.url} has no layer {name}.")
         if said:
             raise BadAnswerError(said[1].strip())
 

@@ -56,15 +56,20 @@ class Wms(Reader):
         """The names of the layers that the service has today."""
         return {str(name.text) for name in self._capabilities.iterfind(".//{*}Layer/{*}Name")}
 
+    @property
+    def largest(self) -> int:
+        """The side, in pixels, of the largest picture that is asked for in one request."""
+        limits = [int(self._capabilities.findtext(f".//{{*}}Max{side}") or _LARGEST) for side in ("Width", "Height")]
+        return min(_LARGEST, *limits)
+
     def box(self, href: str, crs: str | None = None) -> None:
         """A layer has no pixels of its own."""
 
     def read(self, href: str, target: GeoBox, decode: Decode, **_: object) -> np.ndarray | None:
         """Read a layer onto a box of pixels."""
         layer = parse_qs(urlsplit(href).query)["LAYERS"][0]
-        limits = [int(self._capabilities.findtext(f".//{{*}}Max{side}") or _LARGEST) for side in ("Width", "Height")]
         result = None
-        for box in blocks(target, min(_LARGEST, *limits)):
+        for box in blocks(target, self.largest):
             values = self._picture(layer, box, decode)
             result = np.zeros((len(values), *target.shape), values.dtype) if result is None else result
             paste(values, result, *offset_in(box, target))

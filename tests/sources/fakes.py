@@ -10,7 +10,7 @@ from affine import Affine
 from rasterio.io import MemoryFile
 
 from eo_stats.core.crs import LONLAT, outline_in
-from tests.helpers import write_raster
+from tests.helpers import edit, invoke, write_raster
 from tests.servers import Answer, file_answer
 
 WEST, NORTH, SIDE = 600_000, 5_000_000, 64
@@ -165,7 +165,8 @@ def wfs_error(text):
 
 def wfs_schema(name, fields):
     kind = name.partition(":")[2]
-    elements = "".join(f'<xsd:element name="{field}" type="xsd:string"/>' for field in [*fields, "geom"])
+    elements = "".join(f'<xsd:element name="{field}" type="xsd:string"/>' for field in fields)
+    elements += '<xsd:element name="geom" type="gml:MultiSurfacePropertyType"/>'
     return Answer(
         '<?xml version="1.0" encoding="UTF-8"?><xsd:schema xmlns:xsd="http://www.w3.org/2001/XMLSchema">'
         f'<xsd:complexType name="{kind}Type"><xsd:complexContent><xsd:extension base="gml:AbstractFeatureType">'
@@ -178,7 +179,8 @@ class Geoplateforme:
     """IGN's WFS and WMS.
 
     `types` gives each feature type's properties and geometries, in degrees. `pictures` gives, for
-    each layer, the ground that it covers in the CRS asked for, and its colour there.
+    each layer, the ground that it covers in the CRS asked for, and its colour there, or what paints it
+    from a transform and a shape.
     """
 
     def __init__(self, server, capabilities=None, unknown_type=None):
@@ -247,6 +249,7 @@ class Geoplateforme:
         covered = (x > left) & (x < right) & (y > bottom) & (y < top)
         if query["LAYERS"] in self.roofs:
             covered &= ~shapely.contains_xy(self.roofs[query["LAYERS"]], x, y)
+        painted = colour(transform, (height, width)) if callable(colour) else np.array(colour, np.uint8)[:, None, None]
         with MemoryFile() as file:
             with file.open(
                 driver="GTiff",
@@ -259,8 +262,24 @@ class Geoplateforme:
                 nodata=255,
                 compress="deflate" if query.get("FORMAT_OPTIONS") == "compression:deflate" else None,
             ) as picture:
-                picture.write(np.where(covered, np.array(colour, np.uint8)[:, None, None], np.uint8(255)))
+                picture.write(np.where(covered, painted, np.uint8(255)))
             return Answer(file.read(), headers={"Content-Type": "image/geotiff"})
+
+
+def initialised(tmp_path, server, code):
+    """Return a new workspace whose every service is the local server."""
+    home = tmp_path / "home"
+    invoke("init", home, "--territory", code).ok()
+    edit(
+        home,
+        "https://earth-search.aws.element84.com/v1",
+        f"{server.url}/es",
+        "https://planetarycomputer.microsoft.com/api/stac/v1",
+        f"{server.url}/pc",
+    )
+    edit(home, "https://planetarycomputer.microsoft.com/api/sas/v1/token/landsat-c2-l2", f"{server.url}/token")
+    edit(home, "[land_use]", f'[ign]\nurl = "{server.url}"\n\n[land_use]')
+    return home
 
 
 def unknown_layer(status):

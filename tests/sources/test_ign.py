@@ -19,7 +19,7 @@ from eo_stats.sources.layers import Layers
 from eo_stats.sources.wms import Wms
 from tests.helpers import edit, invoke, physical, preprocess, produce, rows, write_raster
 from tests.servers import Answer
-from tests.sources.fakes import Catalogue, Geoplateforme, SignedFiles, scene, served, unknown_layer
+from tests.sources.fakes import Catalogue, Geoplateforme, SignedFiles, initialised, scene, served, unknown_layer
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 FAMILY = "ORTHOIMAGERY.ORTHOPHOTOS"
@@ -38,22 +38,6 @@ def flight(day):
 def commune(year, code, name, shape):
     fields = ("code_insee", "nom_officiel") if year >= 2025 else ("insee_com", "nom")
     return dict(zip(fields, (code, name), strict=True)), shape
-
-
-def initialised(tmp_path, server, code):
-    """Return a new workspace whose every service is the local server."""
-    home = tmp_path / "home"
-    invoke("init", home, "--territory", code).ok()
-    edit(
-        home,
-        "https://earth-search.aws.element84.com/v1",
-        f"{server.url}/es",
-        "https://planetarycomputer.microsoft.com/api/stac/v1",
-        f"{server.url}/pc",
-    )
-    edit(home, "https://planetarycomputer.microsoft.com/api/sas/v1/token/landsat-c2-l2", f"{server.url}/token")
-    edit(home, "[land_use]", f'[ign]\nurl = "{server.url}"\n\n[land_use]')
-    return home
 
 
 @pytest.fixture
@@ -134,9 +118,6 @@ def test_from_init_to_stored_composites_and_orthophotos(tmp_path, server, shared
         assert (plan.grid.crs, record["coverage"], record["scenes"][0]["sensor"]) == (crs, 1, sensor)
         assert np.nanmedian(pixels[:6], axis=1) == pytest.approx([0.1] * 6, abs=0.007)
         assert plan.territory.zones["name"].tolist()[1:] == [f"As in {edition}", "Together (part)"]
-    forecast = invoke("backfill", "orchards", "--from", "2020-05", "--to", "2020-06", "--dry-run", home=home).ok()
-    flown, after = (line.split() for line in forecast.splitlines() if "aerial" in line)
-    assert (float(flown[3]) > 0, float(after[3])) == (True, 0)
     _, record, pixels = stored(home, "orchards", "2020-06")
     assert (record["coverage"], record["scenes"][0]["acquired"]) == (1, "2020-05-18")
     assert np.nanmedian(pixels, axis=1).tolist() == [60, 120, 90]

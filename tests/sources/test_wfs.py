@@ -15,8 +15,7 @@ from eo_stats.core.workspace import Workspace
 from eo_stats.sources.layers import Layers
 from eo_stats.structures.parcels import declared_parcels
 from tests.helpers import edit
-from tests.sources.fakes import SERVED_TYPES, Geoplateforme
-from tests.sources.test_ign import initialised
+from tests.sources.fakes import SERVED_TYPES, Geoplateforme, initialised
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 DROME, MAYOTTE = shapely.box(4.85, 44, 4.86, 44.01), shapely.box(45.15, -12.8, 45.16, -12.79)
