@@ -1,5 +1,6 @@
 """The cadastre product's evaluation: from the detected buildings to the parcels to check."""
 
+from datetime import UTC, datetime
 from pathlib import Path
 
 import geopandas as gpd
@@ -7,10 +8,11 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from eo_stats.core import progress
 from eo_stats.core.crs import hectares
 from eo_stats.core.errors import InputError
 from eo_stats.core.frames import read_features
-from eo_stats.core.settings import Layer
+from eo_stats.core.settings import CURRENT_ONLY, Layer
 from eo_stats.core.store import Facts
 from eo_stats.estimation.table import MAP_COUNT, TOTAL, counted, figures
 from eo_stats.products.buildings import OUTLINES, ROOFS, cadastre_settings, merge_buildings, outline_batch
@@ -50,9 +52,20 @@ def _survey(plan: Plan, key: str) -> Survey:
     return Survey(buildings, seen, roofs.geometry.to_numpy())
 
 
+def _warn_of_todays_register(plan: Plan) -> None:
+    settings = cadastre_settings(plan)
+    todays = any(layer.ign in CURRENT_ONLY for layer in (settings.parcels, settings.buildings))
+    if todays and plan.period.year < datetime.now(UTC).year - 1:
+        progress.done(
+            f"IGN serves only today's cadastre, not that of {plan.period.year}: what was built since counts as not "
+            'seen. Give each year its own file, as in "buildings-{year}.gpkg".'
+        )
+
+
 def compare(plan: Plan, buildings_key: str) -> str:
     """Set the detected buildings against the cadastre and the flight before, and return the key of the result."""
     settings, layers, crs = cadastre_settings(plan), Layers(plan.workspace, plan.period.year), plan.grid.crs
+    _warn_of_todays_register(plan)
     earlier = earlier_flight(plan, buildings_key, outline_batch, merge_buildings)
 
     def register(layer: Layer, kind: str) -> gpd.GeoDataFrame:

@@ -178,26 +178,13 @@ class Wfs:
         """Return the number of features that a query matches, given its first page."""
         expected = page.get("numberMatched", page.get("totalFeatures"))
         if not isinstance(expected, int):
-            expected = self._hits(query)
-        if expected is None:
+            # RESULTTYPE=hits is no way out: MapServer cuts that count at the size of a page.
             raise SourceError(f"{self.url} did not say how many features {query['TYPENAMES']} has. Run again later.")
         if expected > MAX_FEATURES:
             raise InputError(
                 f"{query['TYPENAMES']} has {expected:,} features here; above {MAX_FEATURES:,}, give a file."
             )
         return expected
-
-    def _hits(self, query: dict[str, Any]) -> int | None:
-        """Ask for the count alone: the standard lets a server leave it out of a page."""
-
-        def parse(response: requests.Response) -> int | None:
-            self._require_no_exception(response, query["TYPENAMES"])
-            response.raise_for_status()
-            said = re.search(r'numberMatched="(\d+)"', response.text)
-            return int(said[1]) if said else None
-
-        selection = {key: value for key, value in query.items() if key in ("TYPENAMES", "BBOX", "CQL_FILTER")}
-        return self._web.get(self.url, parse, {**_FIXED, "REQUEST": "GetFeature", "RESULTTYPE": "hits", **selection})
 
     def _pages(self, query: dict[str, Any]) -> Iterator[list[Feature]]:
         """Yield the features page by page, and fail after the last unless every one has come once."""

@@ -43,6 +43,8 @@ class Departement:
 
     def __init__(self, server, folder, code):
         self.code = code
+        #: Whether the orthophotos have noise, so that they weigh something.
+        self.grainy = False
         self.crs, self._middle, sentinel_crs, landsat_crs = PLACES[code]
         self.ign = Geoplateforme(server)
         self._add_zones()
@@ -119,7 +121,9 @@ class Departement:
 
     def _paint(self, year, transform, shape):
         houses = RECORDED + [house for built, house in UNRECORDED.items() if built <= year]
-        picture = np.random.default_rng(0).integers(0, 8, (*shape, 3), np.uint8) + np.array([150, 140, 104], np.uint8)
+        picture = np.full((*shape, 3), (150, 140, 104), np.uint8)
+        if self.grainy:
+            picture += np.random.default_rng(0).integers(0, 8, picture.shape, np.uint8)
         for shapes, colour in ((trees(year), (40, 70, 36)), (houses, (196, 90, 70))):
             picture[geometry_mask([self.placed(shapely.MultiPolygon(shapes))], shape, transform, invert=True)] = colour
         return picture.transpose(2, 0, 1)

@@ -244,7 +244,8 @@ class Geoplateforme:
             west, south, east, north = south, west, north, east
         transform = Affine((east - west) / width, 0, west, 0, (south - north) / height, north)
         ground, colour = self.pictures[query["LAYERS"]]
-        x, y = transform @ tuple(np.indices((height, width))[::-1] + 0.5)
+        x = west + transform.a * (np.arange(width) + 0.5)
+        y = north + transform.e * (np.arange(height)[:, None] + 0.5)
         left, bottom, right, top = ground.bounds
         covered = (x > left) & (x < right) & (y > bottom) & (y < top)
         if query["LAYERS"] in self.roofs:
@@ -261,6 +262,7 @@ class Geoplateforme:
                 transform=transform,
                 nodata=255,
                 compress="deflate" if query.get("FORMAT_OPTIONS") == "compression:deflate" else None,
+                zlevel=1,
             ) as picture:
                 picture.write(np.where(covered, painted, np.uint8(255)))
             return Answer(file.read(), headers={"Content-Type": "image/geotiff"})

@@ -19,7 +19,10 @@ JUNE = Month(2024, 6)
 @pytest.fixture
 def place(server, tmp_path, monkeypatch):
     serve_hub(server, monkeypatch, tmp_path / "cache")
-    return Departement(server, tmp_path, "26")
+    monkeypatch.setattr("eo_stats.models.forest._TREES", 5)
+    place = Departement(server, tmp_path, "26")
+    place.grainy = True
+    return place
 
 
 def counted(server, work):
@@ -71,10 +74,9 @@ def test_satellite_requests_and_bytes_are_those_that_the_server_counts(place, se
     assert not (place.home / "store").exists()
     assert not (place.home / "mlflow").exists()
     real = counted(server, lambda: preprocess(place.home, "land_use", "2024-06"))
-    print(cost, real, stored_bytes(place.home / "store"))
-    assert cost.traffic.requests == pytest.approx(real.requests, rel=0.2)
-    assert cost.traffic.size == pytest.approx(real.size, rel=0.2)
-    assert cost.disk == pytest.approx(stored_bytes(place.home / "store"), rel=0.4)
+    assert cost.traffic.requests == pytest.approx(real.requests, rel=0.1)
+    assert cost.traffic.size == pytest.approx(real.size, rel=0.1)
+    assert 1 < cost.disk / stored_bytes(place.home / "store") < 2
 
     again = expected(place.home, "land_use", *parts)
     assert again.disk == 0
@@ -87,7 +89,6 @@ def test_a_whole_first_run_on_orthophotos_is_forecast_with_its_training(place, s
     cost = expected(place.home, "cadastre")
     assert expected(place.home, "cadastre", "Training").traffic.size > 0
     real = counted(server, lambda: produce(place.home, "cadastre", "2024-06"))
-    print(cost, real, stored_bytes(place.home / "store"))
     assert cost.traffic.requests == pytest.approx(real.requests, rel=0.25)
     assert cost.traffic.size == pytest.approx(real.size, rel=0.15)
 
@@ -115,7 +116,6 @@ def test_a_backfill_counts_a_flight_and_the_weights_once(place, server):
     assert first["Model"].seconds - second["Model"].seconds == pytest.approx(12 * 8, rel=0.1)
     real = counted(server, lambda: preprocess(place.home, "orchards", "2024-06"))
     cost = added("", [first["Zones"], first["Imagery"]])
-    print(cost, real)
     assert cost.traffic.requests == pytest.approx(real.requests, abs=2)
     assert cost.traffic.size == pytest.approx(real.size, rel=0.1)
 

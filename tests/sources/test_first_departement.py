@@ -1,6 +1,8 @@
 import pytest
 import shapely
 
+from eo_stats.core import progress
+from eo_stats.structures.buildings import CONSISTENT, UNRECORDED
 from tests.helpers import produce, rows
 from tests.sources.departement import FAMILY, FOREST_EDGE, ORCHARD, OUTLINE, Departement, trees
 
@@ -25,10 +27,11 @@ def figures(vintage, indicator):
 def test_a_new_workspace_publishes_every_product_for_three_years(server, tmp_path, monkeypatch, code, corine):
     """The settings are those of `init`, with the services' addresses changed.
 
-    The environment shortens training: land use and the cadastre learn from their usual layers with a random forest,
-    and a small detector learns from the orchard in place of DeepForest's, which would come from the model hub.
+    The environment shortens training: land use and the cadastre learn from their usual layers with a forest of
+    five trees, and a small detector learns from the orchard in place of DeepForest's, from the model hub.
     """
     place = Departement(server, tmp_path, code)
+    monkeypatch.setattr("eo_stats.models.forest._TREES", 5)
     for name, value in {
         "LAND_USE__TRAINING__ARCHITECTURE": "random-forest",
         "CADASTRE__TRAINING__ARCHITECTURE": "random-forest",
@@ -39,6 +42,9 @@ def test_a_new_workspace_publishes_every_product_for_three_years(server, tmp_pat
     }.items():
         monkeypatch.setenv(f"EO_STATS_{name}", value)
 
+    said = []
+    monkeypatch.setattr(progress, "listeners", [lambda _, message: said.append(message)])
+
     for unrecorded, (year, (sensor, flight, layer, rpg)) in enumerate(EXPECTED.items()):
         server.requests.clear()
         land, orchards, cadastre = (
@@ -46,18 +52,18 @@ def test_a_new_workspace_publishes_every_product_for_three_years(server, tmp_pat
         )
 
         forest = (160 - FOREST_EDGE[year]) * 320 / 1e4
+        # The edge is known to half a pixel of the scene, and then half a pixel of the map.
+        pixel_column = (21 if sensor == "landsat" else 11) * 320 / 1e4
         areas = figures(land, "area")
         assert areas.sum() == pytest.approx(OUTLINE.area / 1e4, rel=0.005)
-        assert (areas["31"], areas["21"]) == pytest.approx((forest, OUTLINE.area / 1e4 - forest), abs=0.5)
+        assert (areas["31"], areas["21"]) == pytest.approx((forest, OUTLINE.area / 1e4 - forest), abs=pixel_column)
         assert [scene["sensor"] for scene in land.lineage["imagery"]["scenes"]] == [sensor]
 
         assert figures(orchards, "area")["total"] == pytest.approx(ORCHARD[flight].area / 1e4, rel=0.02)
         assert figures(orchards, "trees")["total"] == pytest.approx(len(trees(flight)), rel=0.1)
 
         parcels = figures(cadastre, "parcels")
-        assert parcels[parcels > 0].to_dict() == {"consistent": 16 - unrecorded} | (
-            {"unrecorded": unrecorded} if unrecorded else {}
-        )
+        assert (parcels[CONSISTENT], parcels[UNRECORDED], parcels.sum()) == (16 - unrecorded, unrecorded, 16)
         if unrecorded:
             assert figures(cadastre, "new_built_area")["total"] == pytest.approx(0.0144, rel=0.1)
 
@@ -71,3 +77,4 @@ def test_a_new_workspace_publishes_every_product_for_three_years(server, tmp_pat
         assert {name for name in fetched if "parcelles_graphiques" in name} == {f"{rpg}:parcelles_graphiques"}
         # Only the first run trains.
         assert {name for name in fetched if "CLC" in name} == ({f"LANDCOVER.{corine}"} if year == 2019 else set())
+    assert any("today's cadastre, not that of 2019" in message for message in said)

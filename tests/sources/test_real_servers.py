@@ -47,16 +47,19 @@ def communes(mapserver, shared, tmp_path):
     return features.set_index("code_insee")
 
 
-@pytest.mark.parametrize(("prefix", "counts"), [("46", True), ("46", False), ("976", True)])
-def test_every_commune_comes_once_and_in_place_from_the_last_edition(
-    mapserver, communes, server, tmp_path, prefix, counts
-):
-    mapserver.counts = counts
+@pytest.mark.parametrize("prefix", ["46", "976"])
+def test_every_commune_comes_once_and_in_place_from_the_last_edition(communes, server, tmp_path, prefix):
     true = communes[communes.index.str.startswith(prefix)]
     read = Layers(workspace(tmp_path, server), 2026).read(Layer(ign="communes"), true.union_all()).set_index("code")
     assert read["name"].to_dict() == true["nom_officiel"].to_dict()
     assert len(read) == len(true)
     assert shapely.hausdorff_distance(read.geometry[true.index].to_numpy(), true.geometry.to_numpy()).max() < 1e-6
+
+
+def test_a_server_that_cuts_its_answer_without_a_count_is_refused(mapserver, communes, server, tmp_path):
+    mapserver.counts = False
+    with pytest.raises(SourceError, match="did not say how many"):
+        Layers(workspace(tmp_path, server), 2025).read(Layer(ign="communes"), shapely.box(*communes.total_bounds))
 
 
 def test_a_territory_is_its_own_commune_although_the_server_ignores_cql(communes, server, tmp_path):
