@@ -15,7 +15,7 @@ from rasterio.windows import Window
 
 from eo_stats.core.access import is_remote
 from eo_stats.core.crs import LONLAT, outline_in
-from eo_stats.core.grid import Tile, blocks, outline_of
+from eo_stats.core.grid import Tile, blocks
 from eo_stats.core.parallel import ahead
 from eo_stats.core.rasters import Dataset, Reader
 from eo_stats.core.resampling import window_under
@@ -43,18 +43,20 @@ _MOSAIC_METRES = 410
 
 def imagery_traffic(plan: Plan, tiles: Sequence[Tile], months_back: int) -> Traffic:
     """Return what making some tiles' images downloads, for the period or a month before it, if no cloud spares any."""
-    by_source: dict[str, dict[str, tuple[Scene, list[Tile]]]] = defaultdict(dict)
+    month = plan.record["months"][months_back]
+    tiles_under: dict[int, list[Tile]] = defaultdict(list)
     for tile in tiles:
-        for scene in plan.scenes(tile, months_back):
-            if is_remote(scene.files[0].href):
-                by_source[scene.source].setdefault(scene.id, (scene, []))[1].append(tile)
+        for index in month["by_tile"].get(tile.name, []):
+            tiles_under[index].append(tile)
+    by_source: dict[str, list[tuple[Scene, list[Tile]]]] = defaultdict(list)
+    for index, under in tiles_under.items():
+        scene = Scene.from_record(month["scenes"][index])
+        if is_remote(scene.files[0].href):
+            by_source[scene.source].append((scene, under))
     total = Traffic()
     for name, uses in by_source.items():
         with open_source(plan.workspace, name, plan.period.year).reader() as reader:
-            if isinstance(reader, Wms):
-                total += _pictures(plan, reader, list(uses.values()))
-            else:
-                total += _files(plan, reader, list(uses.values()))
+            total += _pictures(plan, reader, uses) if isinstance(reader, Wms) else _files(plan, reader, uses)
     return total
 
 
@@ -108,6 +110,15 @@ def _blocks_under(windows: list[Window], bands: list[int], dataset: Dataset) -> 
     return Traffic(len(planes) * requests, size)
 
 
+def _mosaic_blocks(tile: Tile, side: int) -> list[tuple[int, int, int, int]]:
+    """Return the column, row, width and height of each. `blocks` is too slow for a département's 40,000."""
+    return [
+        (tile.col + col, tile.row + row, min(side, tile.width - col), min(side, tile.height - row))
+        for row in range(0, tile.height, side)
+        for col in range(0, tile.width, side)
+    ]
+
+
 def _pictures(plan: Plan, wms: Wms, uses: list[tuple[Scene, list[Tile]]]) -> Traffic:
     """Count the GetMap requests, newest flight first, and weigh them by a few small pictures."""
     grid = plan.grid
@@ -119,12 +130,16 @@ def _pictures(plan: Plan, wms: Wms, uses: list[tuple[Scene, list[Tile]]]) -> Tra
         own = footprint.difference(covered)
         covered = covered.union(footprint)
         shapely.prepare(own)
-        asked = [box for tile in tiles for box in blocks(grid.box(tile), side) if own.intersects(outline_of(box))]
-        if not asked:
+        asked = np.array([block for tile in tiles for block in _mosaic_blocks(tile, side)])
+        col, row, width, height = asked.T * grid.resolution
+        asked = asked[shapely.intersects(own, shapely.box(col, -row - height, col + width, -row))]
+        if not len(asked):
             continue
-        count = sum(math.ceil(box.width / wms.largest) * math.ceil(box.height / wms.largest) for box in asked)
-        sample = [next(blocks(asked[index], _PICTURE_PIXELS)) for index in _evenly(len(asked), _PICTURES)]
-        scale = sum(box.width * box.height for box in asked) / sum(box.width * box.height for box in sample)
+        sizes = asked[:, 2:]
+        count = float(np.ceil(sizes / wms.largest).prod(axis=1).sum())
+        drawn = asked[_evenly(len(asked), _PICTURES)].tolist()
+        sample = [next(blocks(grid.box(Tile("", *block)), _PICTURE_PIXELS)) for block in drawn]
+        scale = float(sizes.prod(axis=1).sum()) / sum(box.width * box.height for box in sample)
         for href in {file.href for file in scene.files}:
             before = meter.total
             for box in sample:

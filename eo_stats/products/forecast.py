@@ -175,10 +175,13 @@ class _Forecaster:
 
     def _new_images(self, plan: Plan, tiles: Sequence[Tile], back: int) -> list[Tile]:
         """Return the tiles whose image is neither in the store nor counted already."""
+        shown = plan.record["months"][back]["by_tile"]
+        begun = self._workspace.store.sizes(image_folder(plan, back))
         new = []
         for tile in tiles:
             key = _tile_key(plan, tile, back)
-            if key not in self._images and plan.scenes(tile, back) and not is_stored(plan, tile, back):
+            done = key in self._images or (tile.name in begun and is_stored(plan, tile, back))
+            if tile.name in shown and not done:
                 new.append(tile)
             self._images.add(key)
         return new
@@ -262,6 +265,8 @@ def _tile_key(plan: Plan, tile: Tile, back: int) -> str:
 
 
 def _decoded_bytes(plan: Plan, tile: Tile, back: int) -> float:
+    if plan.aerial:  # a mosaic reads each pixel once
+        return tile.width * tile.height * len(plan.settings.bands)
     ground = outline_in(outline_of(plan.grid.box(tile)), plan.grid.crs, LONLAT)
     scenes = plan.scenes(tile, back)
     shares = shapely.area(shapely.intersection([scene.footprint for scene in scenes], ground)) / ground.area
@@ -276,4 +281,4 @@ def _bytes_a_pixel(plan: Plan, scene: Scene) -> float:
         )
     if scene.sensor == "landsat":
         return plan.grid.resolution**2 * 2 * (len(scene.assets) + 1) / 900
-    return len(scene.assets) * (1 if plan.aerial else 2)
+    return len(scene.assets) * 2

@@ -88,7 +88,7 @@ class Stac:
         return list(products.values())
 
     def _require_collections(self, answered: set[str]) -> None:
-        """Refuse a collection that the API lacks. Its search gives no item and no error, like a month without images."""
+        """Refuse a collection that the API lacks. Its search gives no item and no error, like an empty month."""
 
         def is_absent(response: requests.Response) -> bool:
             return response.status_code == 404
