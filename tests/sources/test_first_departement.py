@@ -29,6 +29,7 @@ def test_a_new_workspace_publishes_every_product_for_three_years(server, tmp_pat
 
     The environment shortens training: land use and the cadastre learn from their usual layers with a forest of
     five trees, and a small detector learns from the orchard in place of DeepForest's, from the model hub.
+    It works at 40 cm, for speed.
     """
     place = Departement(server, tmp_path, code)
     monkeypatch.setattr("eo_stats.models.forest._TREES", 5)
@@ -37,6 +38,7 @@ def test_a_new_workspace_publishes_every_product_for_three_years(server, tmp_pat
         "CADASTRE__TRAINING__ARCHITECTURE": "random-forest",
         "ORCHARDS__TRAINING__LABELS": place.write(tmp_path / "trees.gpkg", shapely.envelope(trees(2018))),
         "ORCHARDS__TRAINING__AREA": place.write(tmp_path / "area.gpkg", [shapely.box(-155, 30, -30, 115)]),
+        "ORCHARDS__RESOLUTION": "0.4",
         "ORCHARDS__TRAINING__ENCODER": "none",
         "ORCHARDS__TRAINING__STEPS": "30",
     }.items():
