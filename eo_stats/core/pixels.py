@@ -18,7 +18,7 @@ COLOURS = ("red", "green", "blue")
 _OPAQUE = (1, 255, 32767, 65535)
 # No image reaches these values, which programs write for missing data, often without saying so.
 _FILL_BELOW = -9999
-_FILL_ABOVE = 1e30
+_FILL_ABOVE = 9e36
 # In pixels: black is a border, and not a shadow, if it holds a square of this side or runs so far along the edge.
 _BORDER_SIDE = 24
 _BORDER_CONTEXT = 64
@@ -30,8 +30,8 @@ _alpha_found: WeakKeyDictionary[Dataset, bool] = WeakKeyDictionary()
 
 
 def is_paletted(dataset: Dataset) -> bool:
-    """Tell whether a file's values are the entries of a colour table."""
-    return dataset.colorinterp[0] == ColorInterp.palette
+    """Tell whether a file is a picture whose values are entries of a colour table. A named band is a map's codes."""
+    return dataset.colorinterp[0] == ColorInterp.palette and not dataset.descriptions[0]
 
 
 def band_labels(dataset: Dataset) -> list[str]:

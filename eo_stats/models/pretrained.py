@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 DEFAULT = "weecology/deepforest-tree"
 _RESOLUTIONS = {DEFAULT: 0.1}
 _CONFIG, _WEIGHTS = "config.json", "model.safetensors"
-_HUB_NAME = re.compile(r"(?P<repository>[\w.-]+/(?!(?:\d+|latest)(?:@|$))[\w.-]+)(?:@(?P<revision>[\w./-]+))?")
+#: OWNER/NAME or OWNER/NAME@REVISION, unlike the registry's NAME/3.
+HUB_NAME = re.compile(r"(?P<repository>[\w.-]+/(?!(?:\d+|latest)(?:@|$))[\w.-]+)(?:@(?P<revision>[\w./-]+))?")
 # torchvision's detectors normalise as ImageNet did. DeepForest keeps scores from 0.1, whatever a model's file says.
 _MEAN, _STD, _THRESHOLD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225), 0.1
 
@@ -49,7 +50,7 @@ class Pretrained:
                 digest = hashlib.file_digest(file, "sha256").hexdigest()
             name = re.sub(r"[^A-Za-z0-9]+", "-", folder.resolve().name).strip("-") or "deepforest"
             return cls(name, f"{name}@sha256:{digest}", folder)
-        parts = _HUB_NAME.fullmatch(reference)
+        parts = HUB_NAME.fullmatch(reference)
         if parts is None or folder.exists():
             return None
         from huggingface_hub import hf_hub_download

@@ -26,5 +26,9 @@ def mosaic(scenes: Sequence[Scene], readers: Readers, box: GeoBox) -> Iterator[t
         values = first_seen([newest_first[index] for index in near], block, readers)
         return block, np.zeros((len(scenes[0].assets), *block.shape), np.uint8) if values is None else values
 
-    size = int(np.clip(_BLOCK_METRES / abs(box.affine.a), 64, 2048))
-    return ahead(render, blocks(box, size), min(cores() + 2, 8))
+    return ahead(render, blocks(box, block_side(abs(box.affine.a))), min(cores() + 2, 8))
+
+
+def block_side(resolution: float) -> int:
+    """Return the side, in pixels of so many metres, of the squares in which a mosaic is read."""
+    return int(np.clip(_BLOCK_METRES / resolution, 64, 2048))

@@ -34,11 +34,18 @@ class _File:
 
     Attributes:
         path: The path, as the user gave it.
-        incidental: Whether it lies where users keep other things: in an archive or a subfolder that was not named.
+        in_subfolder: Whether it lies in a subfolder whose images do not count.
+        in_archive: Whether it lies in an archive that was not named.
     """
 
     path: str
-    incidental: bool
+    in_subfolder: bool
+    in_archive: bool = False
+
+    @property
+    def incidental(self) -> bool:
+        """Whether it lies where users keep other things too."""
+        return self.in_subfolder or self.in_archive
 
 
 def find_deliveries(
@@ -52,8 +59,8 @@ def find_deliveries(
 ) -> list[Delivery]:
     """Return the images of some paths, in their order. No raster is opened: call `confirmed` on those to be used.
 
-    A provider's product is taken wherever it lies. Other images in an archive or a subfolder
-    that was not named are taken only if their path holds nothing else.
+    A provider's product is taken wherever it lies. A subfolder's band files, and the other
+    images of an archive that was not named, are taken only if their path holds nothing else.
 
     Args:
         paths: Files, archives, folders or patterns with `*`; local, or under `s3://`.
@@ -66,18 +73,19 @@ def find_deliveries(
     files: dict[str, _File] = {}
     unopened = set()
     for path in paths:
-        for href, incidental in _files_of(path, access, subfolders):
+        for href, in_subfolder in _files_of(path, access, subfolders):
             if not href.lower().endswith(ARCHIVE_SUFFIXES):
-                files.setdefault(href, _File(path, incidental))
+                files.setdefault(href, _File(path, in_subfolder))
             elif is_wanted and (day := _archive_day(href)) and not is_wanted(day):
                 unopened.add(path)
             else:
                 members = filter(_is_sought, access.members(href))
-                files |= dict.fromkeys(members, _File(path, incidental or href != _absolute(path)))
+                files |= dict.fromkeys(members, _File(path, in_subfolder, href != _absolute(path)))
     found = _grouped(list(files)) if grouped else []
     taken = {href for delivery in found for href in delivery.files}
     named = {_absolute(path) for path in paths}
-    found += map(SingleFile.at, _images([href for href in files if href not in taken], named, unplaced_pictures))
+    rest = [href for href in files if href not in taken and not files[href].in_subfolder]
+    found += map(SingleFile.at, _images(rest, named, unplaced_pictures))
 
     order = {href: place for place, href in enumerate(files)}
     found.sort(key=lambda delivery: min(order[href] for href in delivery.files))
