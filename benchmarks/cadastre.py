@@ -10,10 +10,12 @@ import shapely
 from rasterio.features import shapes
 
 from benchmarks.common import MODELS, emptied, real_data, show, timed
-from eo_stats.structures.buildings import NOT_SEEN, Rules, Survey, check_cadastre
+from eo_stats.earth.cadastre.matching import NOT_SEEN, DetectedBuildings, Rules, check_cadastre
 
 CRS = "EPSG:2154"
-WITHHELD, SHIFT, JITTER = 0.2, np.array([2.4, -1.8]), 0.5
+WITHHELD = 0.2
+SHIFT = np.array([2.4, -1.8])
+JITTER = 0.5
 SETTINGS = """
 name = "FLAIR, with a simulated register"
 simulated = true
@@ -46,7 +48,8 @@ def town() -> tuple[np.ndarray, tuple]:
 def register(true: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the recorded buildings, and the withheld ones, both 3 m off the imagery."""
     rng = np.random.default_rng(seed)
-    moves, withheld = SHIFT + rng.normal(0, JITTER, (len(true), 2)), rng.random(len(true)) < WITHHELD
+    moves = SHIFT + rng.normal(0, JITTER, (len(true), 2))
+    withheld = rng.random(len(true)) < WITHHELD
     moved = np.array([shapely.transform(shape, move.__add__) for shape, move in zip(true, moves, strict=True)])
     return moved[~withheld], moved[withheld]
 
@@ -74,9 +77,11 @@ def write(folder: Path, **layers: object) -> None:
 
 
 def main() -> None:
-    folder, (true, (west, south, east, north)) = emptied("cadastre"), town()
+    folder = emptied("cadastre")
+    (true, (west, south, east, north)) = town()
     border = south + (north - south) / 4
-    ground, (recorded, withheld) = shapely.box(west, south, east, border), register(true, 0)
+    ground = shapely.box(west, south, east, border)
+    (recorded, withheld) = register(true, 0)
     cells = shapely.get_parts(shapely.voronoi_polygons(shapely.multipoints(shapely.centroid([*recorded, *withheld]))))
     parcels = shapely.intersection(cells[shapely.intersects(cells, ground)], ground)
     write(folder, territory=ground, training=shapely.box(west, border, east, north), true=true)
@@ -97,10 +102,8 @@ def score(folder: Path, settings: str, true: np.ndarray, ground: shapely.Geometr
     rows = [tally(gpd.read_file(published, layer="checks"), register(true, 0)[1], ground)]
     # Four more registers against the same detections.
     sure = gpd.read_parquet(next(folder.glob("store/buildings/merged/*/sure.parquet"))).geometry.to_numpy()
-    survey, listed = (
-        Survey(gpd.read_file(published, layer="buildings"), ground, sure),
-        gpd.read_file(published, layer="parcels"),
-    )
+    survey = DetectedBuildings(gpd.read_file(published, layer="buildings"), ground, sure)
+    listed = gpd.read_file(published, layer="parcels")
     for recorded, withheld in (register(true, seed) for seed in range(1, 5)):
         checks = check_cadastre(survey, listed[["parcel", "geometry"]], recorded, Rules()).checks
         rows.append(tally(checks, withheld, ground))

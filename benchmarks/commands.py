@@ -7,11 +7,11 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.common import ROOT, WORK, show, timed
-from eo_stats.demo.workspace import create
-from eo_stats.demo.world import DEMO, Size
+from eo_stats.demo.create import create
+from eo_stats.demo.world import DEMO, WorldSize
 
 #: The demo's 23 km² and 0.6 km² of orthophoto; then 270 km² and 2.6 km².
-SIZES = {"small": DEMO, "large": Size(23_040, 16_000, DEMO.strip, 1600)}
+SIZES = {"small": DEMO, "large": WorldSize(23_040, 16_000, DEMO.strip, 1600)}
 PYTHON = "from eo_stats.api import Project; project = Project(); project.{}"
 
 
@@ -23,11 +23,10 @@ def simulate(size: str, home: Path) -> None:
 
 def steps(home: Path) -> dict[str, list]:
     """Return the commands, in an order in which each finds what it needs."""
-    items, plots = (
-        sorted(home.glob("inputs/sentinel-2/*_202406*/*.json")),
-        ROOT / "tests/estimation/reference/ratio_trees",
-    )
-    bands, (photo,) = "--bands=blue,green,red,nir,swir16", home.glob("inputs/bd-ortho/*.jp2")
+    items = sorted(home.glob("inputs/sentinel-2/*_202406*/*.json"))
+    plots = ROOT / "tests/estimation/reference/ratio_trees"
+    bands = "--bands=blue,green,red,nir,swir16"
+    (photo,) = home.glob("inputs/bd-ortho/*.jp2")
     months = ["land-use", "--from=2024-05", "--to=2024-06"]
     return {
         "--help": ["--help"],
@@ -57,7 +56,9 @@ def steps(home: Path) -> dict[str, list]:
 
 
 def measure(size: str, demo: Path) -> dict[str, float]:
-    inputs, home, seconds = WORK / f"{size}-inputs", WORK / size, {}
+    inputs = WORK / f"{size}-inputs"
+    home = WORK / size
+    seconds = {}
     if not (inputs / "eo-stats.toml").exists():
         timed("-m", "benchmarks.commands", size, inputs)
     shutil.rmtree(home, ignore_errors=True)

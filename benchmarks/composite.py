@@ -14,12 +14,13 @@ import shapely
 from affine import Affine
 
 from benchmarks.common import WORK, show, timed
-from eo_stats.core.crs import LONLAT, outline_in
-from eo_stats.core.grid import Grid, outline_of
 from eo_stats.demo.world import smooth_noise
+from eo_stats.earth.geo.crs import LONLAT, outline_in
+from eo_stats.earth.geo.grid import Grid, outline_of
 from tests.servers import Server
 
-SIDE, DATES = 10980, 8
+SIDE = 10980
+DATES = 8
 # Each band's pixel size and usual value.
 BANDS = {
     "blue": (10, 1400),
@@ -30,8 +31,12 @@ BANDS = {
     "swir16": (20, 3200),
     "swir22": (20, 2400),
 }
-TWO, SIX = "red,nir", "blue,green,red,nir08,swir16,swir22"
-UTM, TARGET, WEST, NORTH = "EPSG:32631", "EPSG:2154", 600_000, 5_000_040
+TWO = "red,nir"
+SIX = "blue,green,red,nir08,swir16,swir22"
+UTM = "EPSG:32631"
+TARGET = "EPSG:2154"
+WEST = 600_000
+NORTH = 5_000_040
 TILE = shapely.box(WEST, NORTH - 10 * SIDE, WEST + 10 * SIDE, NORTH)
 SMALL = TILE.centroid.buffer(10_000, cap_style="square")
 AREAS = {"20 km 2 bands": (SMALL, TWO), "20 km 6 bands": (SMALL, SIX), "whole tile 2 bands": (TILE, TWO)}
@@ -39,7 +44,8 @@ FOLDER = WORK / "scenes"
 
 
 def write_scene(number: int) -> None:
-    rng, folder = np.random.default_rng(number), FOLDER / f"S2A_{number}"
+    rng = np.random.default_rng(number)
+    folder = FOLDER / f"S2A_{number}"
     folder.mkdir(parents=True, exist_ok=True)
     planes = {"scl": np.where(smooth_noise((SIDE // 2,) * 2, 150, rng) > 0.45, 9, 4).astype(np.uint8)}
     for band, (size, level) in BANDS.items():
@@ -117,7 +123,8 @@ def agreement(first: Path, second: Path) -> float:
 def main() -> None:
     # In a process of its own, since a child starts with its parent's peak memory.
     timed("-m", "benchmarks.composite")
-    grid, rows = Grid(TARGET, 10, 1), []
+    grid = Grid(TARGET, 10, 1)
+    rows = []
     contenders = os.environ.get("CONTENDERS", "eo-stats floor odc-stac stackstac").split()
     with Server(latency=0.03) as server:
         for area in os.environ.get("AREAS", ",".join(AREAS)).split(","):

@@ -14,21 +14,22 @@ import numpy as np
 import rasterio
 from odc.geo.geobox import GeoBox
 
-from eo_stats.core.cogs import Band, Layout, cog
-from eo_stats.core.grid import Grid, blocks, offset_in
 from eo_stats.core.memory import reuse_freed_memory
 from eo_stats.core.parallel import cores
-from eo_stats.core.rasters import Reader
-from eo_stats.core.resampling import window_under
+from eo_stats.earth.geo.cogs import Band, RasterProfile, cog
+from eo_stats.earth.geo.grid import Grid, blocks, offset_in
+from eo_stats.earth.geo.rasters import Reader
+from eo_stats.earth.geo.resampling import window_under
 
-BANDS, CRS = sys.argv[2].split(","), "EPSG:2154"
-LAYOUT = Layout([Band(band) for band in BANDS], "uint16")
+BANDS = sys.argv[2].split(",")
+CRS = "EPSG:2154"
+LAYOUT = RasterProfile([Band(band) for band in BANDS], "uint16")
 CLEAR = [2, 4, 5, 6, 7]
 Work = Callable[[], None]
 
 
 def ours(items: Path, out: Path, box: GeoBox) -> Work:
-    from eo_stats.preprocessing.files import composite_files
+    from eo_stats.earth.preprocessing.composite_files import composite_files
 
     # The peers do not grow cloud edges, and the outputs must be equal.
     return lambda: composite_files(

@@ -15,20 +15,22 @@ import psutil
 import shapely
 
 from benchmarks.common import WORK, emptied, show, timed
-from eo_stats.core.cogs import Band, Layout, write_cog
-from eo_stats.core.grid import Grid
 from eo_stats.core.periods import Month
 from eo_stats.core.workspace import Workspace
 from eo_stats.demo.satellite import write_scenes
 from eo_stats.demo.world import CRS, DEMO, SOUTH, WEST, World
-from eo_stats.products.champion import Model
-from eo_stats.products.forecast import forecast
+from eo_stats.earth.geo.cogs import Band, RasterProfile, write_cog
+from eo_stats.earth.geo.grid import Grid
+from eo_stats.earth.tiles.image_model import ImageModel
+from eo_stats.pipeline.product import product_named
 from eo_stats.publication.vintages import Vintages
 from tests.conftest import free_ports
 from tests.helpers import train
 from tests.stack.services import Stack, until
 
-INPUTS, JUNE, SIDE = WORK / "departement-inputs", Month(2024, 6), 82_000
+INPUTS = WORK / "departement-inputs"
+JUNE = Month(2024, 6)
+SIDE = 82_000
 #: Each run's territory, and its number of one-core workers.
 RUNS = {"tenth_1": ("tenth", 1), "whole_1": ("whole", 1), "whole_2": ("whole", 2)}
 SETTINGS = """
@@ -52,18 +54,19 @@ encoder = "none"
 
 def simulate() -> None:
     """Pave a square with the demo's landscape, and see it on six dates."""
-    world, grid, rng = World(DEMO), Grid(CRS, 10, 1), np.random.default_rng(0)
+    world = World(DEMO)
+    grid = Grid(CRS, 10, 1)
+    rng = np.random.default_rng(0)
     world.outline = shapely.box(WEST, SOUTH, WEST + SIDE, SOUTH + SIDE)
     world.box = grid.box(grid.cover(world.outline.bounds))
     more = [(0, wanted - own) for wanted, own in zip(world.box.shape, world.fields.shape, strict=True)]
-    world.fields, world.truth = (
-        np.pad(world.fields, more, "symmetric"),
-        {2024: np.pad(world.truth[2024], more, "symmetric")},
-    )
-    write_cog(INPUTS / "truth.tif", world.truth[2024][None], world.box, Layout([Band("class")], "uint8"))
+    world.fields = np.pad(world.fields, more, "symmetric")
+    world.truth = {2024: np.pad(world.truth[2024], more, "symmetric")}
+    write_cog(INPUTS / "truth.tif", world.truth[2024][None], world.box, RasterProfile([Band("class")], "uint8"))
     whole = world.outline.buffer(-1000 - 21_600).buffer(21_600)
     for name, share in (("whole", 1), ("tenth", 0.1)):
-        outline, count = shapely.affinity.scale(whole, share**0.5, share**0.5), round(400 * share)
+        outline = shapely.affinity.scale(whole, share**0.5, share**0.5)
+        count = round(400 * share)
         seats = shapely.multipoints(rng.uniform(outline.bounds[:2], outline.bounds[2:], (count, 2)))
         cells = shapely.intersection(shapely.get_parts(shapely.voronoi_polygons(seats, extend_to=outline)), outline)
         communes = gpd.GeoDataFrame({"code": [f"S{number:03d}" for number in range(count)]}, geometry=cells, crs=CRS)
@@ -96,7 +99,8 @@ def processor_seconds(stack: Stack) -> dict[str, float]:
 
 
 def measure(stack: Stack, territory: str, workers: list[str]) -> dict:
-    peaks, ended = [], threading.Event()
+    peaks = []
+    ended = threading.Event()
 
     def watch() -> None:
         roots = [psutil.Process(stack.processes[name].pid) for name in workers]
@@ -115,14 +119,16 @@ def measure(stack: Stack, territory: str, workers: list[str]) -> dict:
     show([{name: used - before[name] for name, used in processor_seconds(stack).items()}])
     assert stack.outcome(run) is None, stack.outcome(run)
     workspace = Workspace.open(stack.folder / "cli/workspaces" / territory)
-    vintage, tasks = Vintages(workspace.store, "land_use").get(), {}
+    vintage = Vintages(workspace.store, "land_use").get()
+    tasks = {}
     for _ in range(2):  # the first time holds imports, which the workers have already made
         start = time.perf_counter()
-        assert Model(workspace.store, vintage.lineage["model"]["key"]).runner
+        assert ImageModel(workspace.store, vintage.lineage["model"]["key"]).runner
         loading = time.perf_counter() - start
     for task in stack.tasks(run):
         if task["state"] == "success":
-            name, span = task["task_id"], (seconds(task["start_date"]), seconds(task["end_date"]))
+            name = task["task_id"]
+            span = (seconds(task["start_date"]), seconds(task["end_date"]))
             batch = f"map_index={task['map_index']}/" * (task["map_index"] >= 0)
             (log,) = stack.folder.glob(f"*/logs/dag_id={run[0]}/*/task_id={name}/{batch}attempt=1.log")
             own = tasks.setdefault(name, {"task": name, "count": 0, "seconds": 0.0, "work": 0.0, "GB": 0.0})
@@ -130,7 +136,8 @@ def measure(stack: Stack, territory: str, workers: list[str]) -> dict:
             own["work"] += 0 if name.endswith("resolve_model") else working(log) - loading * name.endswith("segment")
             own["GB"] = max([own["GB"], *(size / 2**30 for when, size in peaks if span[0] <= when <= span[1])])
     show(list(tasks.values()))
-    wall, files = seconds(record["end_date"]) - seconds(record["start_date"]), workspace.store.files("")
+    wall = seconds(record["end_date"]) - seconds(record["start_date"])
+    files = workspace.store.files("")
     return {
         "run": territory,
         "km2": vintage.table().query("level == 'territory' and indicator == 'area'")["value"].sum() / 100,
@@ -153,8 +160,9 @@ def main() -> None:
         stack.start_airflow(("api-server", "scheduler", "dag-processor"))
         os.environ |= {key: value for key, value in stack.environment("cli").items() if key.startswith(("AWS_", "EO_"))}
         train(home, "land_use")
-        print(*forecast(Workspace.open(home), "land_use", [JUNE]))
-        rows, workers = [], []
+        print(*product_named("land_use").estimate_costs(Workspace.open(home), [JUNE], None))
+        rows = []
+        workers = []
         for name, (_, count) in RUNS.items():
             until(lambda name=name: stack.airflow.ask("GET", f"dags/{name}.land_use"))
             for core, worker in list(enumerate(("worker", "gpu-worker")))[len(workers) : count]:

@@ -14,30 +14,37 @@ from benchmarks import trees
 from benchmarks.common import MODELS, emptied, eo_stats, show, timed
 from benchmarks.trees import PUGLIA
 from eo_stats.core.memory import reuse_freed_memory
-from eo_stats.core.rasters import Reader
-from eo_stats.core.settings import Tracking
-from eo_stats.models.detections import matches
-from eo_stats.models.file_detection import write_trees
-from eo_stats.models.file_prediction import open_runner
-from eo_stats.models.images import Image
-from eo_stats.models.mosaic_detection import detect_images
-from eo_stats.models.registry import Registry
+from eo_stats.core.settings import TrackingSettings
+from eo_stats.earth.geo.rasters import Reader
+from eo_stats.earth.models.file_inputs import open_runner
+from eo_stats.earth.models.image import Image
+from eo_stats.earth.models.trees.mosaic_detection import detect_images
+from eo_stats.earth.models.trees.task import TREE_DETECTION
+from eo_stats.earth.orchards.detect_files import write_trees
+from eo_stats.ml.detection.boxes import matches
+from eo_stats.ml.registry import Registry
 from tests.deepforests import save_as_deepforest, without_downloads
 from tests.helpers import write_raster
 
-SIDE, WEST, NORTH, PIXEL = 5120, 640_000, 4_480_000, 0.2
+SIDE = 5120
+WEST = 640_000
+NORTH = 4_480_000
+PIXEL = 0.2
 SOIL = np.array([140, 125, 105], np.uint8)[:, None, None]
 TILED = {"tiled": True, "compress": "jpeg", "photometric": "ycbcr", "jpeg_quality": 92}
 
 
 def mosaic(paths: list[Path]) -> tuple[np.ndarray, np.ndarray]:
     """Return a square paved with the test groves, on plain soil, and its true boxes."""
-    pieces, picture, boxes = [], np.tile(SOIL, (1, SIDE, SIDE)), []
+    pieces = []
+    picture = np.tile(SOIL, (1, SIDE, SIDE))
+    boxes = []
     with Reader() as reader:
         for own in trees.true_trees(PUGLIA, paths, reader):
             values = own.image.read(own.image.box)
             pieces.append((np.where(np.isnan(values), SOIL, values).astype(np.uint8), own.trees[:, :4]))
-    supply, top = itertools.cycle(sorted(pieces, key=lambda piece: piece[0].shape[1])), 0
+    supply = itertools.cycle(sorted(pieces, key=lambda piece: piece[0].shape[1]))
+    top = 0
     while top < SIDE:
         left = tallest = 0
         while left < SIDE:
@@ -45,7 +52,8 @@ def mosaic(paths: list[Path]) -> tuple[np.ndarray, np.ndarray]:
             values = values[:, : SIDE - top, : SIDE - left]
             picture[:, top : top + values.shape[1], left : left + values.shape[2]] = values
             boxes.append(own + np.array([left, top, left, top]))
-            left, tallest = left + values.shape[2], max(tallest, values.shape[1])
+            left = left + values.shape[2]
+            tallest = max(tallest, values.shape[1])
         top += tallest
     every = np.concatenate(boxes)
     return picture, every[(every[:, :2] + every[:, 2:] < 2 * SIDE).all(1)]
@@ -56,14 +64,15 @@ def write(path: Path, picture: np.ndarray, col: int = 0, row: int = 0, **options
 
 
 def export(folder: str) -> None:
-    registry = Registry(MODELS, Tracking())
+    registry = Registry(MODELS, TrackingSettings())
     save_as_deepforest(registry.load(registry.resolve("retina")), Path(folder) / "deepforest-olive")
 
 
 def ours(model: str, source: str, target: str) -> None:
     reuse_freed_memory()
-    runner, label = open_runner(Registry(MODELS, Tracking()), model, "trees")
-    start, card = time.perf_counter(), runner.network.card
+    runner, label = open_runner(Registry(MODELS, TrackingSettings()), model, TREE_DETECTION)
+    start = time.perf_counter()
+    card = runner.network.card
     with Reader() as reader:
         write_trees(
             detect_images(runner, [Image.open(source, reader).suited_to(card, label)]), card.classes, Path(target)
@@ -92,7 +101,8 @@ def scored(path: Path, truth: np.ndarray) -> dict:
 
 
 def race(folder: Path, source: Path, packed: Path, truth: np.ndarray) -> None:
-    weights, rows = str(folder / "deepforest-olive"), []
+    weights = str(folder / "deepforest-olive")
+    rows = []
     contenders = {
         "predict_tile": ("theirs", weights, source, {}),
         # Patches of 800 are not enlarged, which is its fastest.
@@ -144,7 +154,8 @@ def whole_tile(folder: Path, picture: np.ndarray, source: Path) -> None:
 
 
 def main() -> None:
-    folder, (training, test) = emptied("detection"), trees.split(PUGLIA)
+    folder = emptied("detection")
+    (training, test) = trees.split(PUGLIA)
     # The published weights are trained on woods at 10 cm. These are the same network's, trained on the groves.
     trees.train("retina", PUGLIA, training, "--architecture", "deepforest", "--steps", 250)
     # In another process, since a child's peak memory starts at its parent's.

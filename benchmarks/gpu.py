@@ -10,18 +10,20 @@ import numpy as np
 import torch
 
 from benchmarks.common import show
-from eo_stats.core.cogs import Band, Layout, write_cog
 from eo_stats.core.memory import reuse_freed_memory
-from eo_stats.core.rasters import Reader
-from eo_stats.models.detections import find_trees
-from eo_stats.models.images import Image
-from eo_stats.models.network import Network
-from eo_stats.models.runner import Runner, for_inference, mixed_precision
-from eo_stats.models.segmentation import pieces, write_map
-from eo_stats.models.trainer import train
-from tests.models.networks import EVERY, Memory, ground, picture, untrained
+from eo_stats.earth.geo.cogs import Band, RasterProfile, write_cog
+from eo_stats.earth.geo.rasters import Reader
+from eo_stats.earth.models.image import Image
+from eo_stats.earth.models.image_network import ImageNetwork
+from eo_stats.earth.models.segmentation.inference_maps import pieces, write_map
+from eo_stats.earth.models.trees.find import find_trees
+from eo_stats.ml.inference import Runner, for_inference, mixed_precision
+from eo_stats.ml.trainer import train
+from tests.earth.models.networks import EVERY, Memory, ground, picture, untrained
 
-STEPS, WINDOWS, FILE_SIDE = 300, 48, 16_000
+STEPS = 300
+WINDOWS = 48
+FILE_SIDE = 16_000
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -34,9 +36,10 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def in_memory(network: Network, window: np.ndarray) -> dict[str, float]:
+def in_memory(network: ImageNetwork, window: np.ndarray) -> dict[str, float]:
     """Return the megapixels a second of windows that are already decoded."""
-    plain, runner = copy.deepcopy(network).cuda().eval(), Runner(for_inference(copy.deepcopy(network)))
+    plain = copy.deepcopy(network).cuda().eval()
+    runner = Runner(for_inference(copy.deepcopy(network)))
     batch = torch.from_numpy(window).cuda().expand(WINDOWS // 4, -1, -1, -1).contiguous()
 
     def loop() -> None:
@@ -53,12 +56,13 @@ def in_memory(network: Network, window: np.ndarray) -> dict[str, float]:
     return {name: WINDOWS * window[0].size / 1e6 / seconds(work) for name, work in works.items()}
 
 
-def from_file(network: Network, values: np.ndarray, folder: Path) -> float:
+def from_file(network: ImageNetwork, values: np.ndarray, folder: Path) -> float:
     """Return the megapixels a second from a COG to the map's COGs, or to the trees."""
-    card, runner = network.card, Runner(for_inference(network))
+    card = network.card
+    runner = Runner(for_inference(network))
     paved = np.tile(values.astype("uint8" if card.eight_bit else "uint16"), (1, *[FILE_SIDE // len(values[0])] * 2))
     box = ground(np.broadcast_to(np.float32(0), (0, *paved.shape[1:]))).box
-    write_cog(folder / "image.tif", paved, box, Layout([Band(name) for name in card.bands], paved.dtype.name))
+    write_cog(folder / "image.tif", paved, box, RasterProfile([Band(name) for name in card.bands], paved.dtype.name))
 
     def work() -> None:
         with Reader() as reader:
@@ -79,15 +83,16 @@ def main() -> None:
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
     rows = []
     for task, name in EVERY:
-        network, lesson = untrained(task, name)
+        network, data_module = untrained(task, name)
         if not network.learns_by_gradient:
             continue
         start = time.perf_counter()
-        train(network, lesson, STEPS, 0, Memory())
+        train(network, data_module, STEPS, 0, Memory())
         row = {"architecture": name, "training, steps/s": STEPS / (time.perf_counter() - start)}
-        side, values = network.size + 2 * network.halo, np.tile(picture(task, name, 1)[0].values, (1, 5, 5))
+        side = network.size + 2 * network.halo
+        values = np.tile(picture(task, name, 1)[0].values, (1, 5, 5))
         if task == "land_cover":
-            network.finish(0, probabilities=False)
+            network.set_post_processing(0, probabilities=False)
         row |= in_memory(network, values[:, :side, :side].copy())
         if name in ("unet", "compact"):
             with tempfile.TemporaryDirectory() as folder:

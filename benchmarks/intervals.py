@@ -13,26 +13,26 @@ from rasterio.features import rasterize
 from benchmarks import scenarios, workspaces
 from benchmarks.common import real_data, show
 from eo_stats.core.nomenclatures import load_nomenclature
-from eo_stats.core.rasters import Reader
+from eo_stats.earth.geo.rasters import Reader
+from eo_stats.earth.orchards.estimators import OrchardTable
+from eo_stats.earth.orchards.frame import counts_in
+from eo_stats.earth.orchards.orchard_cells import OrchardCells
+from eo_stats.earth.orchards.orchard_map import OrchardMap
+from eo_stats.earth.orchards.plot_totals import AREA, TREES, PlotSample
+from eo_stats.earth.preprocessing.training_labels import RasterLabels
+from eo_stats.earth.tiles.class_maps import PROBABILITIES
 from eo_stats.estimation.allocation import draw_ranks
 from eo_stats.estimation.intervals import Z
-from eo_stats.estimation.orchards import OrchardTable
-from eo_stats.estimation.plot_totals import AREA, TREES, PlotSample
 from eo_stats.estimation.table import KEYS, finish
-from eo_stats.preprocessing.labels import RasterLabels
-from eo_stats.products.fieldwork import frame_of
-from eo_stats.products.land_cover import CHANCES
-from eo_stats.products.orchard_cells import OrchardCells
-from eo_stats.products.orchard_map import OrchardMap
-from eo_stats.products.plots import counts_in
-from tests.estimation.land_scenarios import Ground, beside, with_simulated_map
+from eo_stats.pipeline.product import product_named
+from tests.earth.land_use.scenarios import Population, beside, with_simulated_map
 
 REDRAWS = int(os.environ.get("REDRAWS", 1000))
 #: For the communes, the plots and the scenarios, whose tables take longer.
 FEWER = max(REDRAWS // 5, 2)
 
 
-def corine(damage: float) -> Ground:
+def corine(damage: float) -> Population:
     """CORINE in the Lot, with a simulated map. Its cantons are made up: seven bands of communes."""
     folder = real_data() / "data/land-cover"
     with rasterio.open(folder / "corine-lot/CLC2018_Lot.tif") as raster:
@@ -43,11 +43,11 @@ def corine(damage: float) -> Ground:
     cantons = pd.qcut(communes.centroid.y, 7, labels=False).astype(str)
     zones = {"commune": communes["code"].to_numpy()[commune], "canton": cantons.to_numpy()[commune]}
     units = with_simulated_map(cover, (commune >= 0) & (cover > 0), damage, **zones)
-    return Ground(units, load_nomenclature("corine44"), ("commune",))
+    return Population(units, load_nomenclature("corine44"), ("commune",))
 
 
 @dataclass
-class Stratified(Ground):
+class Stratified(Population):
     """Ground with the product's own candidates for strata; each unit has the `cell` that it is in."""
 
     cells: pd.DataFrame | None = None
@@ -56,15 +56,18 @@ class Stratified(Ground):
         return self.cells, self.units["cell"]
 
 
-def flair() -> Ground:
+def flair() -> Population:
     """Every pixel of the FLAIR workspace, with its U-Net's map and the strata that the product makes of it."""
     workspace, _ = workspaces.run("flair-herault")
-    frame, parts = frame_of(workspace, "land_use", None), []
+    frame = product_named("land_use").sampled().frame(workspace, None)
+    parts = []
     with Reader() as reader:
         labels = RasterLabels(list(reader.access.find(frame.plan.settings.reference[0].file)), reader)
         for name in frame.plan.tiles:
             tile, cell, _ = frame.pixels(name)
-            part = pd.DataFrame(tile.read(CHANCES).T / np.float32(100), columns=[f"p_{code}" for code in frame.codes])
+            part = pd.DataFrame(
+                tile.read(PROBABILITIES).T / np.float32(100), columns=[f"p_{code}" for code in frame.codes]
+            )
             zones = frame.plan.territory.levels["commune"]["code"].to_numpy()[tile.zones("commune")]
             classes = {
                 "ref_class": labels.on(tile.box)[tile.inside].astype(str),
@@ -75,7 +78,7 @@ def flair() -> Ground:
     return Stratified(pd.concat(parts, ignore_index=True), load_nomenclature("flair19"), ("commune",), cells=cells)
 
 
-def redraw_areas(name: str, ground: Ground) -> None:
+def redraw_areas(name: str, ground: Population) -> None:
     units = ground.units
     table = replace(ground, levels=()).areas(REDRAWS)
     accuracy = (units["map_class"] == units["ref_class"]).mean()
@@ -112,13 +115,15 @@ def redraw_areas(name: str, ground: Ground) -> None:
 def redraw_plots() -> None:
     """Puglia's groves. Their area is taken two ways: all their ground, and that within 3 m of an annotated crown."""
     workspace, _ = workspaces.run("puglia-olive")
-    frame = frame_of(workspace, "orchards", None)
+    frame = product_named("orchards").sampled().frame(workspace, None)
     crowns = gpd.read_file(real_data() / "data/trees/puglia-olive-20cm/crowns.geojson").envelope
-    shapes, (strata, membership) = frame.shapes(frame.plots), frame.design()
+    shapes = frame.shapes(frame.plots)
+    (strata, membership) = frame.design()
     plots = pd.DataFrame({"stratum": strata["stratum"].to_numpy()[membership]})
     plots[TREES] = counts_in(shapes, shapely.get_coordinates(crowns.centroid.to_numpy()))
     near = shapely.intersection(shapes, crowns.buffer(3).union_all())
-    cells, levels = OrchardCells(OrchardMap(frame.plan, frame.trees_key)), list(frame.plan.territory.levels)
+    cells = OrchardCells(OrchardMap(frame.plan, frame.trees_key))
+    levels = list(frame.plan.territory.levels)
     places = shapely.get_coordinates(shapely.point_on_surface(shapes)).T
     print(f"Puglia: {len(plots)} plots, {strata['drawn'].sum()} drawn, {FEWER} redraws")
     for name, planted, size in (("all", shapes, None), ("all", shapes, 40), ("near crowns", near, 40)):

@@ -8,11 +8,12 @@ from affine import Affine
 from rasterio.windows import Window
 
 from benchmarks.common import emptied, eo_stats, real_data, show
-from eo_stats.models.land_cover_lesson import confusion_matrix, scores_of
+from eo_stats.earth.models.segmentation.learning import confusion_matrix, scores_of
 
 ZONES = ("vineyard", "urban", "forest", "lagoon")
 #: Shares of each zone's long side. Designs were chosen within the first three quarters.
-FLAIR_TRAINING, FLAIR_TEST = [(0, 0.75)], (0.75, 1)
+FLAIR_TRAINING = [(0, 0.75)]
+FLAIR_TEST = (0.75, 1)
 
 
 def cut(source: Path, target: Path, span: tuple[float, float], across: bool | None = None) -> Path:
@@ -45,11 +46,14 @@ def train(name: str, pairs: list[tuple[Path, Path]], *options: object) -> float:
 
 def predictions(name: str, pairs: list[tuple[Path, Path]]) -> tuple[np.ndarray, np.ndarray]:
     """Return the true and the predicted class of each labelled pixel that has imagery."""
-    out, truth, found = emptied("maps"), [], []
+    out = emptied("maps")
+    truth = []
+    found = []
     eo_stats("segment", *(image for image, _ in pairs), "--model", name, "--out", out)
     for image, labels in pairs:
         with rasterio.open(labels) as true, rasterio.open(out / image.name) as mapped:
-            wanted, given = true.read(1, masked=True), mapped.read(1, masked=True, out_shape=true.shape)
+            wanted = true.read(1, masked=True)
+            given = mapped.read(1, masked=True, out_shape=true.shape)
         both = ~np.ma.getmaskarray(given) & (wanted.filled(0) > 0)
         truth.append(wanted.data[both].astype(int))
         found.append(given.data[both].astype(int))
@@ -74,8 +78,10 @@ def flair_split(training: list = FLAIR_TRAINING, test: tuple = FLAIR_TEST) -> tu
 
 def carolina_halves() -> list[tuple[Path, Path]]:
     """Return the north, then the south, with the six bands in one file."""
-    source, folder = real_data() / "data/land-cover/landsat7-north-carolina", emptied("carolina")
-    names, bands = {10: "blue", 20: "green", 30: "red", 40: "nir", 50: "swir16", 70: "swir22"}, []
+    source = real_data() / "data/land-cover/landsat7-north-carolina"
+    folder = emptied("carolina")
+    names = {10: "blue", 20: "green", 30: "red", 40: "nir", 50: "swir16", 70: "swir22"}
+    bands = []
     for number in names:
         with rasterio.open(source / f"lsat7_2000_{number}.tif") as band:
             bands.append(band.read(1, masked=True).astype(np.float32).filled(np.nan))

@@ -15,19 +15,21 @@ import shapely
 from benchmarks.common import ROOT, WORK, show, timed
 from eo_stats.core.nomenclatures import load_nomenclature
 from eo_stats.core.periods import Month
+from eo_stats.earth.land_use.estimators import Frame, Survey, estimate_areas
+from eo_stats.earth.land_use.names import with_class_names
 from eo_stats.estimation.areas import domain_totals, one_hot
 from eo_stats.estimation.design import Design
-from eo_stats.estimation.land_use import Frame, Survey, estimate_areas
 from eo_stats.estimation.table import finish
-from eo_stats.publication.edition import Edition
-from eo_stats.publication.formats import write_files
-from eo_stats.publication.labels import with_labels
+from eo_stats.pipeline.product import product_named
+from eo_stats.publication.draft import Draft
+from eo_stats.publication.vintage_files import write_files
 
 TERUTI = load_nomenclature("teruti13")
 
 
 def country(communes: int, points: int) -> tuple[Frame, Survey]:
-    rng, codes = np.random.default_rng(0), np.array(TERUTI.codes, object)
+    rng = np.random.default_rng(0)
+    codes = np.array(TERUTI.codes, object)
     commune, mapped = np.divmod(np.arange(communes * 13), 13)
     area = (1500 * rng.dirichlet([1, 2, 2, 15, 1, 0.5, 3, 8, 16, 1, 2, 0.5, 1], communes)).ravel() + 0.01
     zones = {
@@ -67,9 +69,10 @@ def publish(table: pd.DataFrame) -> None:
     imagery = {"coverage": 1, "month_coverage": 1, "scenes": [{"id": "", "sensor": "", "acquired": ""}]}
     lineage = {"name": "Simulated", "simulated": True, "credits": [], "eo_stats": "", "sample": None, "classes": []}
     lineage |= {"imagery": imagery, "model": dict.fromkeys(["label", "architecture", "run_id"], "")}
-    named = with_labels(table, TERUTI).assign(territory_name=table["territory"], period="2024-06")
+    named = with_class_names(table, TERUTI).assign(territory_name=table["territory"], period="2024-06")
     with tempfile.TemporaryDirectory() as folder:
-        write_files(Edition("land_use", Month(2024, 6), named, zones, lineage, b""), Path(folder))
+        presentation = product_named("land_use").presentation
+        write_files(Draft(presentation.subject, Month(2024, 6), named, zones, lineage, b""), presentation, Path(folder))
 
 
 def main() -> None:
@@ -87,7 +90,8 @@ def main() -> None:
             }
         )
     show(rows)
-    table, start = finish(estimate_areas(*country(35_000, 100_000))), time.perf_counter()
+    table = finish(estimate_areas(*country(35_000, 100_000)))
+    start = time.perf_counter()
     publish(table)
     print(f"Writing its {len(table):,} figures in every format: {time.perf_counter() - start:.0f} s\n")
     if not shutil.which("Rscript"):

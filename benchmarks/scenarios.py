@@ -2,18 +2,21 @@
 
 from dataclasses import replace
 
-from tests.estimation.land_scenarios import Ground, class_unreadable, small_zones, unseen_flow, zone_silent
-from tests.estimation.orchard_scenarios import Orchards, commune_trees, simulated_plots, territory_figure
+from tests.earth.land_use.scenarios import Population, class_unreadable, small_zones, unseen_flow, zone_silent
+from tests.earth.orchards.scenarios import Orchards, commune_trees, simulated_plots, territory_figure
 
 # CORINE's codes.
-_PASTURE, _ARABLE, _BUILT, _WATER = "231", "211", "112", ["511", "512"]
+_PASTURE = "231"
+_ARABLE = "211"
+_BUILT = "112"
+_WATER = ["511", "512"]
 
 
 def row(name: str, figures: dict[str, float]) -> None:
     print(f"{name}: " + "; ".join(f"{key} {value:,.4g}" for key, value in figures.items()), flush=True)
 
 
-def land_use(lot: Ground, draws: int) -> None:
+def land_use(lot: Population, draws: int) -> None:
     print(f"Faults in the Lot, with a simulated map, {draws} redraws")
     whole = replace(lot, levels=())
     row("Cannot tell on 35 % of pasture", class_unreadable(whole, _PASTURE, draws))

@@ -11,14 +11,18 @@ from rasterio.windows import Window
 from benchmarks.common import MODELS, emptied, eo_stats, real_data, show, timed
 from benchmarks.land_cover import ZONES
 from eo_stats.core.memory import reuse_freed_memory
-from eo_stats.core.rasters import Reader
-from eo_stats.core.settings import Tracking
-from eo_stats.models.file_prediction import open_runner, segment_image
-from eo_stats.models.images import Image
-from eo_stats.models.registry import Registry
-from eo_stats.models.runner import best_device
+from eo_stats.core.settings import TrackingSettings
+from eo_stats.earth.geo.rasters import Reader
+from eo_stats.earth.models.file_inputs import open_runner
+from eo_stats.earth.models.image import Image
+from eo_stats.earth.models.segmentation.segment_files import segment_image
+from eo_stats.earth.models.segmentation.task import SEGMENTATION
+from eo_stats.ml.inference import best_device
+from eo_stats.ml.registry import Registry
 
-MODEL, CHIP, CONTEXT = "flair", 512, 64
+MODEL = "flair"
+CHIP = 512
+CONTEXT = 64
 SIDE = CHIP + 7 * (CHIP - 2 * CONTEXT)
 
 
@@ -27,11 +31,14 @@ def mosaic(path: Path, side: int) -> Path:
     pieces = []
     for zone in ZONES:
         with rasterio.open(real_data() / f"data/land-cover/flair-herault/{zone}_image_80cm.tif") as source:
-            values, profile, names = source.read(), source.profile, source.descriptions
+            values = source.read()
+            profile = source.profile
+            names = source.descriptions
         pieces += np.split(values, max(values.shape[1:]) // 640, 1 + int(values.shape[2] > values.shape[1]))
     profile |= {"width": side, "height": side, "tiled": True, "blockxsize": 320, "blockysize": 320, "zlevel": 1}
     with rasterio.open(path, "w", **profile) as target:
-        target.descriptions, count = names, -(-side // 640)
+        target.descriptions = names
+        count = -(-side // 640)
         for place in range(count**2):
             row, col = (640 * step for step in divmod(place, count))
             piece = pieces[place % len(pieces)][:, : side - row, : side - col]
@@ -41,9 +48,10 @@ def mosaic(path: Path, side: int) -> Path:
 
 def ours(source: str, target: str) -> None:
     reuse_freed_memory()
-    runner, label = open_runner(Registry(MODELS, Tracking()), MODEL, "land_cover")
-    runner.network.finish(0, probabilities=False)
-    shapes, predict = [], runner.network.predict
+    runner, label = open_runner(Registry(MODELS, TrackingSettings()), MODEL, SEGMENTATION)
+    runner.network.set_post_processing(0, probabilities=False)
+    shapes = []
+    predict = runner.network.predict
     runner.network.predict = lambda images: shapes.append(images.shape) or predict(images)
     start = time.perf_counter()
     with Reader() as reader:
@@ -61,15 +69,17 @@ def torchgeo(source: str, target: str) -> None:
     from torchgeo.datasets import RasterDataset, stack_samples
     from torchgeo.samplers import GridGeoSampler
 
-    registry = Registry(MODELS, Tracking())
+    registry = Registry(MODELS, TrackingSettings())
     network = registry.load(registry.resolve(MODEL)).to(best_device())
     # As models are usually written: eo-stats's own normalisation would also choose its memory layout.
     network.normalise = lambda images: (images - network.mean) / network.std
-    values, start = np.array(network.card.classes, np.uint8), time.perf_counter()
+    values = np.array(network.card.classes, np.uint8)
+    start = time.perf_counter()
     dataset = RasterDataset([source])
     sampler = GridGeoSampler(dataset, CHIP, CHIP - 2 * CONTEXT)
     with rasterio.open(source) as image:
-        profile, classes = image.profile | {"count": 1}, np.zeros(image.shape, np.uint8)
+        profile = image.profile | {"count": 1}
+        classes = np.zeros(image.shape, np.uint8)
     with torch.inference_mode():
         for batch in DataLoader(dataset, 4, sampler=sampler, collate_fn=stack_samples):
             found = values[network(batch["image"].to(best_device())).argmax(1).cpu().numpy()]
@@ -85,7 +95,9 @@ def torchgeo(source: str, target: str) -> None:
 
 def main() -> None:
     folder = emptied("segmentation")
-    source, seconds, maps = mosaic(folder / "small.tif", SIDE), [], []
+    source = mosaic(folder / "small.tif", SIDE)
+    seconds = []
+    maps = []
     for name in ("ours", "torchgeo"):
         code = f"from benchmarks.segmentation import {name}; {name}(r'{source}', r'{folder / name}.tif')"
         seconds += map(float, timed("-c", code)[2].split())

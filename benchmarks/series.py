@@ -37,7 +37,8 @@ def temp_cnn(values: np.ndarray, labels: np.ndarray, test: np.ndarray, bands: li
     for layer in (nn.Conv1d(width, 64, 5, padding=2) for width in (len(bands), 64, 64)):
         layers += [layer, nn.BatchNorm1d(64), nn.ReLU(), nn.Dropout(0.5)]
     layers += [nn.Flatten(), nn.Linear(64 * known.shape[2], 256), nn.BatchNorm1d(256), nn.ReLU(), nn.Dropout(0.5)]
-    network, wanted = nn.Sequential(*layers, nn.Linear(256, labels.max() + 1)), torch.tensor(labels)
+    network = nn.Sequential(*layers, nn.Linear(256, labels.max() + 1))
+    wanted = torch.tensor(labels)
     optimiser = torch.optim.Adam(network.parameters(), weight_decay=1e-6, fused=True)
     for _ in range(20):
         for batch in torch.randperm(len(known)).split(32)[:-1]:
@@ -67,7 +68,8 @@ def main() -> None:
     rows = []
     for name, (group, first, bands) in SETS.items():
         table = pd.read_parquet(real_data() / f"data/land-cover/{name}/series.parquet").sort_values(group)
-        values, labels = table.iloc[:, first:].to_numpy(np.float32), pd.factorize(table["label"], sort=True)[0] + 1
+        values = table.iloc[:, first:].to_numpy(np.float32)
+        labels = pd.factorize(table["label"], sort=True)[0] + 1
         for model in (forest, temp_cnn, temporal):
             found = np.zeros_like(labels)
             for known, test in GroupKFold(5).split(values, groups=table[group]):

@@ -10,12 +10,13 @@ import shapely
 
 from benchmarks.common import emptied, eo_stats, real_data, show
 from benchmarks.land_cover import cut
-from eo_stats.core.rasters import Reader
-from eo_stats.models.annotation_formats import SIDES
-from eo_stats.models.annotations import read_annotations
-from eo_stats.models.detections import matches
-from eo_stats.models.file_detection import Found, orchards_of
-from eo_stats.models.images import Image
+from eo_stats.earth.geo.rasters import Reader
+from eo_stats.earth.models.image import Image
+from eo_stats.earth.models.trees.annotations import read_annotations
+from eo_stats.earth.models.trees.mosaic_detection import Found
+from eo_stats.earth.orchards.detect_files import orchards_of
+from eo_stats.ml.detection.annotation_formats import SIDES
+from eo_stats.ml.detection.boxes import matches
 
 #: For each set: its images, its annotations, and for points the metres within which a detection is right.
 SETS = {
@@ -32,7 +33,8 @@ SHORT = ("--steps", 400)
 
 def split(name: str, test: int = 0, unused: int | None = None) -> tuple[Path, list[Path]]:
     """Return a folder of training images, and the test images: every fourth place. Designs were chosen on others."""
-    source, folder = real_data() / "data/trees" / name, emptied(name)
+    source = real_data() / "data/trees" / name
+    folder = emptied(name)
     images = sorted(path for path in (source / SETS[name][0]).iterdir() if path.suffix in (".tif", ".jpg"))
     (folder / "training").mkdir()
     if len(images) == 1:
@@ -65,10 +67,11 @@ def train(model: str, name: str, folder: Path, *options: object) -> float:
 
 def true_trees(name: str, paths: list[Path], reader: Reader) -> list[Found]:
     """Return the annotations as if they were detections; a point gets the square within which it counts as found."""
-    trees, result = read_annotations(annotations_of(name)), []
+    trees = read_annotations(annotations_of(name))
+    result = []
     keys = {file: key for key, file in trees.files(path.name for path in paths).items()}
     for path in paths:
-        image = Image.open(str(path), reader, anywhere=True)
+        image = Image.open(str(path), reader, allow_no_crs=True)
         boxes = trees.on(keys.get(path.name, ""), image.box) if path.name in keys or not keys else np.zeros((0, 5))
         reach = SETS[name][2] / image.pixel_metres[0] if SETS[name][2] else 0
         result.append(Found(image, np.column_stack([boxes + reach * np.array([-1, -1, 1, 1, 0]), np.ones(len(boxes))])))
@@ -106,7 +109,8 @@ def orchard_share(name: str, found: list[Found]) -> float:
         orchards = orchards_of([own])
         if name == PUGLIA:
             ground = groves[groves["parcel"].astype(str) == Path(own.name).stem].to_crs(orchards.crs).union_all()
-            called, whole = called + shapely.intersection(orchards.union_all(), ground).area, whole + ground.area
+            called = called + shapely.intersection(orchards.union_all(), ground).area
+            whole = whole + ground.area
         else:
             called += orchards.area.sum()
             whole += np.prod(own.image.box.shape) * np.prod(own.image.pixel_metres)
@@ -114,7 +118,8 @@ def orchard_share(name: str, found: list[Found]) -> float:
 
 
 def main() -> None:
-    scores, shares = [], []
+    scores = []
+    shares = []
     with Reader() as reader:
         for name in SETS:
             folder, test = split(name)

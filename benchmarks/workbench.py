@@ -7,10 +7,10 @@ import numpy as np
 import shapely
 
 from benchmarks.common import emptied, show
-from eo_stats.demo.workspace import create
-from tests.browsing import chromium, signed_in, up
+from eo_stats.demo.create import create
 from tests.conftest import free_ports
 from tests.helpers import edit, produce
+from tests.workbench.browsing import chromium, signed_in, up
 
 COMMUNES = 35_000
 # From the key to the frame that shows the next point. The label is saved in between.
@@ -36,7 +36,9 @@ def communes(outline: shapely.Geometry, crs: str) -> gpd.GeoDataFrame:
 
 
 def main() -> None:
-    home, ports, rows = emptied("workbench"), free_ports(2), []
+    home = emptied("workbench")
+    ports = free_ports(2)
+    rows = []
     create(home, offline=True)
     territory = gpd.read_file(home / "inputs/communes.gpkg")
     communes(territory.union_all(), territory.crs).to_file(home / "many.gpkg")

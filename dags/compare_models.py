@@ -1,5 +1,5 @@
 """The Airflow DAG that compares models on a month's sample, on demand."""
 
-from eo_stats.orchestration.wiring import comparison_dags
+from eo_stats.orchestration.dags import comparison_dags
 
 dags = list(comparison_dags())

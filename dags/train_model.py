@@ -1,5 +1,5 @@
 """The Airflow DAG that trains a model on demand."""
 
-from eo_stats.orchestration.wiring import training_dags
+from eo_stats.orchestration.dags import training_dags
 
 dags = list(training_dags())

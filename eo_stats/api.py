@@ -12,19 +12,20 @@ import pandas as pd
 from affine import Affine
 
 from eo_stats.core.errors import InputError, suggest
-from eo_stats.core.frames import read_features
 from eo_stats.core.periods import Month
-from eo_stats.core.store import Facts
-from eo_stats.core.workspace import Workspace, product_key
-from eo_stats.estimation.files import areas_from_files, trees_from_files
+from eo_stats.core.records import Metadata
+from eo_stats.core.workspace import Workspace
+from eo_stats.earth.geo.stored_features import read_features
+from eo_stats.earth.orchards.predict import TREES
+from eo_stats.earth.surveys.from_files import areas_from_files, trees_from_files
+from eo_stats.earth.tiles.class_maps import CLASSES
+from eo_stats.earth.tiles.plan import Plan
+from eo_stats.earth.tiles.reading import open_imagery
 from eo_stats.orchestration.running import run_dags
-from eo_stats.products.candidates import MAP_SUFFIXES, product_of
-from eo_stats.products.detection import TREES
-from eo_stats.products.imagery import open_imagery
-from eo_stats.products.maps import CLASSES
-from eo_stats.products.plan import Plan
-from eo_stats.products.series import series
-from eo_stats.publication.comparisons import Comparisons
+from eo_stats.pipeline.comparison.candidates import product_of
+from eo_stats.pipeline.product import all_products, product_named
+from eo_stats.pipeline.time_series import series
+from eo_stats.publication.comparison_records import Comparisons
 from eo_stats.publication.vintages import Vintage, Vintages
 
 __all__ = ["Comparison", "Project", "Raster", "estimate_areas", "estimate_trees"]
@@ -48,7 +49,7 @@ class Raster:
 class Comparison:
     """What `eo-stats compare` found."""
 
-    record: Facts
+    record: Metadata
 
     @property
     def verdict(self) -> str:
@@ -69,7 +70,7 @@ class Project:
         self.workspace = Workspace.open(folder)
 
     def _vintage(self, product: str, period: str | None, vintage: int | None) -> Vintage:
-        return Vintages(self.workspace.store, product_key(product)).get(
+        return Vintages(self.workspace.store, product_named(product).key).get(
             Month.parse(period) if period else None, vintage
         )
 
@@ -83,7 +84,7 @@ class Project:
         self, product: str, level: str = "territory", zones_of: int | None = None, *, confidential: bool = False
     ) -> pd.DataFrame:
         """Return one level's rows of every month, as `eo-stats series` does."""
-        return series(self.workspace, product_key(product), level, zones_of, confidential=confidential)
+        return series(self.workspace, product_named(product), level, zones_of, confidential=confidential)
 
     def zones(self, product: str, period: str | None = None) -> gpd.GeoDataFrame:
         """Return the `level`, `code`, `name` and outline of the zones, to join to the indicators."""
@@ -92,10 +93,8 @@ class Project:
     def map(self, period: str | None = None, vintage: int | None = None, bounds: Bounds | None = None) -> Raster:
         """Return the land-use map: whole, or within west, south, east and north in its own CRS."""
         lineage = self._vintage("land_use", period, vintage).lineage
-        plan, tiles = (
-            Plan.load(self.workspace, lineage["plan"]),
-            self.workspace.store.output(lineage["map"]).facts["tiles"],
-        )
+        plan = Plan.load(self.workspace, lineage["plan"])
+        tiles = self.workspace.store.output(lineage["map"]).metadata["tiles"]
         box = plan.grid.box(plan.grid.cover(bounds or plan.outline.bounds))
         if box.width * box.height > _MOST_PIXELS:
             raise InputError(f"This map has {box.width:,} x {box.height:,} pixels. Give the bounds of a part of it.")
@@ -127,11 +126,11 @@ class Project:
         """Run the `compare_models` DAG, as `eo-stats compare` does."""
         if len(models) < 2:
             raise InputError("Name at least two models, as in land-cover land-cover/2.")
-        key = product_key(product) if product else product_of(self.workspace, models)
-        if key == "cadastre":
-            raise InputError("The cadastre check has no sample to compare models on. Give land-use or orchards.")
+        chosen = product_named(product) if product else product_of(self.workspace, all_products(), models)
+        scoring = chosen.scored()
+        key = chosen.key
         # The DAG may run in another folder.
-        named = [str(Path(name).resolve()) if name.lower().endswith(MAP_SUFFIXES) else name for name in models]
+        named = [str(Path(name).resolve()) if scoring.is_outside_file(name) else name for name in models]
         table = str(Path(crosswalk).resolve()) if crosswalk and Path(crosswalk).suffix else crosswalk
         (run,) = run_dags(
             self.workspace.home,

@@ -3,7 +3,8 @@
 from airflow.plugins_manager import AirflowPlugin
 
 from eo_stats.orchestration import listener
-from eo_stats.workbench.app import PREFIX, LazyApp
+from eo_stats.workbench import PREFIX
+from eo_stats.workbench.app import LazyApp
 
 
 class EoStatsPlugin(AirflowPlugin):

@@ -62,8 +62,8 @@ def server():
 
 @pytest.fixture
 def quick_retries(monkeypatch):
-    monkeypatch.setattr("eo_stats.sources.web.BACKOFF_SECONDS", 0.001)
-    monkeypatch.setattr("eo_stats.core.rasters.BACKOFF_SECONDS", 0.001)
+    monkeypatch.setattr("eo_stats.earth.sources.web.BACKOFF_SECONDS", 0.001)
+    monkeypatch.setattr("eo_stats.earth.geo.rasters.BACKOFF_SECONDS", 0.001)
 
 
 def free_ports(count, skip=0):
@@ -172,7 +172,7 @@ def made_once(tmp_path_factory, worker_id):
 @pytest.fixture(scope="session")
 def simulated(made_once):
     """A tiny simulated workspace on which nothing has run. Copy it before changing it."""
-    from eo_stats.demo.workspace import create
+    from eo_stats.demo.create import create
     from eo_stats.demo.world import TINY
     from tests.helpers import edit
 

@@ -13,6 +13,9 @@ from affine import Affine
 
 from eo_stats.core.periods import Month
 from eo_stats.core.workspace import Workspace
+from eo_stats.pipeline import flows, stages
+from eo_stats.pipeline.job import Job
+from eo_stats.pipeline.product import product_named
 
 
 def edit(home, *pairs):
@@ -25,25 +28,24 @@ def edit(home, *pairs):
     path.write_text(text)
 
 
-def preprocess(home, product, period):
-    """Run a product's preprocessing steps, and return the plan and the key of the imagery."""
-    from eo_stats.products.imagery import check_imagery, composite_batch
-    from eo_stats.products.plan import make_plan
+def in_process(home, product, **parameters):
+    """Return what runs a DAG's stages without Airflow's start-up."""
+    return flows.InProcess(Job(product_named(product), Path(home), parameters))
 
-    plan = make_plan(Workspace.open(home), product, Month.parse(period))
-    return plan, check_imagery(plan, [composite_batch(plan, batch) for batch in plan.batches()])
+
+def preprocess(home, product, period):
+    """Run a product's preprocessing, and return the plan and the key of the imagery."""
+    executor = in_process(home, product, period=period)
+    plan = executor.run(stages.plan_run)
+    return executor.job.open(plan), flows.preprocessing(executor, plan)[1]
 
 
 def produce(home, product, period, model=None):
-    """Run all the steps that a product's DAG calls, without Airflow's start-up, and return the current vintage."""
-    from eo_stats.products.champion import resolve_model
-    from eo_stats.products.results import publish
-    from eo_stats.products.steps import STEPS
+    """Run the stages of a product's DAG, and return the current vintage."""
+    from eo_stats.publication.vintages import Vintages
 
-    (plan, imagery), steps = preprocess(home, product, period), STEPS[product]
-    model = resolve_model(plan, model)
-    merged = steps.merge(plan, imagery, model, [steps.predict(plan, imagery, model, batch) for batch in plan.batches()])
-    return publish(plan, steps.estimate(plan, merged, steps.observe(plan, merged)))
+    flows.production(in_process(home, product, period=period, model=model))
+    return Vintages(Workspace.open(home).store, product).get(Month.parse(period))
 
 
 def flipped(content, random):
@@ -128,23 +130,20 @@ def physical(path):
 
 
 def train(home, product, **asked):
-    """Run the steps of the train_model DAG."""
-    from eo_stats.models.registry import Registry
-    from eo_stats.products.imagery import composite_batch
-    from eo_stats.products.training import plan_training, train_product
+    """Run the stages of the train_model DAG, and return the version."""
+    from eo_stats.ml.registry import Registry
 
-    plan = plan_training(Workspace.open(home), product, None)
-    return train_product(plan, Registry.of(plan.workspace), [composite_batch(plan, n) for n in plan.batches()], asked)
+    return Registry.of(Workspace.open(home)).resolve(flows.training(in_process(home, product, **asked)))
 
 
 def compare(home, product, period, *models):
-    """Run the steps of the compare_models DAG."""
-    from eo_stats.products import candidates, comparison
-    from eo_stats.products.steps import STEPS
+    """Run the stages of the compare_models DAG, and return the comparison's record."""
+    from eo_stats.publication.comparison_records import Comparisons
 
-    (plan, imagery), steps = preprocess(home, product, period), STEPS[product]
-    merged = [
-        steps.merge(plan, imagery, key, [steps.predict(plan, imagery, key, batch) for batch in plan.batches()])
-        for key in candidates.keep_candidates(plan, models, None)
-    ]
-    return comparison.compare(plan, merged)
+    number = flows.comparison(in_process(home, product, period=period, models=models))
+    return Comparisons(Workspace.open(home).store, product).get(number)
+
+
+def frame_of(home, product):
+    """Return the sampling frame of a product's latest vintage."""
+    return product_named(product).sampling.frame(Workspace.open(home), None)

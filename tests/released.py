@@ -21,9 +21,9 @@ import numpy as np
 import pandas as pd
 from eo_stats.core.periods import Month
 from eo_stats.core.workspace import Workspace
-from eo_stats.demo.workspace import create
+from eo_stats.demo.create import create
 from eo_stats.demo.world import TINY
-from eo_stats.products.samples import Samples
+from eo_stats.pipeline.samples.versions import Samples
 from tests.helpers import edit, produce
 
 home = Path(sys.argv[1]) / "relabelled"

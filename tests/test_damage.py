@@ -11,10 +11,9 @@ from eo_stats.core.errors import DamageError
 from eo_stats.core.periods import Month
 from eo_stats.core.store import IRREPLACEABLE
 from eo_stats.core.workspace import Workspace
-from eo_stats.products.fieldwork import frame_of
-from eo_stats.products.samples import Samples
+from eo_stats.pipeline.samples.versions import Samples
 from eo_stats.publication.vintages import Vintages
-from tests.helpers import flipped, invoke, produce
+from tests.helpers import flipped, frame_of, invoke, produce
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("produced")]
 RUNS = {"land_use": "2023-06", "orchards": "2024-06"}
@@ -87,7 +86,7 @@ def test_every_reader_gives_what_it_gave_or_names_the_damaged_file(home):
 def test_a_run_makes_every_damaged_intermediate_file_again(home, records):
     random = np.random.default_rng(1)
     before = {product: produce(home, product, period) for product, period in RUNS.items()}
-    design = frame_of(Workspace.open(home), "land_use", None).design().strata
+    design = frame_of(home, "land_use").design().strata
     for key in stored(home):
         if not key.startswith(IRREPLACEABLE) and key.endswith(".json") == records:
             flip(home / "store" / key, random)
@@ -95,7 +94,7 @@ def test_a_run_makes_every_damaged_intermediate_file_again(home, records):
     for product, period in RUNS.items():
         after = produce(home, product, period)
         assert after.record["substance"] == before[product].record["substance"]
-    pd.testing.assert_frame_equal(frame_of(Workspace.open(home), "land_use", None).design().strata, design)
+    pd.testing.assert_frame_equal(frame_of(home, "land_use").design().strata, design)
 
 
 def test_a_damaged_sample_or_label_stops_the_run_and_the_export(home, tmp_path):

@@ -10,7 +10,7 @@ from eo_stats.api import Project
 from eo_stats.core.errors import DamageError
 from eo_stats.core.periods import Month
 from eo_stats.core.workspace import Workspace
-from eo_stats.products.samples import Samples
+from eo_stats.pipeline.samples.versions import Samples
 from eo_stats.publication.vintages import Vintages
 from tests.helpers import flipped, invoke, produce, rows
 

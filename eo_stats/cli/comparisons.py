@@ -10,20 +10,21 @@ from eo_stats.core.errors import InputError
 
 app = typer.Typer()
 
-Product = Annotated[str | None, typer.Option(help="By default, the one that the models are for.")]
+ProductOption = Annotated[str | None, typer.Option(help="By default, the one that the models are for.")]
 
 
 @app.command()
 def compare(
     models: Annotated[list[str], typer.Argument(help="Versions, or maps from outside. The first is the baseline.")],
-    product: Product = None,
+    product: ProductOption = None,
     period: Annotated[str | None, typer.Option(help="By default, the latest month that has labels.")] = None,
     crosswalk: Annotated[str | None, typer.Option(help="Converts the codes of a map given as a file.")] = None,
 ) -> None:
     """Run the compare_models DAG: score models on the same sample, and say whether they differ."""
     with showing_progress():
         from eo_stats.api import Project
-        from eo_stats.publication.comparisons import REPORT, field_units, score
+        from eo_stats.publication.comparison_records import field_units, score
+        from eo_stats.publication.comparison_report import REPORT
 
         project = Project()
         record = project.compare(*models, product=product, period=period, crosswalk=crosswalk).record
@@ -44,30 +45,33 @@ def compare(
 @app.command()
 def promote(
     model: Annotated[str | None, typer.Argument(help="The version, as in land-cover/2.")] = None,
-    product: Product = None,
+    product: ProductOption = None,
     force: Annotated[bool, typer.Option("--force", help="Even if a comparison found it worse.")] = False,
     undo: Annotated[bool, typer.Option("--undo", help="Go back to the champion before the last promotion.")] = False,
 ) -> None:
     """Make a version the champion, which later runs use. What is published stays as it is."""
-    from eo_stats.core.workspace import Workspace, product_key
-    from eo_stats.products import promotion
-    from eo_stats.products.candidates import product_of
+    from eo_stats.core.workspace import Workspace
+    from eo_stats.pipeline import promotion
+    from eo_stats.pipeline.comparison.candidates import product_of
+    from eo_stats.pipeline.product import all_products, product_named, set_up
 
-    workspace, author = Workspace.open(), getpass.getuser()
+    workspace = Workspace.open()
+    author = getpass.getuser()
     if model is None and not undo:
         raise InputError("Name the version to promote, as in land-cover/2, or give --undo.")
     if product or model:
-        key = product_key(product) if product else product_of(workspace, [str(model)])
+        chosen = product_named(product) if product else product_of(workspace, all_products(), [str(model)])
     else:
-        latest = {key: promotion.promotions(workspace.store, key)[-1:] for key in workspace.settings.products}
-        key = max(latest, key=lambda key: [record["when"] for record in latest[key]], default="land_use")
+        latest = {own: promotion.promotions(workspace.store, own.key)[-1:] for own in set_up(workspace)}
+        chosen = max(latest, key=lambda own: [record["when"] for record in latest[own]], default=all_products()[0])
+    key = chosen.key
     if undo:
         record = promotion.undo_promotion(workspace, key, author)
     else:
-        record = promotion.promote(workspace, key, str(model), author, force=force)
+        record = promotion.promote(workspace, chosen, str(model), author, force=force)
     if record["model"] == record["previous"]:
         typer.echo(f"{record['model']} stays the champion of {key}.")
         return
     evidence = record.get("evidence")
-    grounds = f", on comparison {evidence['comparison']}" if evidence else "" if undo else ", without a comparison"
-    typer.echo(f"{record['model']} is the champion of {key}, in place of {record['previous'] or 'none'}{grounds}.")
+    regions = f", on comparison {evidence['comparison']}" if evidence else "" if undo else ", without a comparison"
+    typer.echo(f"{record['model']} is the champion of {key}, in place of {record['previous'] or 'none'}{regions}.")

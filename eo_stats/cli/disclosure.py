@@ -17,10 +17,11 @@ def withdraw(
     with showing_progress():
         from eo_stats.core import progress
         from eo_stats.core.workspace import Workspace
-        from eo_stats.products import withdrawal
+        from eo_stats.pipeline import withdrawal
+        from eo_stats.pipeline.product import all_products
 
         done = []
-        for step in withdrawal.withdraw(Workspace.open(), dry_run=dry_run):
+        for step in withdrawal.withdraw(Workspace.open(), all_products(), dry_run=dry_run):
             progress.doing(f"Done with {step.what}")
             done.append(f"{step.what}: {step.outcome}")
     if done:

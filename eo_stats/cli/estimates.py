@@ -24,7 +24,7 @@ StratumColumn = Annotated[str | None, typer.Option(help="The column of strata, i
 def write_table(table: "pd.DataFrame", out: str, inputs: list[Path | None]) -> None:
     """Write a result as CSV or Parquet, but never over one of its inputs."""
     from eo_stats.core.csv_output import to_csv
-    from eo_stats.core.files import replacing
+    from eo_stats.core.local_files import replacing
 
     if out == "-":
         sys.stdout.buffer.write(to_csv(table))
@@ -54,7 +54,7 @@ def areas(
     stratum_column: StratumColumn = None,
 ) -> None:
     """Estimate areas by class, the map's accuracy, and change if the points have two dates."""
-    from eo_stats.estimation.files import areas_from_files
+    from eo_stats.earth.surveys.from_files import areas_from_files
 
     with showing_progress():
         columns = {"ref_class": class_column, "stratum": stratum_column}
@@ -72,7 +72,7 @@ def trees(
     ] = "combined-ratio",
 ) -> None:
     """Estimate the number of trees from detections and counted plots."""
-    from eo_stats.estimation.files import trees_from_files
+    from eo_stats.earth.surveys.from_files import trees_from_files
 
     with showing_progress():
         table = trees_from_files(sample, strata, method)

@@ -9,14 +9,14 @@ from eo_stats.cli.display import file_size, print_table
 from eo_stats.core.errors import CoverageError
 
 if TYPE_CHECKING:
-    from eo_stats.products.forecast import Cost, Forecast
+    from eo_stats.pipeline.costs import Cost, RunCost
 
 _COLUMNS = ("Requests", "Download", "Disk", "Time")
 
 
-def show_run(run: "Forecast") -> None:
+def show_run(run: "RunCost") -> None:
     """Print what each part of one run would take."""
-    from eo_stats.products.forecast import added
+    from eo_stats.pipeline.costs import added
 
     if run.refusal:
         raise CoverageError(run.refusal)
@@ -26,9 +26,9 @@ def show_run(run: "Forecast") -> None:
     _state_assumptions()
 
 
-def show_months(months: "Sequence[Forecast]") -> None:
+def show_months(months: "Sequence[RunCost]") -> None:
     """Print what each month of a backfill would take."""
-    from eo_stats.products.forecast import added
+    from eo_stats.pipeline.costs import added
 
     rows = [
         [str(own.month), " + ".join(own.sensors) or "no image", f"{own.scenes:,}", *_cells(added("", own.costs))]
@@ -59,7 +59,7 @@ def _duration(seconds: float) -> str:
 
 
 def _state_assumptions() -> None:
-    from eo_stats.products.forecast import MEGABITS_A_SECOND
+    from eo_stats.pipeline.costs import MEGABITS_A_SECOND
 
     typer.echo(
         f"These are estimates, without what the store already has. Times are for two cores and {MEGABITS_A_SECOND} "

@@ -7,7 +7,7 @@ import typer
 from eo_stats.core.errors import InputError
 
 if TYPE_CHECKING:
-    from eo_stats.sources.deliveries.delivery import Stated
+    from eo_stats.earth.sources.deliveries.delivery import Stated
 
 _PANEL = "If the files do not say"
 BandNames = Annotated[
@@ -21,8 +21,8 @@ Crs = Annotated[str | None, typer.Option(help="Their CRS, as in EPSG:2154.", ric
 
 def stated(band_names: str, scale: float | None, offset: float, nodata: float | None, crs: str | None) -> "Stated":
     """Check those options, and return them as one."""
-    from eo_stats.core.crs import recognise
-    from eo_stats.sources.deliveries.delivery import Stated
+    from eo_stats.earth.geo.crs import recognise
+    from eo_stats.earth.sources.deliveries.delivery import Stated
 
     if scale is not None and not scale > 0:
         raise InputError(f"--scale is {scale}. Give a positive number, such as 0.0001.")

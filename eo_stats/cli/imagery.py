@@ -34,7 +34,7 @@ def composite(
     nodata: image_options.Nodata = None,
 ) -> None:
     """Write the cloud-free median of satellite scenes, or the mosaic of aerial pictures."""
-    from eo_stats.preprocessing.files import composite_files
+    from eo_stats.earth.preprocessing.composite_files import composite_files
 
     if out.suffix.lower() not in (".tif", ".tiff"):
         raise InputError(f"{out} must end in .tif: the composite is a GeoTIFF.")

@@ -17,11 +17,11 @@ Name = Annotated[str, typer.Option(help="The name to register it under.")]
 Encoder = Annotated[str | None, typer.Option(help="A timm ImageNet network, or 'none' to download nothing.")]
 Steps = Annotated[int | None, typer.Option(min=1, help="By default, chosen from the amount of data.")]
 Seed = Annotated[int, typer.Option(min=0, help="On one machine, a seed gives the same model again.")]
-Model = Annotated[str, typer.Option(help="NAME, NAME@alias, NAME/version, an MLflow URI, or a DeepForest model.")]
+ModelOption = Annotated[str, typer.Option(help="NAME, NAME@alias, NAME/version, an MLflow URI, or a DeepForest model.")]
 Images = Annotated[
     list[Path], typer.Argument(help="Rasters, products or archives with the model's bands, or folders of them.")
 ]
-Base = Annotated[
+BaseOption = Annotated[
     str | None, typer.Option("--from", help="A model to fine-tune, which may have other bands or classes.")
 ]
 
@@ -34,7 +34,7 @@ def land_cover(
     architecture: Annotated[
         str | None, typer.Option(help="unet (the default), deeplabv3, fcn, lraspp, temporal or random-forest.")
     ] = None,
-    base: Base = None,
+    base: BaseOption = None,
     bands: Annotated[str, typer.Option(help="Those to use, as in red,nir. By default, all.")] = "",
     nomenclature: Annotated[str | None, typer.Option(help="The classes to learn: a built-in name, or a file.")] = None,
     column: Annotated[str, typer.Option(help="The column of classes in vector labels.")] = "class",
@@ -50,34 +50,37 @@ def land_cover(
     if len(image) != len(labels):
         raise InputError(f"There are {len(image)} --image but {len(labels)} --labels. Give one for each image.")
     with showing_progress():
-        from eo_stats.core.bands import band_name
         from eo_stats.core.crosswalks import load_crosswalk
         from eo_stats.core.nomenclatures import load_nomenclature
+        from eo_stats.earth.geo.bands import band_name
 
         # A wrong table is refused before torch is loaded.
         classes = load_nomenclature(nomenclature) if nomenclature else None
         if crosswalk and classes:
             load_crosswalk(crosswalk, classes)
         from eo_stats.core.workspace import FILE_NAME, Workspace, home
-        from eo_stats.models.file_training import train_land_cover_files
-        from eo_stats.models.label_files import Legend
-        from eo_stats.models.legends import inherited_nomenclature
-        from eo_stats.models.registry import Registry
-        from eo_stats.models.training import Choices
-        from eo_stats.products.class_codes import recover_base_codes
+        from eo_stats.earth.land_use.class_codes import recover_base_codes
+        from eo_stats.earth.models.preparation import base_card
+        from eo_stats.earth.models.segmentation.label_files import Legend
+        from eo_stats.earth.models.segmentation.legends import inherited_nomenclature
+        from eo_stats.earth.models.segmentation.task import SEGMENTATION
+        from eo_stats.earth.models.segmentation.train_files import train_land_cover_files
+        from eo_stats.ml.hyperparameters import Hyperparameters
+        from eo_stats.ml.registry import Registry
 
-        registry, pairs = Registry.of(), list(zip(image, labels, strict=True))
-        choices = Choices.checked(
-            registry, name, "land_cover", base, architecture=architecture, encoder=encoder, steps=steps, seed=seed
+        registry = Registry.of()
+        pairs = list(zip(image, labels, strict=True))
+        hyperparameters = Hyperparameters.checked(
+            registry, name, SEGMENTATION, base, architecture=architecture, encoder=encoder, steps=steps, seed=seed
         )
-        store = Workspace.open().store if choices.base and (home() / FILE_NAME).exists() else None
-        recover_base_codes(store, choices.base, classes)
-        classes = classes or inherited_nomenclature(choices.base_card)
+        store = Workspace.open().store if hyperparameters.base and (home() / FILE_NAME).exists() else None
+        recover_base_codes(store, hyperparameters.base, classes)
+        classes = classes or inherited_nomenclature(base_card(hyperparameters))
         if crosswalk and classes is None:
             classes = load_nomenclature("teruti13")
         legend = Legend(classes, load_crosswalk(crosswalk, classes) if crosswalk and classes else None, column, margin)
         wanted = [band_name(band) for band in bands.split(",") if band.strip()]
-        version = train_land_cover_files(registry, name, pairs, choices, legend, wanted)
+        version = train_land_cover_files(registry, name, pairs, hyperparameters, legend, wanted)
     typer.echo(registry.card(version).summary(version.label))
 
 
@@ -97,7 +100,7 @@ def trees(
     architecture: Annotated[
         str | None, typer.Option(help="compact (the default), deepforest, faster-rcnn or ssd.")
     ] = None,
-    base: Base = None,
+    base: BaseOption = None,
     column: Annotated[str, typer.Option(help="The column of classes in a vector file.")] = "label",
     encoder: Encoder = None,
     steps: Steps = None,
@@ -107,24 +110,25 @@ def trees(
     if (annotations is None) == (teacher is None):
         raise InputError("Give either --annotations or --teacher.")
     with showing_progress():
-        from eo_stats.models.annotations import read_annotations
+        from eo_stats.earth.models.trees.annotations import read_annotations
 
         annotated = read_annotations(annotations, column) if annotations else None
         if annotated and not annotated.labels:
             unused = "".join(f" Left out, {reason}: {count:,}." for reason, count in annotated.left_out.items())
             raise InputError(f"{annotations} holds no tree.{unused} Check that it is the right file.")
-        from eo_stats.models.file_training import train_tree_files, train_trees_from_teacher
-        from eo_stats.models.registry import Registry
-        from eo_stats.models.training import Choices
+        from eo_stats.earth.models.trees.task import TREE_DETECTION
+        from eo_stats.earth.models.trees.train_files import train_tree_files, train_trees_from_teacher
+        from eo_stats.ml.hyperparameters import Hyperparameters
+        from eo_stats.ml.registry import Registry
 
         registry = Registry.of()
-        choices = Choices.checked(
-            registry, name, "trees", base, architecture=architecture, encoder=encoder, steps=steps, seed=seed
+        hyperparameters = Hyperparameters.checked(
+            registry, name, TREE_DETECTION, base, architecture=architecture, encoder=encoder, steps=steps, seed=seed
         )
         if annotated:
-            version = train_tree_files(registry, name, images, annotated, choices)
+            version = train_tree_files(registry, name, images, annotated, hyperparameters)
         else:
-            version = train_trees_from_teacher(registry, name, images, str(teacher), choices)
+            version = train_trees_from_teacher(registry, name, images, str(teacher), hyperparameters)
     typer.echo(registry.card(version).summary(version.label))
 
 
@@ -134,17 +138,18 @@ def product(
     period: Annotated[str | None, typer.Option(help="The month of the imagery. By default, training.period.")] = None,
     name: Annotated[str | None, typer.Option(help="By default, the product's model.")] = None,
     architecture: Annotated[str | None, typer.Option(help="By default, training.architecture.")] = None,
-    base: Base = None,
+    base: BaseOption = None,
     steps: Steps = None,
     seed: Annotated[int | None, typer.Option(min=0)] = None,
 ) -> None:
     """Run the train_model DAG: train on a product's `training` settings. The champion stays as it is."""
-    from eo_stats.core.workspace import Workspace, product_key
+    from eo_stats.core.workspace import Workspace
     from eo_stats.orchestration.running import run_dags
+    from eo_stats.pipeline.product import product_named
 
     chosen = {"period": period, "name": name, "architecture": architecture, "base": base, "steps": steps, "seed": seed}
     with showing_progress():
-        run_dags(Workspace.open().home, [("train_model", {"product": product_key(product), **chosen})])
+        run_dags(Workspace.open().home, [("train_model", {"product": product_named(product).key, **chosen})])
 
 
 @app.command()
@@ -157,30 +162,34 @@ def add_codes(
         from eo_stats.core.nomenclatures import load_nomenclature
 
         classes = load_nomenclature(nomenclature)
-        from eo_stats.models.legends import with_codes_of
-        from eo_stats.models.registry import CHAMPION, Registry, name_in
+        from eo_stats.earth.models.image_card import ImageCard
+        from eo_stats.earth.models.segmentation.legends import with_codes_of
+        from eo_stats.ml.registry import CHAMPION, Registry, name_in
 
         registry = Registry.of()
         version = registry.resolve(model)
         name = name_in(version.label)
         network = registry.load(version)
+        if not isinstance(network.card, ImageCard):
+            raise InputError(f"{version.label} is not a land-cover model. Name one that is.")
         earlier = network.card.classes
-        network.card = with_codes_of(network.card, version.label, classes)
+        card = with_codes_of(network.card, version.label, classes)
+        network.card = card
         # A name without a champion means its newest version, which an older one must not displace.
         if (current := registry.resolve(name)).run_id != version.run_id:
             registry.set_alias(current, CHAMPION)
         with registry.run(name) as run:
-            run.describe({"copy_of": version.label, "classes": network.card.codes})
+            run.describe({"copy_of": version.label, "classes": card.codes})
             registered = run.register(network)
     typer.echo(f"Registered {registered.label}, with the weights of {version.label}.")
-    for value, category in zip(earlier, network.card.categories, strict=True):
+    for value, category in zip(earlier, card.categories, strict=True):
         typer.echo(f"{value} is {category.code} ({category.label_en})")
 
 
 @app.command()
 def segment(
     images: Images,
-    model: Model,
+    model: ModelOption,
     out: Annotated[Path, typer.Option(help="The folder for the maps.")],
     smoothing: Annotated[
         int, typer.Option(min=0, max=32, help="Average the probabilities over this many pixels around.")
@@ -194,8 +203,8 @@ def segment(
 ) -> None:
     """Write the class map of each image."""
     with showing_progress():
-        from eo_stats.models.file_prediction import segment_files
-        from eo_stats.models.registry import Registry
+        from eo_stats.earth.models.segmentation.segment_files import segment_files
+        from eo_stats.ml.registry import Registry
 
         stated = image_options.stated(band_names, scale, offset, nodata, crs)
         written = segment_files(Registry.of(), model, images, out, smoothing, parcels, stated)
@@ -205,7 +214,7 @@ def segment(
 @app.command()
 def detect(
     images: Images,
-    model: Model,
+    model: ModelOption,
     out: Annotated[Path, typer.Option(help="FILE.gpkg; or .csv for DeepForest, or .json for Label Studio.")],
     orchards: Annotated[Path | None, typer.Option(help="A GeoPackage for the orchards that the trees form.")] = None,
     parcels: Annotated[Path | None, typer.Option(help="Declared orchards, such as the RPG.")] = None,
@@ -217,8 +226,8 @@ def detect(
 ) -> None:
     """Write the trees of some images, one row a tree."""
     with showing_progress():
-        from eo_stats.models.file_detection import detect_files
-        from eo_stats.models.registry import Registry
+        from eo_stats.earth.orchards.detect_files import detect_files
+        from eo_stats.ml.registry import Registry
 
         stated = image_options.stated(band_names, scale, offset, nodata, crs)
         count, outlined = detect_files(Registry.of(), model, images, out, orchards, parcels, stated)

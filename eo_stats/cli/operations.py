@@ -8,35 +8,43 @@ import typer
 from eo_stats.cli.display import file_size, showing_progress
 from eo_stats.cli.estimates import Out, write_table
 from eo_stats.cli.forecasts import show_months
-from eo_stats.cli.production import Confidential, DryRun, Model, Product, check_product, remind_of_withdrawal
+from eo_stats.cli.production import (
+    Confidential,
+    DryRun,
+    ModelOverride,
+    ProductArgument,
+    check_product,
+    remind_of_withdrawal,
+)
 from eo_stats.core.errors import EoStatsError, listing
 from eo_stats.core.periods import Month
 
 app = typer.Typer()
 
-_VERDICTS = {True: "ok  ", False: "MEND", None: "skip"}
+_VERDICTS = {True: "ok  ", False: "FAIL", None: "skip"}
 
 
 @app.command()
 def backfill(
-    product: Product,
+    product: ProductArgument,
     first: Annotated[str, typer.Option("--from", help="The first month, as in 2019-01.")],
     last: Annotated[str, typer.Option("--to", help="The last month.")],
-    model: Model = None,
+    model: ModelOverride = None,
     dry_run: DryRun = False,
 ) -> None:
     """Produce past months in order. Those that are new all take one model version. Ctrl-C cancels it."""
     with showing_progress():
-        from eo_stats.core.workspace import Workspace, product_key
+        from eo_stats.core.workspace import Workspace
         from eo_stats.orchestration import backfills
+        from eo_stats.pipeline.product import product_named
 
-        key, workspace = product_key(product), Workspace.open()
+        chosen = product_named(product)
+        key = chosen.key
+        workspace = Workspace.open()
         check_product(workspace, key)
-        months = backfills.months_of(workspace, key, Month.parse(first), Month.parse(last))
+        months = backfills.months_of(workspace, chosen, Month.parse(first), Month.parse(last))
         if dry_run:
-            from eo_stats.products.forecast import forecast
-
-            found = list(forecast(workspace, key, months, model))
+            found = list(chosen.estimate_costs(workspace, months, model))
         else:
             failed = backfills.backfill(workspace, key, months, model)
     if dry_run:
@@ -53,7 +61,7 @@ def backfill(
 
 @app.command()
 def series(
-    product: Product,
+    product: ProductArgument,
     level: Annotated[str, typer.Option(help="A level of zones, such as commune.")] = "territory",
     zones_of: Annotated[int | None, typer.Option(min=1950, help="Restate every month on this year's zones.")] = None,
     out: Out = "-",
@@ -61,10 +69,11 @@ def series(
 ) -> None:
     """Write every month's current figures, with a break where the model or the sensor changes."""
     with showing_progress():
-        from eo_stats.core.workspace import Workspace, product_key
-        from eo_stats.products.series import series as series_of
+        from eo_stats.core.workspace import Workspace
+        from eo_stats.pipeline.product import product_named
+        from eo_stats.pipeline.time_series import series as series_of
 
-        table = series_of(Workspace.open(), product_key(product), level, zones_of, confidential=confidential)
+        table = series_of(Workspace.open(), product_named(product), level, zones_of, confidential=confidential)
     write_table(table, out, [])
 
 
@@ -95,10 +104,11 @@ def clean(
     """Remove the intermediate files that no vintage, sample or comparison needs."""
     with showing_progress():
         from eo_stats.core.workspace import Workspace
-        from eo_stats.products.cleaning import remove, unneeded
+        from eo_stats.pipeline.cleaning import remove, unneeded
+        from eo_stats.pipeline.product import all_products
 
         store = Workspace.open().store
-        files = unneeded(store, older_than)
+        files = unneeded(store, all_products(), older_than)
         if not dry_run:
             remove(store, list(files))
     sizes: Counter[str] = Counter()

@@ -1,6 +1,5 @@
 """The commands that set up a workspace and run its DAGs."""
 
-import importlib
 import math
 import signal
 import sys
@@ -22,8 +21,8 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Product = Annotated[str, typer.Argument(help="land-use, orchards or cadastre.")]
-Model = Annotated[
+ProductArgument = Annotated[str, typer.Argument(help="land-use, orchards or cadastre.")]
+ModelOverride = Annotated[
     str | None,
     typer.Option(help="As in land-cover/2. By default, a published month keeps its model; another takes the champion."),
 ]
@@ -40,21 +39,18 @@ def _figure(value: float, unit: str) -> str:
 
 def check_product(workspace: "Workspace", product: str) -> None:
     """Refuse at once what Airflow would refuse only after its start."""
-    from eo_stats.core.settings import LandUse
-
-    settings = workspace.product(product)
-    if isinstance(settings, LandUse):
+    for name in workspace.product(product).code_lists:
         from eo_stats.core.nomenclatures import load_nomenclature
 
-        for name in filter(None, (settings.nomenclature, settings.uses)):
-            load_nomenclature(name)
+        load_nomenclature(name)
 
 
 def remind_of_withdrawal(workspace: "Workspace") -> None:
     """Say so if the published folder holds something that must not be shared."""
-    from eo_stats.products.withdrawal import reminder
+    from eo_stats.pipeline.product import all_products
+    from eo_stats.pipeline.withdrawal import reminder
 
-    if due := reminder(workspace.store):
+    if due := reminder(workspace.store, all_products()):
         typer.echo(due, err=True)
 
 
@@ -76,14 +72,14 @@ def demo(
     """Run the whole chain on a simulated territory, and set its results beside the truth."""
     with showing_progress():
         from eo_stats.core.workspace import Workspace
-        from eo_stats.demo.workspace import PERIOD, RUNS, beside_truth, create
+        from eo_stats.demo.create import PERIOD, RUNS, beside_truth, create
         from eo_stats.orchestration.running import run_dags
         from eo_stats.publication.explanation import whereabouts
         from eo_stats.publication.vintages import Vintages
 
         create(folder, offline=offline)
         workspace = Workspace.open(folder)
-        runs = [(name, {"period": str(month)}) for name, month in RUNS if getattr(workspace.settings, name)]
+        runs = [(name, {"period": str(month)}) for name, month in RUNS if name in workspace.settings.products]
         run_dags(workspace.home, runs, here=True)
     vintages = [Vintages(workspace.store, product).get(PERIOD) for product in dict(runs)]
     rows = [
@@ -111,7 +107,7 @@ def init(
     crs: Annotated[str | None, typer.Option(help="That of the file, if it states none.")] = None,
 ) -> None:
     """Create a workspace that takes its imagery and its zones from open services."""
-    from eo_stats.products.setup import create_workspace
+    from eo_stats.earth.new_workspace import create_workspace
 
     with showing_progress():
         path = create_workspace(folder, territory, crs)
@@ -120,26 +116,28 @@ def init(
 
 @app.command()
 def run(
-    product: Product,
+    product: ProductArgument,
     period: Annotated[str, typer.Option(help="The month, as in 2024-06.")],
-    model: Model = None,
+    model: ModelOverride = None,
     dry_run: DryRun = False,
 ) -> None:
     """Run a product's DAG for one month. Ctrl-C cancels it."""
-    from eo_stats.core.workspace import Workspace, product_key
+    from eo_stats.core.workspace import Workspace
     from eo_stats.orchestration.running import run_dags
+    from eo_stats.pipeline.product import product_named
 
-    key, month, workspace = product_key(product), Month.parse(period), Workspace.open()
+    chosen = product_named(product)
+    key = chosen.key
+    month = Month.parse(period)
+    workspace = Workspace.open()
     check_product(workspace, key)
     if dry_run:
         with showing_progress():
-            from eo_stats.products.forecast import forecast
-
-            (expected,) = forecast(workspace, key, [month.require_ended()], model)
+            (expected,) = chosen.estimate_costs(workspace, [month.require_ended()], model)
         show_run(expected)
         return
     # What the summary needs is loaded while Airflow works in its own process.
-    threading.Thread(target=importlib.import_module, args=["eo_stats.publication.vintages"]).start()
+    threading.Thread(target=lambda: chosen.presentation).start()
     with showing_progress():
         run_dags(workspace.home, [(key, {"period": str(month), "model": model})])
     from eo_stats.publication.explanation import whereabouts
@@ -147,7 +145,7 @@ def run(
 
     vintage = Vintages(workspace.store, key).get(month)
     table = vintage.table(confidential=True)
-    rows = table[(table["level"] == "territory") & table["indicator"].isin(["trees", "area", "density", "parcels"])]
+    rows = table[(table["level"] == "territory") & table["indicator"].isin(chosen.presentation.subject.headline)]
     rows = (
         rows[(rows["value"] > 0) | (rows["map_count"] > 0) | (rows["category"] == "total")]
         .head(_MOST_ROWS)
@@ -162,7 +160,7 @@ def run(
 
 @app.command()
 def explain(
-    product: Product,
+    product: ProductArgument,
     period: Annotated[str | None, typer.Option(help="By default, the latest that is published.")] = None,
     zone: Annotated[str | None, typer.Option(help="Its code or name; by default, the whole territory.")] = None,
     indicator: Annotated[str | None, typer.Option(help="By default, area, trees or parcels.")] = None,
@@ -171,13 +169,15 @@ def explain(
     confidential: Confidential = False,
 ) -> None:
     """Trace published figures to their scenes, model version, sample, settings and code version."""
-    from eo_stats.core.workspace import Workspace, product_key
+    from eo_stats.core.workspace import Workspace
+    from eo_stats.pipeline.product import product_named
     from eo_stats.publication import explanation
     from eo_stats.publication.vintages import Vintages
 
-    found = Vintages(Workspace.open().store, product_key(product)).get(Month.parse(period) if period else None, vintage)
+    chosen = product_named(product)
+    found = Vintages(Workspace.open().store, chosen.key).get(Month.parse(period) if period else None, vintage)
     rows = explanation.select(found.table(confidential=confidential), zone, indicator, category)
-    typer.echo(explanation.explain(found, rows))
+    typer.echo(explanation.explain(found, rows, chosen.presentation))
 
 
 @app.command()
@@ -190,7 +190,7 @@ def reconcile(
     """List, as CSV, where a survey's own orchard figures disagree with the published ones."""
     from eo_stats.core.csv_output import to_csv
     from eo_stats.core.workspace import Workspace
-    from eo_stats.products.reconciliation import disagreements
+    from eo_stats.earth.orchards.reconciliation import disagreements
 
     month = Month.parse(period) if period else None
     typer.echo(to_csv(disagreements(Workspace.open(), survey, by, month, tolerance / 100)), nl=False)

@@ -21,12 +21,6 @@ def split(href: str) -> tuple[str, str]:
     return (found["archive"], found["member"]) if found else (href, "")
 
 
-def gdal_member(archive: str, gdal_archive: str, member: str) -> str:
-    """Return the name under which GDAL opens a member, given the one under which it opens the archive."""
-    system = "vsizip" if _is_zip(archive) else "vsitar"
-    return f"/{system}/{{{gdal_archive}}}/{member}"
-
-
 def members(archive: str, content: IO[bytes]) -> list[str]:
     """Return the address of each file of an open archive."""
     with _reading(archive):

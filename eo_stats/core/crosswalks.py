@@ -5,9 +5,9 @@ from pathlib import Path
 
 from eo_stats.core import limits
 from eo_stats.core.errors import InputError, suggest
-from eo_stats.core.names import code_key
 from eo_stats.core.nomenclatures import CODE_LISTS, Nomenclature
 from eo_stats.core.tables import read_table
+from eo_stats.core.text import code_key
 
 ANY_OTHER = "*"
 

@@ -14,7 +14,8 @@ _DIGITS = 12
 
 def to_csv(table: pd.DataFrame) -> bytes:
     """Return a table as UTF-8 CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    columns, quoted = {}, False
+    columns = {}
+    quoted = False
     for name, values in table.items():
         if pd.api.types.is_float_dtype(values):
             values = _rounded(values.to_numpy(float))

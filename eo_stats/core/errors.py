@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable
 
-from eo_stats.core.names import fold
+from eo_stats.core.text import fold
 
 
 class EoStatsError(Exception):

@@ -33,7 +33,8 @@ EDIGEO_BYTES = 200 * MB
 ARCHIVE_FILES = 10_000
 
 # Real XML and JSON shrink some 5 to 40 times. Below this size, any ratio is harmless.
-_MOST_INFLATION, _HARMLESS_BYTES = 200, 20 * MB
+_MOST_INFLATION = 200
+_HARMLESS_BYTES = 20 * MB
 
 
 def require_bytes(owner: object, size: int, limit: int, remedy: str = "Split it.") -> None:

@@ -8,8 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from eo_stats.core.errors import InputError, suggest
-from eo_stats.core.names import code_key
 from eo_stats.core.tables import Table, read_table
+from eo_stats.core.text import code_key
 
 CODE_LISTS = Path(__file__).parent / "codelists"
 MAX_CLASSES = 500

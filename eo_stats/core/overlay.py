@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from eo_stats.core.files import scratch
+from eo_stats.core.local_files import scratch
 from eo_stats.core.store import Output, Store
 from eo_stats.core.workspace import Workspace
 

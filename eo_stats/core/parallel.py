@@ -33,7 +33,7 @@ def bound_library_threads() -> None:
         threadpool_limits(cores())
 
 
-def ahead(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
+def prefetch_map(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
     """Yield `work(item)` in order, with at most `workers` results waiting.
 
     `Executor.map` would start every item at once, and hold every result.

@@ -11,7 +11,7 @@ from eo_stats.core.errors import InputError
 FORMAT = 2
 _CHECKSUM = "sha256"
 
-Facts = dict[str, Any]
+Metadata = dict[str, Any]
 
 
 def fingerprint(inputs: Any) -> str:
@@ -19,17 +19,17 @@ def fingerprint(inputs: Any) -> str:
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:20]
 
 
-def _serialised(record: Facts) -> bytes:
+def _serialised(record: Metadata) -> bytes:
     return json.dumps(record, ensure_ascii=False, allow_nan=False).encode()
 
 
-def encode(record: Facts) -> bytes:
+def encode(record: Metadata) -> bytes:
     """Return a record as it is stored."""
     stamped = {**record, "format": FORMAT}
     return _serialised({**stamped, _CHECKSUM: hashlib.sha256(_serialised(stamped)).hexdigest()})
 
 
-def decode(data: bytes, href: str) -> Facts:
+def decode(data: bytes, href: str) -> Metadata:
     """Return a stored record, or raise `ValueError` if it is not as it was written."""
     record = json.loads(data)
     if not isinstance(record, dict):
@@ -49,7 +49,7 @@ def decode(data: bytes, href: str) -> Facts:
     return record
 
 
-def _fits_its_name(record: Facts, href: str) -> bool:
+def _fits_its_name(record: Metadata, href: str) -> bool:
     """Format 1 named plans and lists by their fingerprint, which serves as their checksum."""
     named = re.search(r"/([0-9a-f]{20})\.json$", href)
     return not named or named[1] == fingerprint({name: value for name, value in record.items() if name != "format"})

@@ -10,9 +10,9 @@ from typing import Any, BinaryIO, NamedTuple
 
 import fsspec
 
-from eo_stats.core.access import own_bucket
 from eo_stats.core.errors import EoStatsError, StoreError, first_cause
-from eo_stats.core.files import is_disk_full
+from eo_stats.core.local_files import is_disk_full
+from eo_stats.core.s3 import own_bucket
 
 _BLOCK_BYTES = 8 * 2**20
 

@@ -12,9 +12,9 @@ from pathlib import Path
 from eo_stats import __version__
 from eo_stats.core.access import Access
 from eo_stats.core.errors import DamageError, StoreError
-from eo_stats.core.files import checksum, scratch
-from eo_stats.core.parallel import ahead
-from eo_stats.core.records import Facts, decode, encode, fingerprint
+from eo_stats.core.local_files import checksum, scratch
+from eo_stats.core.parallel import prefetch_map
+from eo_stats.core.records import Metadata, decode, encode, fingerprint
 from eo_stats.core.storage import Status, Storage
 
 MANIFEST = "manifest.json"
@@ -34,7 +34,7 @@ class Output:
     """A complete output of a step: where it is, and what the step said about it."""
 
     key: str
-    facts: Facts
+    metadata: Metadata
 
     def file(self, name: str) -> str:
         """Return the key of one of its files."""
@@ -47,7 +47,7 @@ class Store(Storage):
     def __init__(self, url: str, endpoint: str | None = None) -> None:
         super().__init__(url, endpoint)
         self.access = Access(self._bucket, verify=self._verify_raster)
-        self._entries: dict[str, dict[int, Facts]] = {}
+        self._entries: dict[str, dict[int, Metadata]] = {}
         self._known_checksum = lru_cache(_REMEMBERED)(self._checksum)
 
     def check(self) -> None:
@@ -74,18 +74,18 @@ class Store(Storage):
             raise self.lacking(key)
         return data
 
-    def read(self, key: str) -> Facts:
+    def read(self, key: str) -> Metadata:
         """Return a JSON record."""
         try:
             return decode(self._required(key), self.href(key))
         except ValueError:
             raise self.damaged(key) from None
 
-    def write(self, key: str, record: Facts, *, new: bool = False) -> bool:
+    def write(self, key: str, record: Metadata, *, new: bool = False) -> bool:
         """Write a JSON record, stamped with its format and its checksum."""
         return self.write_bytes(key, encode(record), new=new)
 
-    def keep(self, folder: str, record: Facts) -> str:
+    def keep(self, folder: str, record: Metadata) -> str:
         """Write a record under its own fingerprint, and return its key."""
         key = f"{folder}/{fingerprint(record)}.json"
         self.write(key, record)
@@ -95,26 +95,27 @@ class Store(Storage):
         """Return, in order, the numbers of a ledger: a folder of records that never change once written."""
         return sorted(int(name[1:-5]) for name in self.sizes(ledger) if re.fullmatch(r"v\d+\.json", name))
 
-    def entry(self, ledger: str, number: int) -> Facts:
+    def entry(self, ledger: str, number: int) -> Metadata:
         """Return a record of a ledger."""
         return self.read(f"{ledger}/v{number}.json")
 
-    def entries(self, ledger: str) -> list[Facts]:
+    def entries(self, ledger: str) -> list[Metadata]:
         """Return all the records of a ledger, in order. They never change, so each is read once."""
         # Every number up to the last: a record that was lost must not be passed over.
-        numbers, known = range(1, max(self.numbers(ledger), default=0) + 1), self._entries.setdefault(ledger, {})
+        numbers = range(1, max(self.numbers(ledger), default=0) + 1)
+        known = self._entries.setdefault(ledger, {})
         new = [number for number in numbers if number not in known]
-        known.update(zip(new, ahead(lambda number: self.entry(ledger, number), new, self.threads), strict=True))
+        known.update(zip(new, prefetch_map(lambda number: self.entry(ledger, number), new, self.threads), strict=True))
         return [known[number] for number in numbers if known[number]]
 
-    def enter(self, ledger: str, number: int, record: Facts) -> bool:
+    def enter(self, ledger: str, number: int, record: Metadata) -> bool:
         """Write a record of a ledger, and return False if another writer has taken the number."""
         key = f"{ledger}/v{number}.json"
         data = encode({**record, "number": number})
         # If the answer to a write is lost, its repetition is refused although the record is ours.
         return self.write_bytes(key, data, new=True) or self._content(key) == data
 
-    def append(self, ledger: str, record: Facts) -> int:
+    def append(self, ledger: str, record: Metadata) -> int:
         """Write the next record of a ledger, and return its number."""
         number = max(self.numbers(ledger), default=0) + 1
         while not self.enter(ledger, number, record):
@@ -149,7 +150,7 @@ class Store(Storage):
             raise self.damaged(key)
         return True
 
-    def _manifest_of(self, key: str) -> tuple[Facts | None, str]:
+    def _manifest_of(self, key: str) -> tuple[Metadata | None, str]:
         """Return the manifest that lists a file, if one does, and the file's name."""
         found = _LISTED.fullmatch(key)
         if not found or found["name"] == MANIFEST:
@@ -159,7 +160,7 @@ class Store(Storage):
         manifest = self._manifest(found["folder"])
         return manifest if found["name"] in manifest["files"] else None, found["name"]
 
-    def _manifest(self, folder: str) -> Facts:
+    def _manifest(self, folder: str) -> Metadata:
         manifest = self.read(f"{folder}/{MANIFEST}")
         if not {"files", "facts"} <= manifest.keys():
             raise self.damaged(f"{folder}/{MANIFEST}")
@@ -169,7 +170,7 @@ class Store(Storage):
         with self._opened(key) as file:
             return checksum(file)
 
-    def _matches(self, key: str, status: Status | None, manifest: Facts, name: str) -> bool:
+    def _matches(self, key: str, status: Status | None, manifest: Metadata, name: str) -> bool:
         if status is None or status.size != manifest["files"][name]:
             return False
         # An object that still has the ETag with which it was checked needs no download.
@@ -180,7 +181,7 @@ class Store(Storage):
             return True
         return self._checksum(key, status) == expected
 
-    def _whole(self, folder: str) -> Facts | None:
+    def _whole(self, folder: str) -> Metadata | None:
         """Return a folder's manifest, if every file is as it was written."""
         try:
             manifest = self._manifest(folder)
@@ -211,7 +212,7 @@ class Store(Storage):
         self._upload(local, folder, manifest)
         return manifest["files"]
 
-    def _upload(self, local: Path, folder: str, manifest: Facts) -> None:
+    def _upload(self, local: Path, folder: str, manifest: Metadata) -> None:
         for name in manifest["files"]:
             self._move_in(local / name, f"{folder}/{name}", durable=folder.startswith(IRREPLACEABLE))
         listing = self._listing(folder) if manifest["files"] else {}
@@ -223,7 +224,7 @@ class Store(Storage):
         # Written last: without it, the output counts as absent.
         self.write(f"{folder}/{MANIFEST}", manifest | {"etags": self._etags(manifest, listing)})
 
-    def _etags(self, manifest: Facts, listing: dict[str, Status]) -> dict[str, str]:
+    def _etags(self, manifest: Metadata, listing: dict[str, Status]) -> dict[str, str]:
         return {name: listing[name].version for name in manifest["files"]} if self.remote else {}
 
     def output(self, key: str) -> Output:
@@ -238,14 +239,14 @@ class Store(Storage):
         manifest = self._whole(key) if key else None
         return Output(key, manifest["facts"]) if key and manifest else None
 
-    def lookup(self, folder: str, inputs: Facts, *, revision: int) -> Output | None:
+    def lookup(self, folder: str, inputs: Metadata, *, revision: int) -> Output | None:
         """Return what `step` has stored for these inputs, without reading its files to check them."""
         try:
             return self.output(self.read(_pointer(folder, inputs, revision))["output"])
         except (DamageError, KeyError):
             return None
 
-    def step(self, folder: str, inputs: Facts, build: Callable[[Path], Facts], *, revision: int) -> Output:
+    def step(self, folder: str, inputs: Metadata, build: Callable[[Path], Metadata], *, revision: int) -> Output:
         """Return the output for these inputs, building it only if the store lacks it or it is damaged.
 
         Its key depends on its content too. So an output that is built again keeps its key if it comes out
@@ -263,23 +264,23 @@ class Store(Storage):
         if found := self._finished(pointer):
             return found
         with scratch() as local:
-            facts = json.loads(json.dumps(build(local)))
+            metadata = json.loads(json.dumps(build(local)))
             files = _described(local)
-            key = f"{folder}/{fingerprint([inputs, files['checksums'], facts])}"
+            key = f"{folder}/{fingerprint([inputs, files['checksums'], metadata])}"
             # `clean` keeps what a manifest names, and so the pointer.
-            manifest = {"eo_stats": __version__, "inputs": inputs, "pointer": pointer, **files, "facts": facts}
+            manifest = {"eo_stats": __version__, "inputs": inputs, "pointer": pointer, **files, "facts": metadata}
             self._upload(local, key, manifest)
         self.write(pointer, {"output": key})
-        return Output(key, facts)
+        return Output(key, metadata)
 
 
-def _pointer(folder: str, inputs: Facts, revision: int) -> str:
+def _pointer(folder: str, inputs: Metadata, revision: int) -> str:
     return f"{folder}/{fingerprint({'revision': revision, **inputs})}.json"
 
 
-def _described(local: Path) -> Facts:
+def _described(local: Path) -> Metadata:
     """Return the size and the checksum of each file of a local folder."""
-    described: Facts = {"files": {}, "checksums": {}}
+    described: Metadata = {"files": {}, "checksums": {}}
     for path in sorted(local.iterdir()):
         described["files"][path.name] = path.stat().st_size
         with path.open("rb") as file:

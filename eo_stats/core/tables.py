@@ -16,12 +16,13 @@ import pyarrow.compute as pc
 
 from eo_stats.core import limits
 from eo_stats.core.errors import InputError, listing, suggest
-from eo_stats.core.names import code_key, column_key
 from eo_stats.core.table_rows import Reading, readings_of
+from eo_stats.core.text import code_key, column_key
 
 _HEADER_WITHIN = 50
 # Past these, a file is wrong as a whole, and a search for the nearest choice would be slow.
-_LISTED_ROWS, _COMPARISONS = 1_000, 200_000
+_LISTED_ROWS = 1_000
+_COMPARISONS = 200_000
 _BATCH_CELLS = 200_000
 # Arrow holds a text in its bytes and 8 more, where Python takes some 60 more.
 _TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
@@ -152,7 +153,8 @@ class Table:
         marked = texts[texts.str.contains("[.,]")]
         if marked.empty:
             return texts
-        doubtful, marks = marked.str.fullmatch(_DOUBTFUL), _decimal_marks(marked)
+        doubtful = marked.str.fullmatch(_DOUBTFUL)
+        marks = _decimal_marks(marked)
         if not marks and whole and not marked.str.endswith("000").all():
             marks = {_OTHER_MARK[mark] for mark in marked.str[-4]}  # 1,234 is no whole number as a decimal
         if not marks and not whole and self.delimiter == "," and not marked.str.contains(",").any():

@@ -9,15 +9,16 @@ import weakref
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import ValidationError
+from pydantic import ValidationError, create_model
 
-from eo_stats.core.errors import ConfigError, suggest
-from eo_stats.core.files import checksum
-from eo_stats.core.settings import FORMAT, PRODUCTS, Product, Settings
+from eo_stats.core.errors import ConfigError
+from eo_stats.core.families import products
+from eo_stats.core.local_files import checksum
+from eo_stats.core.settings import FORMAT, ProductSettings, Settings
 
 if TYPE_CHECKING:
     from eo_stats.core.store import Store
@@ -28,18 +29,21 @@ _PREFIX = "EO_STATS_"
 _PLAIN_TEXT = ("name", "credits", "where", "crs", "code", "column", "layer", "experiment", "uri")
 
 
+def schema() -> type[Settings]:
+    """Return the class of the whole file, with the tables of every product."""
+    return _schema(tuple(products().values()))
+
+
+@cache
+def _schema(known: tuple[Any, ...]) -> type[Settings]:
+    families = dict.fromkeys(product.family_settings for product in known if product.family_settings is not Settings)
+    tables: dict[str, Any] = {product.key: (product.settings_class | None, None) for product in known}
+    return create_model("Settings", __base__=tuple(families) or Settings, **tables)
+
+
 def home() -> Path:
     """Return the workspace's folder: `EO_STATS_HOME`, else the current one."""
     return Path(os.environ.get("EO_STATS_HOME") or Path.cwd()).expanduser().resolve()
-
-
-def product_key(name: str) -> str:
-    """Return a product's name as the settings and the DAGs spell it."""
-    key = name.lower().replace("-", "_")
-    if key not in PRODUCTS:
-        choices = [product.replace("_", "-") for product in PRODUCTS]
-        raise ConfigError(f"There is no product '{name}'. {suggest(name, choices)}")
-    return key
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,7 @@ class Workspace:
         if data is None:
             return cls.open(folder)
         overrides = _override(data)
-        bare = {"name": "", "territory": {"code": ""}, "store": data.get("store", {})}
+        bare = {"name": "", "store": data.get("store", {})}
         return cls(folder, cls._validated(folder, bare, overrides).settings, data)
 
     def with_settings(self, written: dict[str, Any]) -> "Workspace":
@@ -100,14 +104,14 @@ class Workspace:
     def _validated(cls, folder: Path, data: dict[str, Any], overrides: list[str]) -> "Workspace":
         path = folder / FILE_NAME
         try:
-            return cls(folder, Settings.model_validate(data, context={"home": folder}), data)
+            return cls(folder, schema().model_validate(data, context={"home": folder}), data)
         except ValidationError as error:
             origin = f"{path} (with {', '.join(overrides)})" if overrides else str(path)
             raise ConfigError(f"{origin}: " + " ".join(map(_explain, error.errors()[:5]))) from None
 
-    def product(self, key: str) -> Product:
+    def product(self, key: str) -> ProductSettings:
         """Return a product's settings."""
-        product = getattr(self.settings, key)
+        product = self.settings.products.get(key)
         if product is None:
             raise ConfigError(f"{self.home / FILE_NAME} has no [{key}] table. Add one to produce it.")
         return product
@@ -133,7 +137,7 @@ class Workspace:
     @cached_property
     def store(self) -> "Store":
         """The workspace's store."""
-        from eo_stats.core.store import Store  # brings GDAL, which reading the settings does not need
+        from eo_stats.core.store import Store  # brings fsspec, which reading the settings does not need
 
         if self.settings.store.url.startswith("http"):
             raise ConfigError("store.url must be a folder or s3://BUCKET. The server goes in store.endpoint.")
@@ -148,7 +152,8 @@ def _readable_tables(path: Path) -> dict[str, Any] | None:
         return None
     with suppress(tomllib.TOMLDecodeError, ConfigError):
         return _with_slashes(tomllib.loads(text), "", path)
-    readable, data = "", {}
+    readable = ""
+    data = {}
     for table in re.split(r"(?m)^(?=[ \t]*\[)", text):
         try:
             data = _with_slashes(tomllib.loads(readable + table), "", path)
@@ -208,13 +213,14 @@ def _override(data: dict[str, Any], only: str = "") -> list[str]:
 
 def _explain(error: Any) -> str:
     steps = [str(step) for step in error["loc"]]
-    # pydantic adds a source's kind to its path.
-    place = ".".join(steps[:2] + steps[3:] if steps[:1] == ["sources"] else steps)
+    kinds = schema().KINDS.get(steps[0]) if steps else None
+    # pydantic adds an entry's kind to its path.
+    place = ".".join(steps[:2] + steps[3:] if kinds else steps)
     if error["type"] == "missing":
         return f"'{place}' is missing. Add it."
     if error["type"] == "value_error":
         return (f"in {place}, " if place else "") + str(error["ctx"]["error"])
     if error["type"].startswith("union_tag"):
         given = f", not '{error['ctx']['tag']}'" if "tag" in error["ctx"] else ""
-        return f"in {place}, set 'kind' to stac, folder, orthophotos or bd-ortho{given}."
+        return f"in {place}, set 'kind' to {kinds}{given}."
     return f"{place} is {error['input']!r}: {error['msg'][0].lower()}{error['msg'][1:]}."

@@ -9,17 +9,18 @@ import cv2
 import numpy as np
 import shapely
 
-from eo_stats.core.cogs import Band, Layout, write_cog
-from eo_stats.core.crs import LONLAT, outline_in
-from eo_stats.core.grid import Grid, outline_of
 from eo_stats.core.periods import Month
-from eo_stats.core.resampling import resample
 from eo_stats.demo.world import CRS, World, smooth_noise
+from eo_stats.earth.geo.cogs import Band, RasterProfile, write_cog
+from eo_stats.earth.geo.crs import LONLAT, outline_in
+from eo_stats.earth.geo.grid import Grid, outline_of
+from eo_stats.earth.geo.resampling import resample
 
 MONTHS = (Month(2023, 5), Month(2023, 6), Month(2024, 5), Month(2024, 6), Month(2024, 7))
 _UTM = "EPSG:32631"
 _FILES = {"blue": "B02", "green": "B03", "red": "B04", "nir": "B08", "swir16": "B11"}
-_LEAVES, _SOIL = np.array([0.025, 0.06, 0.03, 0.45, 0.17]), np.array([0.1, 0.14, 0.19, 0.27, 0.35])
+_LEAVES = np.array([0.025, 0.06, 0.03, 0.45, 0.17])
+_SOIL = np.array([0.1, 0.14, 0.19, 0.27, 0.35])
 # For each class: its green cover in May, June and July; how much fields differ; what shows between
 # the leaves; and the shade of its canopy. Several classes are alike on purpose, as on real ground.
 _CLASSES = {
@@ -41,7 +42,8 @@ _CLASSES = {
 
 def _ground(world: World, month: Month) -> np.ndarray:
     """Return the reflectance of the ground, as (rows, columns, bands)."""
-    rng, cover = np.random.default_rng(month.year), world.truth[month.year]
+    rng = np.random.default_rng(month.year)
+    cover = world.truth[month.year]
     vigour, light = rng.standard_normal((2, world.field_count))[:, world.fields]
     result = np.zeros((*cover.shape, len(_FILES)), np.float32)
     for code, (green, spread, background, shade) in _CLASSES.items():
@@ -57,12 +59,14 @@ def write_scenes(
     """Write a scene for each day of each month, with clouds and their shadows, and their static catalogue."""
     grid = Grid(_UTM, 20, 1)
     coarse = grid.box(grid.cover(outline_in(world.outline, CRS, _UTM).bounds))
-    fine, links = coarse.zoom_out(0.5), []
+    fine = coarse.zoom_out(0.5)
+    links = []
     footprint = outline_in(outline_of(fine), _UTM, LONLAT).simplify(1e-5)
     for month in months:
         ground = resample(_ground(world, month).transpose(2, 0, 1).copy(), world.box, fine, "smooth")
         for day in (date(month.year, month.month, number) for number in days):
-            rng, name = np.random.default_rng(day.toordinal()), f"S2A_T31TFK_{day:%Y%m%d}T104021_L2A_SIMULATED"
+            rng = np.random.default_rng(day.toordinal())
+            name = f"S2A_T31TFK_{day:%Y%m%d}T104021_L2A_SIMULATED"
             sky = smooth_noise(coarse.shape, coarse.height / 6, rng) + 0.25 * smooth_noise(coarse.shape, 6, rng)
             cloud = sky > rng.uniform(0.9, 1.7)
             shadow = np.roll(cloud, (-9, -6), (0, 1)) & ~cloud
@@ -80,7 +84,10 @@ def write_scenes(
             for band, (pixels, box) in files.items():
                 assets[band] = {"href": f"{_FILES.get(band, 'SCL')}.tif", "type": "image/tiff; application=geotiff"}
                 write_cog(
-                    folder / name / assets[band]["href"], pixels[None], box, Layout([Band(band)], pixels.dtype.name)
+                    folder / name / assets[band]["href"],
+                    pixels[None],
+                    box,
+                    RasterProfile([Band(band)], pixels.dtype.name),
                 )
             properties = {
                 "datetime": f"{day}T10:40:21Z",

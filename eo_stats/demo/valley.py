@@ -10,8 +10,8 @@ import rasterio
 import shapely
 from shapely import affinity
 
-from eo_stats.core.grid import Grid
 from eo_stats.demo.world import CRS, SECOND_YEAR, World, parcels, smooth_noise
+from eo_stats.earth.geo.grid import Grid
 
 _PIXEL = 0.2
 _FIELDS = {"orchard": (150, 140, 104), "meadow": (112, 132, 84), "crop": (186, 170, 122), "wood": (46, 62, 42)}
@@ -23,17 +23,21 @@ class Valley:
     """A square near the middle of the world. Its western third is for training, and the rest is the territory."""
 
     def __init__(self, world: World, seed: int = 0) -> None:
-        rng, side = np.random.default_rng(seed), world.size.valley
+        rng = np.random.default_rng(seed)
+        side = world.size.valley
         # Astride the boundary of two communes.
         meeting = world.communes.geometry[1].buffer(1).intersection(world.communes.geometry[4]).centroid
-        west, north = round(meeting.x - side / 2, -1), round(meeting.y + side / 2, -1)
+        west = round(meeting.x - side / 2, -1)
+        north = round(meeting.y + side / 2, -1)
         self.outline = shapely.box(west, north - side, west + side, north)
         self.training_area = shapely.box(west, north - side, west + 0.3 * side, north)
         self.territory = shapely.box(west + 0.3 * side + 10, north - side, west + side, north)
         grid = Grid(CRS, _PIXEL, 1)
         self._box = grid.box(grid.cover(self.outline.bounds))
         self._picture = np.full((*self._box.shape, 3), (176, 168, 150), np.uint8)
-        planted, self._orchards, self._houses = [np.zeros((0, 3))], list[dict](), list[shapely.Polygon]()
+        planted = [np.zeros((0, 3))]
+        self._orchards = list[dict]()
+        self._houses = list[shapely.Polygon]()
         self._fields = parcels(self.outline, side**2 / 70, rng)
         for number, field in enumerate(self._fields):
             kind = ("orchard", "meadow", "orchard", "crop", "orchard", "wood", "hamlet")[number % 7]
@@ -64,7 +68,8 @@ class Valley:
     def _crowns(
         self, places: np.ndarray, radii: np.ndarray, colour: tuple[int, int, int], rng: np.random.Generator
     ) -> None:
-        centres, sizes = self._pixels(places).tolist(), (radii / _PIXEL).round().astype(int).tolist()
+        centres = self._pixels(places).tolist()
+        sizes = (radii / _PIXEL).round().astype(int).tolist()
         for (col, row), size in zip(centres, sizes, strict=True):
             cv2.circle(self._picture, (col - size // 2, row - size // 2), size, (52, 54, 48), -1)
         for (col, row), size, light in zip(centres, sizes, rng.normal(1, 0.08, len(sizes)), strict=True):
@@ -96,7 +101,8 @@ class Valley:
         west, south, east, north = field.bounds
         places = np.mgrid[west + 9 : east : 17, south + 9 : north : 17].reshape(2, -1).T
         for x, y in places[shapely.contains_xy(field.buffer(-6.5), places)] + rng.normal(0, 1, 2):
-            across, down = rng.uniform(3.5, 5.5), rng.uniform(3, 4)
+            across = rng.uniform(3.5, 5.5)
+            down = rng.uniform(3, 4)
             house = affinity.rotate(shapely.box(x - across, y - down, x + across, y + down), rng.uniform(0, 180))
             self._fill(house.union(affinity.translate(house, -1.5, 1.5)).convex_hull, np.array([52, 54, 48]))
             self._fill(house, np.array(_ROOFS[rng.integers(len(_ROOFS))]) * rng.normal(1, 0.05))
@@ -104,7 +110,8 @@ class Valley:
 
     def layers(self) -> dict[str, gpd.GeoDataFrame]:
         """Return the true and the declared orchards, the true buildings, and a cadastre that is out of date."""
-        houses, orchards = gpd.GeoSeries(self._houses, crs=CRS), pd.DataFrame(self._orchards)
+        houses = gpd.GeoSeries(self._houses, crs=CRS)
+        orchards = pd.DataFrame(self._orchards)
         declared = orchards[orchards["code_cultu"] != ""]
         # It lacks one house in six, and lies a few metres off the imagery.
         fields, recorded = (

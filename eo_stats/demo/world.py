@@ -9,16 +9,18 @@ import shapely
 from odc.geo.geobox import GeoBox
 from rasterio.features import rasterize
 
-from eo_stats.core.grid import Grid
+from eo_stats.earth.geo.grid import Grid
 
 CRS = "EPSG:2154"
-WEST, SOUTH = 850_000, 6_420_000
-FIRST_YEAR, SECOND_YEAR = 2023, 2024
+WEST = 850_000
+SOUTH = 6_420_000
+FIRST_YEAR = 2023
+SECOND_YEAR = 2024
 _NAMES = ("Valfictive", "Montsimul", "Les Chimères", "Pont-Modèle", "Roche-Factice", "Saint-Essai")
 
 
 @dataclass(frozen=True)
-class Size:
+class WorldSize:
     """In metres: the world's width and height, the width of its strip for training, and its orthophoto's side."""
 
     width: int
@@ -27,7 +29,8 @@ class Size:
     valley: int
 
 
-DEMO, TINY = Size(8000, 5120, 1920, 800), Size(2560, 1600, 640, 320)
+DEMO = WorldSize(8000, 5120, 1920, 800)
+TINY = WorldSize(2560, 1600, 640, 320)
 
 
 def smooth_noise(shape: tuple[int, ...], grain: float, rng: np.random.Generator) -> np.ndarray:
@@ -39,7 +42,8 @@ def smooth_noise(shape: tuple[int, ...], grain: float, rng: np.random.Generator)
 
 def parcels(outline: shapely.Polygon, largest: float, rng: np.random.Generator) -> list[shapely.Polygon]:
     """Cut a convex outline again and again across its length, until no piece is much above `largest` square metres."""
-    waiting, done = [outline], []
+    waiting = [outline]
+    done = []
     while waiting:
         piece = waiting.pop()
         if piece.area < largest * rng.uniform(0.5, 1.6):
@@ -49,8 +53,11 @@ def parcels(outline: shapely.Polygon, largest: float, rng: np.random.Generator) 
         along = max(corners[1] - corners[0], corners[2] - corners[1], key=np.linalg.norm)
         angle = np.arctan2(along[1], along[0]) + rng.normal(0, 0.25 if piece.area > 12 * largest else 0.04)
         middle = np.array(piece.centroid.coords[0]) + along * rng.uniform(-0.13, 0.13)
-        ahead, aside = 1e5 * np.array([np.cos(angle), np.sin(angle)]), 1e5 * np.array([-np.sin(angle), np.cos(angle)])
-        half = shapely.Polygon([middle + aside, middle + aside + ahead, middle - aside + ahead, middle - aside])
+        prefetch_map = 1e5 * np.array([np.cos(angle), np.sin(angle)])
+        aside = 1e5 * np.array([-np.sin(angle), np.cos(angle)])
+        half = shapely.Polygon(
+            [middle + aside, middle + aside + prefetch_map, middle - aside + prefetch_map, middle - aside]
+        )
         waiting += [piece.intersection(half), piece.difference(half)]
     return done
 
@@ -58,8 +65,9 @@ def parcels(outline: shapely.Polygon, largest: float, rng: np.random.Generator) 
 class World:
     """A simulated landscape, with its true Teruti class at every 10 m in two years."""
 
-    def __init__(self, size: Size, seed: int = 0) -> None:
-        self.size, rng = size, np.random.default_rng(seed)
+    def __init__(self, size: WorldSize, seed: int = 0) -> None:
+        self.size = size
+        rng = np.random.default_rng(seed)
         self.outline = shapely.box(WEST, SOUTH, WEST + size.width, SOUTH + size.height)
         self.training_area = shapely.box(WEST + 100, SOUTH + 100, WEST + size.strip, SOUTH + size.height - 100)
         grid = Grid(CRS, 10, 1)
@@ -95,7 +103,8 @@ class World:
         return gpd.GeoDataFrame(columns, geometry=shapely.intersection(cells, outline), crs=CRS)
 
     def _cover(self, shapes: np.ndarray, rng: np.random.Generator) -> dict[int, np.ndarray]:
-        size, centres = self.size, shapely.get_coordinates(shapely.centroid(shapes))
+        size = self.size
+        centres = shapely.get_coordinates(shapely.centroid(shapes))
         cols, rows = (axis.astype(int) for axis in ~self.box.affine @ tuple(centres.T))
         hills = smooth_noise(self.box.shape, size.height / 45, rng)[rows, cols] + rng.normal(0, 0.2, len(shapes))
         town = np.linalg.norm(centres[:, None] - self.villages, axis=2).min(1) / np.sqrt(size.height / 5120)

@@ -49,7 +49,8 @@ def allocate(sizes: np.ndarray, spread: np.ndarray, available: np.ndarray, budge
         )
     floor = np.minimum(available, int(np.clip(budget // (3 * len(sizes)), fewest, USUAL_FEWEST)))
     share = _PROPORTIONAL * sizes / sizes.sum() + (1 - _PROPORTIONAL) * sizes * spread / (sizes @ spread)
-    low, high = 0.0, float((available / share).max())
+    low = 0.0
+    high = float((available / share).max())
     for _ in range(100):
         middle = (low + high) / 2
         low, high = (middle, high) if np.clip(middle * share, floor, available).sum() < budget else (low, middle)
@@ -119,7 +120,9 @@ def design_points(cells: pd.DataFrame, budget: int, fewest: int = 2) -> PointDes
             f"The zone {strata['zone'][short].iloc[0]} has fewer than {fewest} places to draw from. "
             "Stratify by larger zones, or use a finer grid."
         )
-    sizes, units, known = strata["size"].to_numpy(), strata["n_units"].to_numpy(), strata[sums].sum(axis=1)
+    sizes = strata["size"].to_numpy()
+    units = strata["n_units"].to_numpy()
+    known = strata[sums].sum(axis=1)
     expected, spread = _class_spread(sizes, strata[sums].div(known.where(known > 0), axis=0).to_numpy())
     drawn = allocate(sizes, spread * strata["boost"].to_numpy(), strata["available"].to_numpy(), budget, fewest)
     names = strata["kind"] if strata["zone"].nunique() == 1 else strata["zone"] + ": " + strata["kind"]

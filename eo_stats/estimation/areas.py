@@ -43,7 +43,8 @@ def planned_areas(
 def guarded_for(design: Design, areas: Estimates, fitted: np.ndarray, zone: np.ndarray, sizes: np.ndarray) -> Interval:
     """Return the guarded interval of areas by zone and category. See `planned_areas`."""
     scale = sizes / np.maximum(np.bincount(zone, design.weight, len(sizes)), 1e-300)
-    weight, fitted = (design.at_risk * scale[zone])[:, None], fitted.clip(0, 1)
+    weight = (design.at_risk * scale[zone])[:, None]
+    fitted = fitted.clip(0, 1)
     down, up = (group_maxima(weight * chance, zone, len(sizes)) for chance in (fitted, 1 - fitted))
     return guarded(areas, down, up, quantile_for(design))
 
@@ -67,7 +68,8 @@ def possible_areas(design: Design, truth: np.ndarray, zone: np.ndarray, sizes: n
 
 def variance_saved(areas: Estimates, sizes: np.ndarray, points: int) -> np.ndarray:
     """Return the share of the variance of a simple random sample of as many points that has been saved."""
-    share, expected = areas.value / sizes[:, None], (points * sizes / sizes.sum())[:, None]
+    share = areas.value / sizes[:, None]
+    expected = (points * sizes / sizes.sum())[:, None]
     random = sizes[:, None] ** 2 * share * (1 - share) / expected
     return 1 - areas.variance / np.where(random > 1e-12, random, np.nan)
 
@@ -89,7 +91,8 @@ def accuracy_rows(
         ("users_accuracy", right, mapped, classes),
         ("producers_accuracy", right, truth * scored, classes),
     ):
-        shares, points = design.ratios(above, below), below.sum(0)
+        shares = design.ratios(above, below)
+        points = below.sum(0)
         strata = (indicators(design.stratum).T @ below > 0).sum(0)
         interval = korn_graubard(shares, points, np.minimum(points - strata, design.degrees_of_freedom))
         named: dict[str, Any] = {"indicator": name, "unit": "ratio", "method": method_name(design)}

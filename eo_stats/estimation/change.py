@@ -22,8 +22,10 @@ class Panel:
         """Take, for each date, each point's 1 in the column of its class; and each point's zone number."""
         self._response = response
         self._design = response.design
-        self._before, self._after = before, after
-        self._zone, self._zones = zone, zones
+        self._before = before
+        self._after = after
+        self._zone = zone
+        self._zones = zones
         self._sizes = np.bincount(zone, self._design.weight, len(zones))[:, None]
 
     def totals(
@@ -48,7 +50,8 @@ class Panel:
 
     def balances(self, names: Sequence[str], matrix: np.ndarray) -> pd.DataFrame:
         """Return the gain, loss, net and relative change of categories, each a column with 1 on its classes."""
-        before, after = self._before @ matrix, self._after @ matrix
+        before = self._before @ matrix
+        after = self._after @ matrix
         return pd.concat(
             [
                 self.totals("gain", names, after * (1 - before)),

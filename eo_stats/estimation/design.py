@@ -174,7 +174,8 @@ class Design:
         if self.lonely.any():
             alone = np.flatnonzero(self.lonely[strata])
             size = (self.weight if self.cluster is None else np.bincount(self.cluster, self.weight))[alone]
-            own, mean = sparse.csr_array(primary)[alone], weighted.sum(axis=0) / self.weight.sum()
+            own = sparse.csr_array(primary)[alone]
+            mean = weighted.sum(axis=0) / self.weight.sum()
             variance += ((own * own).sum(axis=0) - 2 * mean * (size @ own) + mean**2 * (size @ size)).clip(0)
         if self.cluster is not None and self.inner_fraction is not None:
             variance += _spread(weighted, self.cluster, self.fraction[strata] * (1 - self.inner_fraction))
@@ -182,7 +183,8 @@ class Design:
 
     def ratios(self, above: Variables, below: Variables) -> Estimates:
         """Estimate the ratio of the totals of each pair of variables; NaN where the second is 0."""
-        above, below = _columns(above), _columns(below)
+        above = _columns(above)
+        below = _columns(below)
         base = self.weight @ below
         base = np.where(base == 0, np.nan, base)
         ratio = self.weight @ above / base
@@ -234,7 +236,8 @@ def _primary_strata(stratum: np.ndarray, cluster: np.ndarray | None) -> np.ndarr
 
 def _spread(values: sparse.sparray, group: np.ndarray, factor: np.ndarray) -> np.ndarray:
     """Return, for each column, the sum over groups of factor x n / (n - 1) x the squares about the group's mean."""
-    sizes, width = np.bincount(group, minlength=len(factor)), values.shape[1]
+    sizes = np.bincount(group, minlength=len(factor))
+    width = values.shape[1]
     entries = values.tocoo()
     cells, cell = np.unique(group[entries.row].astype(np.int64) * width + entries.col, return_inverse=True)
     owner, column = np.divmod(cells, width)

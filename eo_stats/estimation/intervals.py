@@ -47,5 +47,6 @@ def korn_graubard(shares: Estimates, units: int | np.ndarray, freedom: int | np.
         size = np.where(shares.variance > 1e-20, share * (1 - share) / shares.variance, units)
     size = size * (student_quantile(units - 1) / student_quantile(freedom)) ** 2
     hits = size * share
-    low, high = betaincinv(hits, size - hits + 1, 0.025), betaincinv(hits + 1, size - hits, 0.975)
+    low = betaincinv(hits, size - hits + 1, 0.025)
+    high = betaincinv(hits + 1, size - hits, 0.975)
     return np.where(share == 0, 0, low), np.where(share == 1, 1, high)

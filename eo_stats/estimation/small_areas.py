@@ -54,7 +54,9 @@ def fay_herriot(direct: Estimates, predictors: np.ndarray, *, adjusted: bool = F
         least: A floor for the variance between zones.
     """
     sampled = ~np.isnan(direct.value)
-    y, noise, x = direct.value[sampled], direct.variance[sampled], predictors[sampled]
+    y = direct.value[sampled]
+    noise = direct.variance[sampled]
+    x = predictors[sampled]
 
     def solve(variance: float) -> tuple[np.ndarray, np.ndarray, float]:
         precision = 1 / (variance + noise)
@@ -65,7 +67,8 @@ def fay_herriot(direct: Estimates, predictors: np.ndarray, *, adjusted: bool = F
     variance = _best(lambda candidate: solve(candidate)[2], float(y.var() + np.median(noise)), adjusted)
     variance = max(variance, least)
     slopes, covariance, _ = solve(variance)
-    value, error = predictors @ slopes, variance + _quadratic(predictors, covariance)
+    value = predictors @ slopes
+    error = variance + _quadratic(predictors, covariance)
     trust = variance / (variance + noise)
     value[sampled] += trust * (y - value[sampled])
     from_variance = noise**2 / (variance + noise) ** 3 * 2 / ((variance + noise) ** -2).sum()
@@ -94,7 +97,8 @@ def battese_harter_fuller(
     """
     members = indicators(zone, len(zone_predictors)).T
     n = members.sum(axis=1)
-    mean_x, mean_y = members @ predictors / np.maximum(n, 1)[:, None], members @ observed / np.maximum(n, 1)
+    mean_x = members @ predictors / np.maximum(n, 1)[:, None]
+    mean_y = members @ observed / np.maximum(n, 1)
     freedom = len(observed) - predictors.shape[1]
 
     def solve(ratio: float) -> tuple[np.ndarray, np.ndarray, float, float]:
@@ -107,10 +111,13 @@ def battese_harter_fuller(
 
     ratio = _best(lambda candidate: solve(candidate)[3], 1.0, adjusted)
     slopes, covariance, unit, _ = solve(ratio)
-    between, spread = ratio * unit, unit * (1 + n * ratio)
-    trust, seen = n * between / spread, 0 if zone_units is None else n / zone_units
+    between = ratio * unit
+    spread = unit * (1 + n * ratio)
+    trust = n * between / spread
+    seen = 0 if zone_units is None else n / zone_units
     value = zone_predictors @ slopes + (seen + (1 - seen) * trust) * (mean_y - mean_x @ slopes)
-    cross, own = (n / spread**2).sum(), ((n - 1) / unit**2 + spread**-2)[n > 0].sum()
+    cross = (n / spread**2).sum()
+    own = ((n - 1) / unit**2 + spread**-2)[n > 0].sum()
     c = np.linalg.pinv(np.array([[(n**2 / spread**2).sum(), cross], [cross, own]]) / 2)
     from_variances = n * (unit**2 * c[0, 0] + between**2 * c[1, 1] - 2 * unit * between * c[0, 1]) / spread**3
     from_slopes = _quadratic(zone_predictors - trust[:, None] * mean_x, covariance)

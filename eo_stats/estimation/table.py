@@ -10,20 +10,27 @@ from eo_stats.estimation.design import Estimates
 from eo_stats.estimation.intervals import Interval, Z
 
 #: The level, and the code by default, of the whole territory.
-TERRITORY, TOTAL = "territory", "total"
+TERRITORY = "territory"
+TOTAL = "total"
 #: The map class of ground without imagery.
 UNMAPPED = "unmapped"
 
-GOOD, CAUTION, UNRELIABLE = "good", "caution", "unreliable"
-MAP_COUNT, PROVISIONAL, SYNTHETIC = "map_count", "provisional", "synthetic"
-MISSING, SUPPRESSED = "missing", "suppressed"
+GOOD = "good"
+CAUTION = "caution"
+UNRELIABLE = "unreliable"
+MAP_COUNT = "map_count"
+PROVISIONAL = "provisional"
+SYNTHETIC = "synthetic"
+MISSING = "missing"
+SUPPRESSED = "suppressed"
 #: A map count that leaves out hedgerow orchards.
 UNDERCOUNT = "undercount"
 #: A prediction of a small-area model, whose error holds on average over zones.
 MODELLED = "modelled"
 FEWEST_POINTS = 10
 #: The largest CV of a `good` figure, and of one to use with `caution`.
-GOOD_CV, CAUTION_CV = 0.15, 0.30
+GOOD_CV = 0.15
+CAUTION_CV = 0.30
 
 KEYS = ["level", "territory", "indicator", "category"]
 #: The columns that say something of a figure, and so are emptied when it is suppressed.

@@ -17,7 +17,7 @@ MODELS = ("fay-herriot", "battese-harter-fuller")
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ZoneData:
     """What is known of the zones of one level.
 
     Attributes:
@@ -54,11 +54,12 @@ class Evidence:
         return np.where(np.isnan(rates), np.average(self.truth, 0, self.design.weight), rates)
 
 
-def estimate_zones(evidence: Evidence) -> tuple[Estimates, Interval, str]:
+def estimate_zones(evidence: ZoneData) -> tuple[Estimates, Interval, str]:
     """Return areas by zone and category, their interval, and the name of the estimator that suits the sample."""
     if len(np.unique(evidence.zone)) < FEWEST_ZONES:
         return *_assisted(evidence), "map-assisted"
-    clustered, sizes = evidence.design.cluster is not None, evidence.mapped.sum(1, keepdims=True)
+    clustered = evidence.design.cluster is not None
+    sizes = evidence.mapped.sum(1, keepdims=True)
     shares = (_segments if clustered else _points)(evidence)
     # Maps err by whole patches. The error over the doubt is the size of one, and guards the interval.
     patch = sizes * shares.variance / (evidence.mix @ evidence.doubt)
@@ -66,20 +67,24 @@ def estimate_zones(evidence: Evidence) -> tuple[Estimates, Interval, str]:
     return areas, guarded(areas, patch, patch), MODELS[clustered]
 
 
-def _assisted(evidence: Evidence) -> tuple[Estimates, Interval]:
+def _assisted(evidence: ZoneData) -> tuple[Estimates, Interval]:
     """Correct each zone's prediction by its own points. A zone without points keeps it, without an error."""
     predicted = evidence.mapped @ evidence.rates
     misses = evidence.truth - evidence.rates[evidence.map_class]
     errors, (low, high) = domain_totals(evidence.design, misses, evidence.zone, len(predicted))
-    in_zone, value = indicators(evidence.zone, len(predicted)).T, predicted + np.nan_to_num(errors.value)
+    in_zone = indicators(evidence.zone, len(predicted)).T
+    value = predicted + np.nan_to_num(errors.value)
     # Points that all miss a class show next to no variance for it, so that comes from their map classes.
     unmet = (in_zone @ evidence.truth == 0) & (predicted > 0) & (high > low)
     modelled = in_zone @ (evidence.doubt[evidence.map_class] * evidence.design.weight[:, None] ** 2)
     return Estimates(value, np.maximum(errors.variance, modelled * unmet)), (predicted + low, predicted + high)
 
 
-def _points(evidence: Evidence) -> Estimates:
-    weight, count, rates, doubt = evidence.design.weight, len(evidence.mapped), evidence.rates, evidence.doubt
+def _points(evidence: ZoneData) -> Estimates:
+    weight = evidence.design.weight
+    count = len(evidence.mapped)
+    rates = evidence.rates
+    doubt = evidence.doubt
     predicted = evidence.mix @ rates
     direct = predicted + group_means(evidence.truth - rates[evidence.map_class], evidence.zone, weight, count)
     # A zone's own few points would often show no variance at all, so it comes from the map classes.
@@ -105,9 +110,10 @@ def _side_by_side(fits: list[Fit]) -> Estimates:
     return Estimates(np.column_stack([own.value for own in each]), np.column_stack([own.variance for own in each]))
 
 
-def _segments(evidence: Evidence) -> Estimates:
+def _segments(evidence: ZoneData) -> Estimates:
     assert evidence.design.cluster is not None
-    rates, count = evidence.rates, len(evidence.mapped)
+    rates = evidence.rates
+    count = len(evidence.mapped)
     predicted = evidence.mix @ rates
     # A cluster that straddles a boundary is one segment on each side.
     pairs, segment = np.unique(evidence.design.cluster * count + evidence.zone, return_inverse=True)

@@ -1,1 +1,1 @@
-"""Networks, training, tiled inference and the MLflow registry."""
+"""The address that every model registered in MLflow names as its loader."""

@@ -1,34 +1,27 @@
 """Producing past months in order."""
 
 import os
-import time
 import uuid
 
 from eo_stats.core import progress
-from eo_stats.core.errors import ConfigError, InputError
+from eo_stats.core.errors import InputError
 from eo_stats.core.periods import Month
-from eo_stats.core.settings import CURRENT_ONLY
 from eo_stats.core.workspace import Workspace
-from eo_stats.orchestration.limits import ign_layers
 from eo_stats.orchestration.local import RETRIES_VARIABLE
 from eo_stats.orchestration.running import dispatching
+from eo_stats.pipeline.product import Product
 
 # Where the product's DAG starts, with the first Landsat that the sources read.
 _EARLIEST = Month(1984, 1)
 
 
-def months_of(workspace: Workspace, product: str, first: Month, last: Month) -> list[Month]:
+def months_of(workspace: Workspace, product: Product, first: Month, last: Month) -> list[Month]:
     """Return a backfill's months, if they can be produced as they were."""
     if not _EARLIEST <= first <= last.require_ended():
         raise InputError(
             f"There is nothing to produce from {first} to {last}. Give the earlier first, from {_EARLIEST}."
         )
-    todays = [layer for layer in ign_layers(workspace.product(product)) if layer in CURRENT_ONLY]
-    if todays and first.year < time.gmtime().tm_year - 1:
-        raise ConfigError(
-            f"{product} takes {' and '.join(todays)} from IGN, which has only today's, not those of {first.year}. "
-            'Give each year its own file, as in "parcels-{year}.gpkg".'
-        )
+    product.check_backfill(workspace, first)
     return first.through(last)
 
 
@@ -39,7 +32,7 @@ def backfill(workspace: Workspace, product: str, months: list[Month], model: str
     refuses, without waiting, whenever a scheduler has written in between.
     """
     if model:  # a misspelt name must not fail each month in turn
-        from eo_stats.models.registry import Registry
+        from eo_stats.ml.registry import Registry
 
         Registry.of(workspace).resolve(model)
     failed = {}

@@ -18,11 +18,14 @@ from eo_stats.core.deployment import dag_id, territory_name
 from eo_stats.core.errors import ConfigError, EoStatsError, first_cause
 from eo_stats.orchestration.local import COMMAND_PREFIX
 from eo_stats.orchestration.locks import running_up
-from eo_stats.orchestration.notices import CAUSE, DOING, DONE, NO_CAUSE
+from eo_stats.orchestration.notifications import CAUSE, DOING, DONE, NO_CAUSE
 from eo_stats.orchestration.users import ADMIN, Users
 
-URL_VARIABLE, _USER, _PASSWORD = "EO_STATS_AIRFLOW_URL", "EO_STATS_AIRFLOW_USER", "EO_STATS_AIRFLOW_PASSWORD"
-ENDED, _POLL_SECONDS = ("success", "failed"), 1.0
+URL_VARIABLE = "EO_STATS_AIRFLOW_URL"
+_USER = "EO_STATS_AIRFLOW_USER"
+_PASSWORD = "EO_STATS_AIRFLOW_PASSWORD"
+ENDED = ("success", "failed")
+_POLL_SECONDS = 1.0
 _CANCEL_LOOKS = 5
 
 

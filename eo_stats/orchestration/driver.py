@@ -64,7 +64,9 @@ def _serve(pipe: int) -> None:
             send("answer", None)
             continue
         name, parameters = request
-        (dag,) = runpy.run_path(str(shipped("dags") / f"{name}.py"))["dags"]
+        own = shipped("dags") / f"{name}.py"
+        file = own if own.exists() else own.with_name("added_products.py")
+        dag = next(dag for dag in runpy.run_path(str(file))["dags"] if dag.dag_id == name)
         in_run.set()
         run = dag.test(logical_date=None, run_conf=parameters)
         in_run.clear()

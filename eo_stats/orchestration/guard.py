@@ -13,12 +13,12 @@ from eo_stats.core import progress
 from eo_stats.core.errors import ConfigError, EoStatsError, redact
 from eo_stats.core.memory import reuse_freed_memory
 from eo_stats.core.parallel import bound_library_threads
-from eo_stats.core.settings import PRODUCTS
 from eo_stats.core.workspace import Workspace
 from eo_stats.orchestration import overrides
 from eo_stats.orchestration.context import context, dag_run, run_folder, run_period, run_workspace
 from eo_stats.orchestration.local import COMMAND_PREFIX
-from eo_stats.orchestration.notices import CAUSE, DOING, DONE
+from eo_stats.orchestration.notifications import CAUSE, DOING, DONE
+from eo_stats.pipeline.product import Product
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -26,8 +26,11 @@ Result = TypeVar("Result")
 _PROGRESS_SECONDS = 3
 
 
-def guarded(work: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Report a failure to whoever listens, and spare Airflow the retries that cannot help."""
+def guarded(work: Callable[Arguments, Result], holding: Product | None) -> Callable[Arguments, Result]:
+    """Report a failure to whoever listens, and spare Airflow the retries that cannot help.
+
+    `holding` is the product whose month a failure holds up, if there is one.
+    """
 
     @functools.wraps(work)
     def task(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
@@ -43,14 +46,14 @@ def guarded(work: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
             raise
         except EoStatsError as error:
             progress.tell("error", str(error))
-            _report(str(error))
+            _report(str(error), holding)
             if not error.transient:
                 raise AirflowFailException(str(error)) from None
             _announce_retry()
             raise
         except Exception as error:
             progress.tell("crash", f"{work.__name__} stopped on {type(error).__name__}: {error}")
-            _report(f"{work.__name__} stopped on {type(error).__name__}. The task's log has the details.")
+            _report(f"{work.__name__} stopped on {type(error).__name__}. The task's log has the details.", holding)
             _announce_retry()
             raise
 
@@ -106,13 +109,12 @@ def _announce_retry() -> None:
         progress.tell("retry", "The task will be tried again.")
 
 
-def _report(reason: str) -> None:
+def _report(reason: str, product: Product | None) -> None:
     """Leave the reason for the notice and, unless the month or the store is the very fault, for the calendar."""
-    from eo_stats.products.holds import Holds
+    from eo_stats.pipeline.failures import FailedRuns
 
     instance = context()["ti"]
-    product = dag_run().dag_id.rpartition(".")[2]
     instance.xcom_push(CAUSE, reason)
     with suppress(EoStatsError):
-        if product in PRODUCTS and not instance.task_id.endswith("find_late_scenes"):
-            Holds(Workspace.locate(run_folder()).store, product).record(run_period(), reason, dag_run().run_id)
+        if product:
+            FailedRuns(Workspace.locate(run_folder()).store, product.key).record(run_period(), reason, dag_run().run_id)

@@ -15,7 +15,7 @@ def on_dag_run_running(dag_run: Any, msg: str) -> None:
     from sqlalchemy import select
     from sqlalchemy.orm import object_session
 
-    from eo_stats.orchestration.limits import first_slots
+    from eo_stats.orchestration.pools import first_slots
 
     session: Any = object_session(dag_run)
     for name in {task.pool for task in dag.tasks} - set(session.scalars(select(Pool.pool))):

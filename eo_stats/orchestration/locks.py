@@ -11,7 +11,8 @@ from typing import TextIO
 
 from eo_stats.core.errors import ConfigError
 
-_DATABASE, _UP = "run.lock", "up.lock"
+_DATABASE = "run.lock"
+_UP = "up.lock"
 POLL_SECONDS = 0.2
 
 

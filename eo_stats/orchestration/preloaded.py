@@ -14,15 +14,10 @@ _MODULES = (
     "airflow.providers.standard.decorators.python",
     "airflow.providers.standard.decorators.sensor",
     "airflow.sdk.execution_time.task_runner",
-    "eo_stats.orchestration.wiring",
-    "eo_stats.products.steps",
-    "eo_stats.products.training",
-    "eo_stats.products.pictures",
-    "eo_stats.models.segmentation",
-    "eo_stats.models.segmenters",
-    "eo_stats.models.compact",
-    "eo_stats.models.forest",
-    "eo_stats.publication.formats",
+    "eo_stats.orchestration.dags",
+    "eo_stats.pipeline.champion",
+    "eo_stats.pipeline.publishing",
+    "eo_stats.publication.vintage_files",
     "aiobotocore.session",
     "boto3",
     "mlflow.store.model_registry.sqlalchemy_store",
@@ -30,7 +25,6 @@ _MODULES = (
     "pyarrow.dataset",
     "pyarrow.parquet",
     "s3fs",
-    "segmentation_models_pytorch",
 )
 
 
@@ -40,7 +34,9 @@ def main() -> None:
     bound_library_threads()
     from airflow.__main__ import main as airflow
 
-    for name in _MODULES:
+    from eo_stats.pipeline.product import all_products
+
+    for name in (*_MODULES, *(module for product in all_products() for module in product.preloaded)):
         importlib.import_module(name)
     # The collector would go through it all again in each task, and copy its pages.
     gc.freeze()

@@ -103,7 +103,7 @@ def _answers(url: str, *parts: str) -> bool:
 
 def _own_tracking(workspace: Workspace) -> str | None:
     """Return the workspace's MLflow database, unless it has a server already."""
-    from eo_stats.models.registry import Registry
+    from eo_stats.ml.registry import Registry
 
     uri = Registry.of(workspace).uri
     return None if uri.startswith("http") else uri

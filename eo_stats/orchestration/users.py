@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from eo_stats.core.errors import ConfigError, suggest
-from eo_stats.core.files import replacing
+from eo_stats.core.local_files import replacing
 
 ADMIN = "admin"
 ROLES = ("viewer", "user", "op", "admin")

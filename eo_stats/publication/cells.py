@@ -44,7 +44,8 @@ class Cells:
             rows: The `CELL` of each row of the table. A category that a zone lacks there is known to be empty.
             totals: Whether a zone's categories have a total.
         """
-        zonings, breakdowns = list(zonings), list(breakdowns)
+        zonings = list(zonings)
+        breakdowns = list(breakdowns)
         contributions = contributions.assign(**{_PLACE: contributions.groupby(zonings).ngroup()})
         places = contributions.drop_duplicates(_PLACE)[[_PLACE, *zonings]]
         # An outsider sees a zone's species and its density classes, and not which go together.
@@ -57,7 +58,9 @@ class Cells:
         atoms = atoms.sort_values(names, ignore_index=True)
         self._contributions = contributions.merge(atoms[names].reset_index(names="atom"), on=names)
         self.place = atoms[_PLACE].to_numpy(int)
-        families, keys, zones = [], [], []
+        families = []
+        keys = []
+        zones = []
         for zoning, by in itertools.product([*zonings, _PLACE], [""] * totals + breakdowns):
             cells = pd.MultiIndex.from_arrays([atoms[zoning], atoms[by] if by else [""] * len(atoms)])
             number, found = cells.factorize()

@@ -15,13 +15,21 @@ from eo_stats.publication.sensitivity import (
     PROTECTION_LEVEL,
     Rule,
     few_or_dominant,
-    few_or_dominant_from_above,
-    nearly_all,
 )
 from eo_stats.publication.suppression import LinearTable, Measure, Targets, remainders
 
 # Hiding a cell that is public already means withdrawing it, and readers may have kept a copy.
-_COST_OF_PUBLIC, _COST_OF_UNCHECKED = 1000, 30
+_COST_OF_PUBLIC = 1000
+_COST_OF_UNCHECKED = 30
+
+
+@dataclass(frozen=True)
+class Flows:
+    """How a topic changes a stock that is published too: the stock's indicator, and the categories of its flows."""
+
+    stock: str
+    gain: str
+    loss: str
 
 
 @dataclass(frozen=True)
@@ -33,38 +41,16 @@ class Topic:
         amounts: The contributions' columns to which the rule applies.
         rule: What makes a sum sensitive.
         open_zeros: Whether anyone can see which cells are empty, so that hiding one protects nothing.
+        structural_zeros: Whether a cell of zero tells readers that all the cells within it are zero.
+        flows: The stock that it changes, if any. Two periods' stocks give away the gain less the loss.
     """
 
     indicators: Mapping[str, tuple[str, str | None, str | None]]
     amounts: Sequence[str]
     rule: Rule = few_or_dominant
     open_zeros: bool = True
-
-
-ORCHARDS = Topic(
-    {
-        "trees": ("", "", "trees"),
-        "area": ("", "", "area"),
-        "density": ("", "", None),
-        "trees_by_species": ("species", None, "trees"),
-        "area_by_species": ("species", None, "area"),
-        "density_by_species": ("species", None, None),
-        "trees_by_density": ("density_class", None, "trees"),
-        "area_by_density": ("density_class", None, "area"),
-        "hedgerow_area": ("density_class", "hedgerow", None),
-    },
-    # Hedgerows and young orchards have trees in the estimates, and none in the map counts.
-    ["trees", "area", "likely_trees"],
-)
-# Two flights' areas give planted less grubbed, which is a lower limit of one of them.
-CHANGES = Topic(
-    {"planted_area": ("change", "planted", "area"), "grubbed_area": ("change", "grubbed", "area")},
-    ["area"],
-    few_or_dominant_from_above,
-    open_zeros=False,
-)
-BUILDINGS = Topic({"built_area": ("finding", None, "area"), "new_built_area": ("finding", "new", "area")}, ["area"])
-PARCELS = Topic({"parcels": ("", "", None)}, ["findings"], nearly_all)
+    structural_zeros: bool = False
+    flows: Flows | None = None
 
 
 @dataclass(frozen=True)
@@ -101,7 +87,7 @@ class Release:
 
 
 @dataclass
-class Pattern:
+class SuppressionPattern:
     """What to hide: the `reasons` for each row of the new table, and which rows of the `others` give those away."""
 
     reasons: pd.Series
@@ -110,15 +96,17 @@ class Pattern:
 
 def suppress(
     release: Release, contributions: Sequence[tuple[Topic, pd.DataFrame]], others: Sequence[Release] = ()
-) -> Pattern:
+) -> SuppressionPattern:
     """Return a suppression pattern that has passed the audit.
 
     Args:
         release: The new table. The rows that it hides already stay hidden.
-        contributions: For each topic, what `Cells` takes. `ORCHARDS` comes before `CHANGES`.
+        contributions: For each topic, what `Cells` takes. A stock comes before its flows.
         others: The product's other tables.
     """
-    pattern = Pattern(_first_reasons(release, contributions), [pd.Series(False, other.table.index) for other in others])
+    pattern = SuppressionPattern(
+        _first_reasons(release, contributions), [pd.Series(False, other.table.index) for other in others]
+    )
     for topic, given in contributions:
         if len(given) and len(rows := release.rows(topic)):
             _Problem(topic, given, release, rows, others).solve(pattern)
@@ -157,7 +145,9 @@ class _Problem:
     def __init__(
         self, topic: Topic, contributions: pd.DataFrame, release: Release, rows: pd.DataFrame, others: Sequence[Release]
     ) -> None:
-        self._topic, self._release, self._rows = topic, release, rows
+        self._topic = topic
+        self._release = release
+        self._rows = rows
         zonings = list(dict.fromkeys(name for own in (release, *others) for name in own.zonings.values()))
         breakdowns = [by for by in rows["by"].unique() if by]
         listed = rows[rows["filled"] | (rows[SUPPRESSION] != "")] if topic.open_zeros else rows
@@ -192,7 +182,8 @@ class _Problem:
 
         Where no plot shows an orchard either, the figure is a model's prediction, to which nobody contributes.
         """
-        cells, rows = self.cells, self._rows
+        cells = self.cells
+        rows = self._rows
         seen = cells.sums @ sum(cells.amounts(name) for name in self._topic.amounts) > 0
         observed = rows["n_category"].astype(float) != 0
         return cells.marked(self._numbers[rows["filled"] & rows["amount"].notna() & observed]) & ~seen
@@ -202,7 +193,8 @@ class _Problem:
         return self._targets(self.cells.sums, self._unattributed())[0]
 
     def _measures(self) -> list[Measure]:
-        cells, values = self.cells, []
+        cells = self.cells
+        values = []
         for name, rows in self._rows.groupby("amount"):
             values.append(cells.amounts(str(name)))
             if not np.allclose(rows["value"], rows["map_count"], equal_nan=True):
@@ -211,24 +203,27 @@ class _Problem:
         for own in values or [cells.amounts(self._topic.amounts[0])]:
             shown = cells.marked(self._numbers) & (cells.sums @ own == 0)
             empty = cells.sums.T @ shown > 0
-            measures.append(Measure(own, empty & (self._topic in (ORCHARDS, BUILDINGS))))
+            measures.append(Measure(own, empty & self._topic.structural_zeros))
         return measures
 
-    def _zones_with_hidden_area(self, pattern: Pattern) -> np.ndarray:
-        """Return, for each row, whether the orchard area of its zone is hidden."""
-        table, zone = self._release.table, ["level", "territory"]
-        hidden = table[(table["indicator"] == "area") & (pattern.reasons != "")]
+    def _zones_with_hidden_stock(self, pattern: SuppressionPattern, flows: Flows) -> np.ndarray:
+        """Return, for each row, whether the stock of its zone is hidden."""
+        table = self._release.table
+        zone = ["level", "territory"]
+        hidden = table[(table["indicator"] == flows.stock) & (pattern.reasons != "")]
         return pd.MultiIndex.from_frame(self._rows[zone]).isin(pd.MultiIndex.from_frame(hidden[zone]))
 
-    def _net_changes(self, shown: np.ndarray) -> sparse.csr_array:
+    def _net_changes(self, shown: np.ndarray, flows: Flows) -> sparse.csr_array:
         numbers = self._rows.assign(cell=self._numbers)[shown]
         pairs = numbers.pivot(index=["level", "territory"], columns="category", values="cell")
-        pairs = pairs.reindex(columns=["planted", "grubbed"], fill_value=-1).query("planted >= 0 and grubbed >= 0")
-        return self.cells.sums[pairs["planted"].to_numpy(int)] - self.cells.sums[pairs["grubbed"].to_numpy(int)]
+        pairs = pairs.reindex(columns=[flows.gain, flows.loss], fill_value=-1)
+        pairs = pairs[(pairs >= 0).all(axis=1)]
+        return self.cells.sums[pairs[flows.gain].to_numpy(int)] - self.cells.sums[pairs[flows.loss].to_numpy(int)]
 
     def _costs(self, measures: list[Measure]) -> tuple[np.ndarray, np.ndarray]:
         """Return what is lost with each cell, and the cells to keep if possible: large zones and totals count most."""
-        cells, rows = self.cells, self._rows
+        cells = self.cells
+        rows = self._rows
         size = cells.sums @ measures[0].values
         places = np.diff((cells.sums @ sparse.eye_array(cells.zones.shape[1], format="csr")[cells.place]).indptr)
         cost = (1 + np.log1p(size / max(np.median(size), 1e-9))) * np.sqrt(places)
@@ -251,15 +246,17 @@ class _Problem:
             sums.append((published - within @ parts)[within.sum(axis=1) > 0])
         return self._targets(sparse.vstack(sums, format="csr"))[1]
 
-    def solve(self, pattern: Pattern) -> None:
+    def solve(self, pattern: SuppressionPattern) -> None:
         """Add this topic's rows to a pattern."""
-        cells, rows = self.cells, self._rows
-        forced, known = self._unattributed(), sparse.csr_array((0, len(cells.place)))
-        if self._topic is CHANGES:
-            # What was planted is a lower limit of the area.
-            closed = self._zones_with_hidden_area(pattern)
+        cells = self.cells
+        rows = self._rows
+        forced = self._unattributed()
+        known = sparse.csr_array((0, len(cells.place)))
+        if flows := self._topic.flows:
+            # The gain is a lower limit of the stock.
+            closed = self._zones_with_hidden_stock(pattern, flows)
             forced |= cells.marked(self._numbers[closed & rows["filled"]])
-            known = self._net_changes(~closed)
+            known = self._net_changes(~closed, flows)
         primary, targets = self._targets(cells.sums, forced)
         reasons = np.full(len(cells), "", object)
         for other, own, numbers in sorted(self._others, key=lambda other: other[0].same_flight):
@@ -271,7 +268,8 @@ class _Problem:
         in_tables = cells.marked(self._numbers) | self.public
         measures = self._measures()
         table = LinearTable(cells.sums, known, measures, cells.place, cells.zones)
-        hidden, (cost, kept) = (reasons != "") | ~in_tables, self._costs(measures)
+        hidden = (reasons != "") | ~in_tables
+        cost, kept = self._costs(measures)
         protected: list[Targets] = []
         while targets.sums.shape[0] or not protected:
             before = hidden

@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 
 from eo_stats.core.errors import InputError, listing, suggest
-from eo_stats.core.names import code_key
+from eo_stats.core.text import code_key
 from eo_stats.estimation.table import TERRITORY
 from eo_stats.publication.masking import SUPPRESSION, hidden_count
+from eo_stats.publication.presentation import Presentation
 from eo_stats.publication.vintages import REPORT, Vintage
 
 _MOST_FIGURES = 40
@@ -56,10 +57,13 @@ def whereabouts(vintage: Vintage) -> str:
     return "\n".join(lines)
 
 
-def explain(vintage: Vintage, rows: pd.DataFrame) -> str:
+def explain(vintage: Vintage, rows: pd.DataFrame, presentation: Presentation) -> str:
     """Return, as text, some figures of a vintage and all that they were made from."""
-    lineage, record, href = vintage.full_lineage(), vintage.record, vintage.store.href
-    model, sample, imagery = lineage["model"], lineage["sample"], lineage["imagery"]
+    lineage = vintage.full_lineage()
+    record = vintage.record
+    href = vintage.store.href
+    model = lineage["model"]
+    sample = lineage["sample"]
     title = f"{lineage['name']}, {record['product']}, {record['period']}" + " (simulated)" * lineage["simulated"]
     lines = [title, "", "Figures", *map(_figure, rows.head(_MOST_FIGURES).itertuples())]
     if len(rows) > _MOST_FIGURES:
@@ -79,13 +83,7 @@ def explain(vintage: Vintage, rows: pd.DataFrame) -> str:
     else:
         design = json.dumps(sample.get("design", "an imported survey"))
         lines += [f"Sample {sample['number']}, made {sample['drawn']}: {design}", f"  {href(sample['key'])}"]
-    lines += ["", f"Scenes, which show {imagery['coverage']:.1%} of the territory"]
-    lines += [
-        f"  {scene['acquired']} {scene['id']} {scene['href']} {scene['note']}".rstrip() for scene in imagery["scenes"]
-    ]
-    lines += [
-        f"  {scene['acquired']} {scene['id']} left out: it {scene['reason']}" for scene in imagery.get("left_out", [])
-    ]
+    lines += presentation.describe_inputs(lineage)
     lines += [
         "",
         "Settings",

@@ -8,7 +8,9 @@ from eo_stats.estimation.table import COUNTS, FIGURES, SUPPRESSED
 #: The complete table's column that says why a row is hidden. It is empty for a public row.
 SUPPRESSION = "suppression"
 #: The row breaks a rule, would give away one that does, or was hidden for the flight before.
-PRIMARY, SECONDARY, INHERITED = "primary", "secondary", "inherited"
+PRIMARY = "primary"
+SECONDARY = "secondary"
+INHERITED = "inherited"
 #: The row was public until a later vintage hid its cell.
 WITHDRAWN = "withdrawn"
 #: The row is a density whose map count would give a hidden area away.

@@ -2,7 +2,8 @@
 
 import math
 
-_SHARES, _WHOLE = ("ratio", "1/year"), ("trees", "trees/ha", "parcels")
+_SHARES = ("ratio", "1/year")
+_WHOLE = ("trees", "trees/ha", "parcels")
 
 
 def plain_number(value: float, unit: str = "ha", scale: float | None = None) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from eo_stats.core.store import Facts
+from eo_stats.core.records import Metadata
 
 # Whatever is not listed stays confidential. The settings name files, and with the map a sample's design and seed
 # give its points. The store's keys are digests, which tell nothing.
@@ -16,19 +16,25 @@ _PARTS = {
 _SCENE = ("id", "source", "sensor", "acquired", "note")
 
 
-def _only(record: Facts, keys: Iterable[str]) -> Facts:
+def _only(record: Metadata, keys: Iterable[str]) -> Metadata:
     return {key: record[key] for key in keys if key in record}
 
 
-def public_lineage(lineage: Facts) -> Facts:
+def public_lineage(lineage: Metadata) -> Metadata:
     """Return a lineage without its paths, its settings and its sample's design."""
     public = _only(lineage, _PUBLIC)
     for name, keys in _PARTS.items():
         public[name] = _only(lineage[name], keys) if lineage.get(name) else None
-    public["imagery"]["scenes"] = [_only(scene, _SCENE) for scene in lineage["imagery"]["scenes"]]
+    if public["imagery"]:
+        public["imagery"]["scenes"] = [_only(scene, _SCENE) for scene in scenes_of(lineage)]
     return public
 
 
-def flight_days(lineage: Facts) -> set[str]:
+def scenes_of(lineage: Metadata) -> list[Metadata]:
+    """Return the scenes behind a vintage. A product that reads no imagery has none."""
+    return lineage["imagery"]["scenes"] if lineage.get("imagery") else []
+
+
+def flight_days(lineage: Metadata) -> set[str]:
     """Return the dates of a vintage's imagery."""
-    return {scene["acquired"] for scene in lineage["imagery"]["scenes"]}
+    return {scene["acquired"] for scene in scenes_of(lineage)}

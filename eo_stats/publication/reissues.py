@@ -6,21 +6,26 @@ from pathlib import Path
 
 import pandas as pd
 
-from eo_stats.core.files import scratch
-from eo_stats.core.store import Facts, Store
-from eo_stats.publication.edition import Edition
+from eo_stats.core.local_files import scratch
+from eo_stats.core.records import Metadata
+from eo_stats.core.store import Store
+from eo_stats.publication.draft import Draft
 from eo_stats.publication.masking import SUPPRESSION, WITHDRAWN, masked
+from eo_stats.publication.presentation import Presentation
 from eo_stats.publication.public_lineage import public_lineage
+from eo_stats.publication.publisher import Publisher
 from eo_stats.publication.vintages import LINEAGE, PICTURE, Vintage, Vintages, now, twin
 
 
 class Reissues:
     """New public folders for a product's vintages. Each step can be cut short and repeated."""
 
-    def __init__(self, store: Store, product: str) -> None:
+    def __init__(self, store: Store, presentation: Presentation) -> None:
         self._store = store
-        self._product = product
-        self._vintages = Vintages(store, product)
+        self._presentation = presentation
+        self._product = presentation.subject.product
+        self._vintages = Vintages(store, self._product)
+        self._publisher = Publisher(store, presentation)
 
     def hide(self, vintage: Vintage, rows: pd.Series) -> Vintage:
         """Withdraw some rows from a vintage's public folder."""
@@ -35,9 +40,9 @@ class Reissues:
         with scratch() as local:
             return self._replace(vintage, self._made_public(vintage, local, vintage.lineage))
 
-    def withdraw_files(self, vintage: Vintage, table: pd.DataFrame | None, disclosure: Facts | None) -> Vintage:
+    def withdraw_files(self, vintage: Vintage, table: pd.DataFrame | None, disclosure: Metadata | None) -> Vintage:
         """Move a vintage that is `due` to the confidential folder, and publish what a table of it does not hide."""
-        from eo_stats.publication.formats import write_reasons
+        from eo_stats.publication.vintage_files import write_reasons
 
         with scratch() as local:
             self._copy(vintage.key, local)
@@ -46,30 +51,32 @@ class Reissues:
             record = self._made_public(vintage, local, vintage.lineage | {"disclosure": disclosure})
         if table is None:
             return self._replace(
-                vintage, record | {"folder": self._vintages.new_folder(vintage.period, vintage.number)}
+                vintage, record | {"folder": self._publisher.new_folder(vintage.period, vintage.number)}
             )
         return self._reissue(vintage, record, table)
 
-    def _made_public(self, vintage: Vintage, local: Path, lineage: Facts) -> Facts:
-        confidential = self._vintages.keep(local, vintage.key, lineage)
+    def _made_public(self, vintage: Vintage, local: Path, lineage: Metadata) -> Metadata:
+        confidential = self._publisher.keep(local, vintage.key, lineage)
         return vintage.record | {"confidential": confidential, "lineage": public_lineage(lineage)}
 
     def _copy(self, folder: str, local: Path) -> None:
         for name in self._store.sizes(folder):
             (local / name).write_bytes(self._store.read_bytes(f"{folder}/{name}"))
 
-    def _reissue(self, vintage: Vintage, record: Facts, table: pd.DataFrame) -> Vintage:
-        from eo_stats.publication.formats import write_files  # brings every format's library
+    def _reissue(self, vintage: Vintage, record: Metadata, table: pd.DataFrame) -> Vintage:
+        from eo_stats.publication.vintage_files import write_files  # brings every format's library
 
         drawn = PICTURE in vintage.confidential_files
         picture = self._store.read_bytes(f"{vintage.confidential_key}/{PICTURE}") if drawn else None
-        edition = Edition(self._product, vintage.period, masked(table), vintage.zones(), record["lineage"], picture)
-        folder = self._vintages.new_folder(vintage.period, vintage.number)
+        zones = self._presentation.zones_of(vintage)
+        draft = Draft(self._presentation.subject, vintage.period, masked(table), zones, record["lineage"], picture)
+        folder = self._publisher.new_folder(vintage.period, vintage.number)
         with scratch() as local:
-            write_files(self._vintages.with_history(replace(edition, number=vintage.number, withdrawn=now())), local)
+            reissued = self._publisher.with_history(replace(draft, number=vintage.number, withdrawn=now()))
+            write_files(reissued, self._presentation, local)
             return self._replace(vintage, record | {"folder": folder, "files": self._store.upload(local, folder)})
 
-    def _replace(self, vintage: Vintage, record: Facts) -> Vintage:
+    def _replace(self, vintage: Vintage, record: Metadata) -> Vintage:
         """Overwrite a record, which is the one step that makes a withdrawal, and remove the folder that it named."""
         replaced = {"replaced": vintage.key} if record["folder"] != vintage.key else {}
         self._store.write(vintage.name, record | replaced | {"withdrawn": now()})
@@ -85,7 +92,8 @@ class Reissues:
 
     def strays(self) -> list[str]:
         """Return the public folders that no record names, as a publication or a withdrawal that is cut short leaves."""
-        vintages, strays = {vintage.name: vintage for vintage in self._vintages.all()}, []
+        vintages = {vintage.name: vintage for vintage in self._vintages.all()}
+        strays = []
         for folder in sorted({"/".join(key.split("/")[:4]) for key in self._store.files(f"published/{self._product}")}):
             if found := re.fullmatch(r"(.+/v\d+)-[0-9a-f]{6}", folder):
                 owner = vintages.get(f"{found[1]}.json")

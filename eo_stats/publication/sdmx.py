@@ -1,6 +1,7 @@
 """The indicator table as SDMX-CSV 2.0, with its structure in SDMX-ML 2.1."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -11,10 +12,13 @@ from pysdmx.model.dataflow import DataStructureDefinition
 
 from eo_stats.core.csv_output import to_csv
 from eo_stats.estimation.table import SUPPRESSED, TOTAL
-from eo_stats.publication.edition import Edition
-from eo_stats.publication.labels import INDICATORS, QUALITIES, Names
+from eo_stats.publication.draft import Draft
+from eo_stats.publication.indicator_names import QUALITIES, Names
 
-AGENCY, STRUCTURE, VERSION, CONCEPTS = "EO_STATS", "INDICATORS", "1.0", "CONCEPTS"
+AGENCY = "EO_STATS"
+STRUCTURE = "INDICATORS"
+VERSION = "1.0"
+CONCEPTS = "CONCEPTS"
 _NUMBERS = {"OBS_VALUE": "value", "SE": "se", "CI_LOW": "ci_low", "CI_HIGH": "ci_high", "SAMPLE_SIZE": "n"}
 _TEXTS = {"UNIT_MEASURE": "unit", "METHOD": "method", "BASE_PERIOD": "since", "DATA": "data"}
 
@@ -26,17 +30,18 @@ def identifier(text: str) -> str:
     )
 
 
-def write_sdmx(edition: Edition, data_path: Path, structure_path: Path) -> None:
+def write_sdmx(draft: Draft, data_path: Path, structure_path: Path) -> None:
     """Write the data and the structure that describes them."""
-    table = edition.table
+    table = draft.table
+    indicators = draft.subject.indicators
     # A group may have the same code as a class, and a région the same as a département.
     kind = table["indicator"].map(
-        {name: "group_" if name.endswith("_group") else "use_" * (name == "use_area") for name in INDICATORS}
+        {name: "group_" if name.endswith("_group") else "use_" * (name == "use_area") for name in indicators}
     )
     category_names = (table["label_en"] + " / " + table["label_fr"]).mask(table["category"] == TOTAL, "Total")
     coded = {
         "REF_AREA": (table["level"] + "_" + table["territory"], table["territory_name"]),
-        "INDICATOR": (table["indicator"], table["indicator"].map(_in_both_languages(INDICATORS))),
+        "INDICATOR": (table["indicator"], table["indicator"].map(_in_both_languages(indicators))),
         "CATEGORY": (kind + table["category"], category_names),
         "QUALITY": (table["quality"], table["quality"].map(_in_both_languages(QUALITIES))),
     }
@@ -64,14 +69,14 @@ def write_sdmx(edition: Edition, data_path: Path, structure_path: Path) -> None:
     )
     components = Components([_component(name, lists.get(name)) for name in names_used])
     structure = DataStructureDefinition(
-        id=STRUCTURE, name=edition.title, agency=AGENCY, version=VERSION, components=components
+        id=STRUCTURE, name=draft.title, agency=AGENCY, version=VERSION, components=components
     )
     structure_path.write_text(
         str(write_message([*lists.values(), concepts, structure], Format.STRUCTURE_SDMX_ML_2_1)), encoding="utf-8"
     )
 
 
-def _in_both_languages(labels: dict[str, Names]) -> dict[str, str]:
+def _in_both_languages(labels: Mapping[str, Names]) -> dict[str, str]:
     return {key: " / ".join(names) for key, names in labels.items()}
 
 

@@ -8,7 +8,8 @@ from scipy import sparse
 from eo_stats.publication.cells import Cells
 
 #: The frequency and dominance rules of French business statistics.
-FEWEST_UNITS, LARGEST_SHARE = 3, 0.85
+FEWEST_UNITS = 3
+LARGEST_SHARE = 0.85
 #: The least share of a sensitive figure by which an outsider must stay unsure of it.
 PROTECTION_LEVEL = 0.10
 
@@ -23,7 +24,8 @@ def few_or_dominant(cells: Cells, sums: sparse.csr_array, amounts: Sequence[str]
     """
     upper = np.zeros(sums.shape[0])
     for name in amounts if sums.shape[0] else ():
-        by_unit, total = sums @ cells.by_unit(name), sums @ cells.amounts(name)
+        by_unit = sums @ cells.by_unit(name)
+        total = sums @ cells.amounts(name)
         others = by_unit.sum(axis=1) - by_unit.max(axis=1).toarray()
         share = 1 - others / np.where(total > 0, total, 1)
         sensitive = (total > 0) & ((np.diff(by_unit.indptr) < FEWEST_UNITS) | (share > LARGEST_SHARE + 1e-12))
@@ -42,6 +44,7 @@ def few_or_dominant_from_above(
 
 def nearly_all(cells: Cells, sums: sparse.csr_array, amounts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """Find the zones in which so many parcels have a finding that a count tells which (group disclosure)."""
-    found, parcels = sums @ cells.amounts(amounts[0]), sums @ cells.amounts("parcels")
+    found = sums @ cells.amounts(amounts[0])
+    parcels = sums @ cells.amounts("parcels")
     sensitive = (found > 0) & ((parcels - found < FEWEST_UNITS) | (found > LARGEST_SHARE * parcels))
     return sensitive * PROTECTION_LEVEL, np.zeros(len(found))

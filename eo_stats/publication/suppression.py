@@ -20,7 +20,8 @@ from eo_stats.core.errors import EoStatsError
 _TOLERANCE = 1e-6
 # Secondary cells are sought among this many neighbouring places first, which keeps each program small.
 _NEIGHBOURHOODS = (12, 80)
-_WINDOWS, _FEWEST_TOGETHER = (100, 1000), 3
+_WINDOWS = (100, 1000)
+_FEWEST_TOGETHER = 3
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ class _Requirement:
 
     @cached_property
     def limits(self) -> np.ndarray:
-        values, fixed = self.measure.values, self.measure.fixed
+        values = self.measure.values
+        fixed = self.measure.fixed
         return np.array([np.where(fixed, 0, -values), np.where(fixed, 0, np.inf)])
 
     def met(self, deviation: np.ndarray) -> np.ndarray:
@@ -221,7 +223,8 @@ def _met_together(
     met = np.zeros(len(rows), bool)
     if len(rows) < _FEWEST_TOGETHER:
         return met
-    published, sums = published[:, free].tocsr(), requirement.sums[rows][:, free]
+    published = published[:, free].tocsr()
+    sums = requirement.sums[rows][:, free]
     published = published[np.diff(published.indptr) > 0]
     low, high = requirement.limits[:, free]
     # Equal weights would leave two targets that can only move against each other where they are.
@@ -243,7 +246,8 @@ def _met_together(
 
 def _determined(published: sparse.csr_array, fixed: np.ndarray) -> np.ndarray:
     """Return the elementary cells that are the only unknown of some published sum."""
-    pattern, found = abs(published), fixed.copy()
+    pattern = abs(published)
+    found = fixed.copy()
     while (alone := pattern @ ~found == 1).any():
         found[pattern[alone].indices] = True
     return found

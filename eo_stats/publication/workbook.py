@@ -9,44 +9,39 @@ import pandas as pd
 import xlsxwriter
 
 from eo_stats.estimation.table import MAP_COUNT, SUPPRESSED, SYNTHETIC, TERRITORY, TOTAL, UNDERCOUNT, UNRELIABLE
-from eo_stats.publication.edition import SIMULATED, Edition
-from eo_stats.publication.labels import INDICATORS, QUALITIES, too_uncertain
+from eo_stats.publication.draft import SIMULATED, Draft
+from eo_stats.publication.indicator_names import QUALITIES, too_uncertain
 
 _HEADER_ROW = 3
-_WIDE = {
-    "orchards": ["trees", "area", "density", "trees_by_species", "area_by_species"],
-    "cadastre": ["parcels", "built_area", "new_built_area"],
-}
 _OTHER_COLUMNS = [
     *("territory", "territory_name", "indicator", "category", "label_fr", "label_en"),
     *("since", "unit", "value", "se", "ci_low", "ci_high", "quality"),
 ]
 
 
-def write_workbook(edition: Edition, path: Path) -> None:
+def write_workbook(draft: Draft, path: Path) -> None:
     """Write the main indicator, its standard errors, the territory's other indicators, and the notes."""
     # Users' text stays text.
     options = {"strings_to_formulas": False, "strings_to_urls": False, "constant_memory": True}
     with xlsxwriter.Workbook(path, options) as book:
         styles = _styles(book)
-        wide = _WIDE.get(edition.product, [edition.main, f"{edition.main}_group"])
-        main = edition.table[edition.table["indicator"].isin(wide)]
-        english, french = INDICATORS[edition.main]
+        main = draft.table[draft.table["indicator"].isin(draft.subject.by_zone)]
+        english, french = draft.subject.indicators[draft.main]
         for name, column in ((f"{french} - {english}", "value"), ("Écart-type - Standard error", "se")):
-            _wide(_sheet(book, name, edition, styles), main, column, styles)
-        others = edition.table[edition.table["level"] == TERRITORY].drop(main.index, errors="ignore")
+            _wide(_sheet(book, name, draft, styles), main, column, styles)
+        others = draft.table[draft.table["level"] == TERRITORY].drop(main.index, errors="ignore")
         if len(others):
-            sheet = _sheet(book, "Indicateurs - Indicators", edition, styles)
+            sheet = _sheet(book, "Indicateurs - Indicators", draft, styles)
             sheet.write_row(_HEADER_ROW, 0, _OTHER_COLUMNS, styles["header"])
             sheet.set_column(0, len(_OTHER_COLUMNS), 18)
             for row, values in enumerate(others[_OTHER_COLUMNS].itertuples(index=False), _HEADER_ROW + 1):
                 sheet.write_row(row, 0, [None if pd.isna(value) else value for value in values])
-        sheet = _sheet(book, "Notes", edition, styles)
+        sheet = _sheet(book, "Notes", draft, styles)
         sheet.set_column(0, 2, 60)
         sheet.write_row(_HEADER_ROW, 0, ["Qualité - Quality", "Français", "English"], styles["header"])
         notes = [[flag, french, english] for flag, (english, french) in QUALITIES.items()]
         notes += [["Italique gris - Grey italics", *QUALITIES[UNRELIABLE][::-1]], ["s", *QUALITIES[SUPPRESSED][::-1]]]
-        notes += [["Source", credit] for credit in edition.lineage["credits"]]
+        notes += [["Source", credit] for credit in draft.lineage["credits"]]
         for row, note in enumerate(notes, _HEADER_ROW + 1):
             sheet.write_row(row, 0, note)
 
@@ -60,13 +55,13 @@ def _styles(book: Any) -> dict[str, Any]:
     return {name: book.add_format(style) for name, style in styles.items()}
 
 
-def _sheet(book: Any, name: str, edition: Edition, styles: dict[str, Any]) -> Any:
+def _sheet(book: Any, name: str, draft: Draft, styles: dict[str, Any]) -> Any:
     sheet = book.add_worksheet(name)
-    title = f"{edition.title}, {edition.period} (vintage {edition.number})"
-    sheet.write_string(0, 0, "CONFIDENTIEL - CONFIDENTIAL. " * edition.confidential + title, styles["title"])
-    if edition.lineage["simulated"]:
+    title = f"{draft.title}, {draft.period} (vintage {draft.number})"
+    sheet.write_string(0, 0, "CONFIDENTIEL - CONFIDENTIAL. " * draft.confidential + title, styles["title"])
+    if draft.lineage["simulated"]:
         sheet.write_string(1, 0, SIMULATED)
-    if edition.lineage["sample"] is None:
+    if draft.lineage["sample"] is None:
         sheet.write_string(2, 0, " - ".join(QUALITIES[MAP_COUNT][::-1]))
     return sheet
 
@@ -76,9 +71,11 @@ def _wide(sheet: Any, rows: pd.DataFrame, column: str, styles: dict[str, Any]) -
     place, categories = pd.factorize(
         pd.MultiIndex.from_frame(rows[["indicator", "category", "label_fr", "label_en", "unit"]])
     )
-    values, flags = np.full((len(zones), len(categories)), np.nan), np.full((len(zones), len(categories)), "", object)
+    values = np.full((len(zones), len(categories)), np.nan)
+    flags = np.full((len(zones), len(categories)), "", object)
     uncertain = np.array(list(map(too_uncertain, rows["quality"], rows["cv"])), bool)
-    values[line, place], flags[line, place] = rows[column], rows["quality"].mask(uncertain, UNRELIABLE)
+    values[line, place] = rows[column]
+    flags[line, place] = rows["quality"].mask(uncertain, UNRELIABLE)
     titles = [
         f"{code} " * (kind == "area" and code != TOTAL) + " / ".join(dict.fromkeys([french, english])) + f" ({unit})"
         for kind, code, french, english, unit in categories

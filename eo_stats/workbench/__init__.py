@@ -1,1 +1,4 @@
 """The statisticians' web pages, served inside Airflow."""
+
+#: Where Airflow mounts it.
+PREFIX = "/eo-stats"

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-PREFIX = "/eo-stats"
-
 
 class LazyApp:
     """Builds the pages at the first request, since every task's process loads the plugins too."""

@@ -12,10 +12,11 @@ import pandas as pd
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 
+from eo_stats.pipeline.product import all_products
 from eo_stats.publication import numbers
-from eo_stats.publication.labels import too_uncertain
-from eo_stats.workbench.access import Visitor
-from eo_stats.workbench.app import PREFIX
+from eo_stats.publication.indicator_names import too_uncertain
+from eo_stats.workbench import PREFIX
+from eo_stats.workbench.permissions import CurrentUser
 
 LANGUAGES = ("en", "fr")
 _WORDS = tomllib.loads(Path(__file__).with_name("words.toml").read_text(encoding="utf-8"))
@@ -34,7 +35,8 @@ def language_of(request: Request) -> str:
 
 def words(request: Request) -> dict[str, str]:
     """Return the pages' words."""
-    return {key: both[LANGUAGES.index(language_of(request))] for key, both in _WORDS.items()}
+    names = {product.key: product.presentation.subject.names for product in all_products()}
+    return {key: both[LANGUAGES.index(language_of(request))] for key, both in (_WORDS | names).items()}
 
 
 def airflow_root(request: Request) -> str:
@@ -42,15 +44,20 @@ def airflow_root(request: Request) -> str:
     return request.scope["root_path"].removesuffix(PREFIX)
 
 
-def page(visitor: Visitor, name: str, **values: Any) -> HTMLResponse:
+def page(current_user: CurrentUser, name: str, **values: Any) -> HTMLResponse:
     """Render a template."""
-    language = language_of(visitor.request)
+    language = language_of(current_user.request)
 
     def number(value: float | None, unit: str = "ha") -> str:
         return numbers.number(value, unit, language=language)
 
-    common = {"visitor": visitor, "settings": visitor.workspace.settings, "t": words(visitor.request), "number": number}
-    common |= {"language": language, "side": LANGUAGES.index(language), "airflow": airflow_root(visitor.request)}
+    common = {
+        "visitor": current_user,
+        "settings": current_user.workspace.settings,
+        "t": words(current_user.request),
+        "number": number,
+    }
+    common |= {"language": language, "side": LANGUAGES.index(language), "airflow": airflow_root(current_user.request)}
     return HTMLResponse(_templates.get_template(f"{name}.html").render(common | values, prefix=PREFIX, section=name))
 
 

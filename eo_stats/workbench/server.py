@@ -12,12 +12,13 @@ from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse
 
 from eo_stats.core.errors import EoStatsError
 from eo_stats.core.store import Store
-from eo_stats.workbench import comparisons, labelling, maps, production, results
-from eo_stats.workbench.access import LOGIN, Signed, WithdrawalDueError
+from eo_stats.workbench import calendar, comparisons, figures_page, labelling, maps
+from eo_stats.workbench.permissions import LOGIN, SignedIn, WithdrawalDueError
 from eo_stats.workbench.rendering import words
 
-app, _routes = FastAPI(openapi_url=None, dependencies=[LOGIN]), APIRouter()
-for _module in (results, maps, production, labelling, comparisons):
+app = FastAPI(openapi_url=None, dependencies=[LOGIN])
+_routes = APIRouter()
+for _module in (figures_page, maps, calendar, labelling, comparisons):
     _routes.include_router(_module.router)
 _STATIC = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
 _POLICY = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'self'"
@@ -68,17 +69,17 @@ def static(name: str) -> Response:
 
 
 @_routes.get("/{product}/{period}/{number}/{name}")
-def file(product: str, period: str, number: int, name: str, visitor: Signed) -> Response:
+def file(product: str, period: str, number: int, name: str, current_user: SignedIn) -> Response:
     """Serve a file that a vintage's record names, and nothing else."""
-    vintage = visitor.vintage(product, period, number)
+    vintage = current_user.vintage(product, period, number)
     return _served(vintage.store, vintage.key, vintage.record["files"], name)
 
 
 @_routes.get("/confidential/{product}/{period}/{number}/{name}")
-def confidential_file(product: str, period: str, number: int, name: str, visitor: Signed) -> Response:
+def confidential_file(product: str, period: str, number: int, name: str, current_user: SignedIn) -> Response:
     """Serve one of its confidential files, to those who have that role."""
-    visitor.require(product, confidential=True)
-    vintage = visitor.vintage(product, period, number)
+    current_user.require(product, confidential=True)
+    vintage = current_user.vintage(product, period, number)
     return _served(vintage.store, str(vintage.confidential_key), vintage.confidential_files, name)
 
 

@@ -10,11 +10,11 @@ import rasterio
 from affine import Affine
 from odc.geo.geobox import GeoBox
 
-from eo_stats.core import cogs
-from eo_stats.core.cogs import Band, Layout, write_cog
 from eo_stats.core.errors import StoreError
-from eo_stats.core.files import replacing
+from eo_stats.core.local_files import replacing
 from eo_stats.core.store import Store
+from eo_stats.earth.geo import cogs
+from eo_stats.earth.geo.cogs import Band, RasterProfile, write_cog
 
 VALUES = np.random.default_rng(0).integers(1, 255, (1, 600, 1100), np.uint8)
 VALUES[:, :, 600:] = 7
@@ -38,7 +38,7 @@ def leave(folder, free):
 
 
 def image(folder):
-    write_cog(folder / "image.tif", VALUES, BOX, Layout([Band("red")], "uint8"))
+    write_cog(folder / "image.tif", VALUES, BOX, RasterProfile([Band("red")], "uint8"))
     return {}
 
 
@@ -48,7 +48,7 @@ def test_a_full_store_is_named_and_not_the_temporary_folder(small, free, nested)
     store = Store(str(small / "store"))
 
     def outer(_):
-        return store.step("inner", {}, image, revision=1).facts
+        return store.step("inner", {}, image, revision=1).metadata
 
     leave(small, free)
     with pytest.raises(StoreError, match=f"The store {store.url} is full"):

@@ -5,10 +5,12 @@ import numpy as np
 import pytest
 from botocore.awsrequest import AWSRequest
 
-from eo_stats.core.access import Access, Bucket, own_bucket
+from eo_stats.core.access import Access
 from eo_stats.core.errors import InputError, StoreError
-from eo_stats.core.rasters import Reader
-from eo_stats.core.store import Store, fingerprint
+from eo_stats.core.records import fingerprint
+from eo_stats.core.s3 import Bucket, own_bucket
+from eo_stats.core.store import Store
+from eo_stats.earth.geo.rasters import Reader
 from tests.conftest import free_ports
 from tests.helpers import flipped, write_raster
 
@@ -39,10 +41,10 @@ def test_a_step_is_built_once_and_again_only_if_damaged(store):
     assert store.step("things", {"a": 2}, build, revision=1).key != output.key
 
 
-def constant(content, **facts):
+def constant(content, **metadata):
     def build(folder):
         (folder / "data.bin").write_bytes(content)
-        return facts
+        return metadata
 
     return build
 
@@ -104,9 +106,9 @@ def test_gdal_is_never_given_a_damaged_raster(store):
 
 
 def test_an_output_that_is_built_again_and_differs_changes_the_keys_below_it(store):
-    def below(content, **facts):
+    def below(content, **metadata):
         store.discard(store.step("images", {}, constant(b""), revision=1).key)
-        image = store.step("images", {}, constant(content, **facts), revision=1)
+        image = store.step("images", {}, constant(content, **metadata), revision=1)
         return store.step("trees", {"image": image.key}, constant(b"trees"), revision=1).key
 
     assert below(b"wrong") == below(b"wrong")

@@ -8,12 +8,19 @@ from hypothesis import strategies as st
 
 from eo_stats.core.errors import DesignError
 from eo_stats.core.nomenclatures import Category, Nomenclature
+from eo_stats.earth.land_use.estimators import (
+    Frame,
+    Survey,
+    estimate_areas,
+    estimate_change,
+    estimate_others,
+    map_counts,
+)
 from eo_stats.estimation.allocation import allocate, design_points, size_for
 from eo_stats.estimation.design import Design
-from eo_stats.estimation.land_use import Frame, Survey, estimate_areas, estimate_change, estimate_others, map_counts
 from eo_stats.estimation.table import finish
-from eo_stats.estimation.trees import TreeSurvey
-from eo_stats.estimation.zones import Evidence, estimate_zones
+from eo_stats.estimation.tree_totals import TreeSurvey
+from eo_stats.estimation.zones import ZoneData, estimate_zones
 from tests.helpers import rows
 
 CLASSES = Nomenclature(
@@ -246,6 +253,6 @@ def test_a_class_that_no_point_of_a_zone_meets_still_has_an_error():
     stratum = np.repeat([0, 1], 20)
     truth = np.eye(2)[(np.arange(40) >= 37).astype(int)]
     design = Design(["west", "east"], stratum, np.full(40, 50.0), np.zeros(2))
-    areas, _, method = estimate_zones(Evidence(design, truth, np.zeros(40, int), stratum, np.full((2, 1), 1000.0)))
+    areas, _, method = estimate_zones(ZoneData(design, truth, np.zeros(40, int), stratum, np.full((2, 1), 1000.0)))
     # Twenty points of 50 ha, each of which is of the class three times in forty.
     assert (method, areas.variance[0, 1]) == ("map-assisted", pytest.approx(20 * 50**2 * 0.075 * 0.925))

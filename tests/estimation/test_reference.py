@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from eo_stats.earth.surveys.from_files import areas_from_files, trees_from_files
 from eo_stats.estimation import regression
 from eo_stats.estimation.areas import accuracy_rows, confusion, domain_totals, one_hot, planned_areas
 from eo_stats.estimation.design import Design, Estimates
-from eo_stats.estimation.files import areas_from_files, trees_from_files
 from eo_stats.estimation.intervals import korn_graubard
 from eo_stats.estimation.small_areas import battese_harter_fuller, fay_herriot
-from eo_stats.estimation.trees import TreeSurvey
+from eo_stats.estimation.tree_totals import TreeSurvey
 
 HERE = Path(__file__).parent / "reference"
 

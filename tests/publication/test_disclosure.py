@@ -7,8 +7,10 @@ import pandas as pd
 import pytest
 
 from eo_stats.core.errors import EoStatsError
+from eo_stats.earth.cadastre.disclosure import PARCELS
+from eo_stats.earth.orchards.disclosure import CHANGES, ORCHARDS
 from eo_stats.estimation.table import counted, figures, finish
-from eo_stats.publication.disclosure import CHANGES, ORCHARDS, PARCELS, Release, suppress
+from eo_stats.publication.disclosure import Release, suppress
 from eo_stats.publication.masking import masked, with_reasons
 from eo_stats.publication.suppression import LinearTable
 from tests.helpers import rows

@@ -11,7 +11,7 @@ from pysdmx.io import get_datasets
 
 from eo_stats.api import Project
 from eo_stats.core.workspace import Workspace
-from eo_stats.products.samples import Samples
+from eo_stats.pipeline.samples.versions import Samples
 from eo_stats.publication.vintages import Vintages
 from tests.helpers import edit, invoke, produce, rows
 

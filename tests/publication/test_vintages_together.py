@@ -10,14 +10,18 @@ import shapely
 
 from eo_stats.core.periods import Month
 from eo_stats.core.store import Store
+from eo_stats.earth.disclosure.protection import Protected
+from eo_stats.earth.orchards.disclosure import OrchardProtection
 from eo_stats.estimation.table import KEYS
-from eo_stats.products.protection import Protected, Protection
-from eo_stats.publication.edition import Edition
+from eo_stats.pipeline.product import product_named
+from eo_stats.publication.draft import Draft
+from eo_stats.publication.publisher import Submission
 from eo_stats.publication.reissues import Reissues
 from eo_stats.publication.vintages import Vintages
 from tests.publication.orchard_tables import LEVELS, Outsider, communes, exposed, orchards, table_of
 
 pytestmark = pytest.mark.slow
+ORCHARDS = product_named("orchards").presentation
 CRS, SIDE = "EPSG:2154", 100_000
 
 
@@ -46,7 +50,7 @@ class Office:
         lineage |= {"model": {"label": "trees/1", "architecture": "compact", "run_id": ""}}
         farms = gpd.GeoDataFrame({"holding": found["unit"]}, geometry=shapes, crs=CRS) if holdings is True else holdings
         layers = {"orchards": layer.assign(canopy="crowns", parcel="")}
-        return Protection(self.store, "orchards", Month.parse(period), outlines, lineage, layers, farms)
+        return OrchardProtection(self.store, ORCHARDS, Month.parse(period), outlines, lineage, layers, farms)
 
     def publish(self, found, period="2024-06", holdings=True, day="2024-06-12", zones=None, seed=0):
         zones = self.zones if zones is None else zones
@@ -54,8 +58,8 @@ class Office:
         table = (
             table_of(found, zones, rng=np.random.default_rng(seed)).drop(columns="suppression").assign(period=period)
         )
-        edition = Edition("orchards", own.period, table, own.zones, own.lineage, None, own.layers)
-        return own.publish(edition, repr(np.random.default_rng().random()), 0, {})
+        draft = Draft(ORCHARDS.subject, own.period, table, own.zones, own.lineage, None, own.layers)
+        return own.publish(draft, Submission(repr(np.random.default_rng().random()), 0, {}))
 
     def shared(self):
         """Every table in the shared folder."""
@@ -162,7 +166,7 @@ def test_a_run_that_was_cut_short_while_withdrawing_leaves_no_old_folder_when_ru
         patch.setattr(Store, "discard", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
         with pytest.raises(KeyboardInterrupt):
             office.publish(found)
-    assert Reissues(office.store, "orchards").strays()
+    assert Reissues(office.store, ORCHARDS).strays()
     office.publish(found)
     old, new = office.shared()
     assert shown(old) == shown(new)

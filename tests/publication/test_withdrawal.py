@@ -11,7 +11,8 @@ import pytest
 from eo_stats.api import Project
 from eo_stats.core.store import Store
 from eo_stats.core.workspace import Workspace
-from eo_stats.products.withdrawal import reminder
+from eo_stats.pipeline.product import all_products
+from eo_stats.pipeline.withdrawal import reminder
 from eo_stats.publication.vintages import Vintages
 from tests.helpers import edit, invoke, rows
 
@@ -47,14 +48,14 @@ def check_withdrawn(home, before):
     assert len(project.features("orchards", "orchards", vintage=1)) > 5
     assert '"seed"' in invoke("explain", "land-use", home=home).ok()
     assert all(own.is_whole() for name in ("land_use", "orchards", "cadastre") for own in Vintages(store, name).all())
-    assert reminder(store) is None
+    assert reminder(store, all_products()) is None
     assert "nothing to withdraw" in invoke("withdraw", home=home).ok()
 
 
 def test_what_may_not_be_public_moves_and_nothing_is_lost_however_often_it_is_interrupted(old, monkeypatch):
     store = Workspace.open(old).store
     everything, before = store.files(""), contents(store, "published")
-    assert "eo-stats withdraw" in reminder(store)
+    assert "eo-stats withdraw" in reminder(store, all_products())
     assert "orchards 2024-06, vintage 2" in invoke("withdraw", "--dry-run", home=old).ok()
     assert store.files("") == everything
     done = set()
@@ -74,7 +75,7 @@ def test_what_may_not_be_public_moves_and_nothing_is_lost_however_often_it_is_in
         patch.setattr(Store, "delete", cut_short(Store.delete))
         while (result := invoke("withdraw", home=old)).status:
             result.refused("The network is down")
-            assert reminder(store)
+            assert reminder(store, all_products())
     assert len(done) == 8
     check_withdrawn(old, before)
 

@@ -10,7 +10,7 @@ from aiosmtpd.controller import Controller
 
 from eo_stats.core.periods import Month
 from eo_stats.core.workspace import Workspace
-from eo_stats.models.registry import Registry
+from eo_stats.ml.registry import Registry
 from tests.archive import Archive, settings, write_communes
 from tests.conftest import free_ports
 from tests.helpers import train

@@ -15,9 +15,9 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
-from eo_stats.core.parallel import ahead
+from eo_stats.core.parallel import prefetch_map
 from eo_stats.core.periods import Month
-from eo_stats.products.holds import Holds
+from eo_stats.pipeline.failures import FailedRuns
 from eo_stats.publication.vintages import Vintages
 from tests.background import Started
 from tests.helpers import invoke, produce
@@ -49,7 +49,7 @@ class Case(SimpleNamespace):
     def ends_undisturbed(self, *runs):
         assert [self.stack.outcome(run) for run in runs] == [None] * len(runs)
         self._holds(2, self.revised)
-        assert Holds(self.store, "land_use").all() == {}
+        assert FailedRuns(self.store, "land_use").all() == {}
 
     def fails(self, run, *words):
         cause = self.stack.outcome(run)
@@ -115,9 +115,9 @@ def case(deployment, states):
     (files, first, revised), workspace = states, deployment.workspace("faults")
     store = workspace.store
     now = store.files("")
-    list(ahead(store.delete, now.keys() - files.keys(), 8))
+    list(prefetch_map(store.delete, now.keys() - files.keys(), 8))
     changed = [key for key, content in files.items() if now.get(key, [None])[0] != len(content)]
-    list(ahead(lambda key: store.write_bytes(key, files[key]), changed, 8))
+    list(prefetch_map(lambda key: store.write_bytes(key, files[key]), changed, 8))
     return Case(
         **vars(deployment), champion=deployment.champion, home=workspace.home, store=store, first=first, revised=revised
     )
@@ -249,7 +249,7 @@ def test_a_wholly_cloudy_month_is_held_and_one_notice_says_why(case):
     case.archive.add("faults", "2024-07", "2024-07", cloudy=True)
     run = case.start(Month(2024, 7))
     case.fails(run, "shows 0% of the territory in 2024-07", "cloudy")
-    assert "cloudy" in Holds(case.store, "land_use").of(Month(2024, 7))["reason"]
+    assert "cloudy" in FailedRuns(case.store, "land_use").of(Month(2024, 7))["reason"]
 
     def mails():
         found = [message_from_bytes(mail.content) for mail in case.mails]

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from eo_stats.core.periods import Month
-from eo_stats.models.registry import Registry
+from eo_stats.ml.registry import Registry
 from eo_stats.orchestration.client import run_path
 from eo_stats.publication.vintages import Vintages
 from tests.helpers import invoke, produce

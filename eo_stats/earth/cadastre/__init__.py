@@ -1,0 +1,1 @@
+"""The cadastre product: detected buildings, set against the recorded ones."""

@@ -1,0 +1,1 @@
+"""Statistical disclosure control of figures that are made of holdings or parcels."""

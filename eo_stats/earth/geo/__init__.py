@@ -1,0 +1,1 @@
+"""Coordinates, grids, rasters and vectors."""

@@ -1,0 +1,134 @@
+"""Writing Cloud Optimized GeoTIFFs block by block, in a flat memory."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import rasterio
+import rasterio.shutil
+from odc.geo.geobox import GeoBox
+from rasterio.errors import RasterioError
+from rasterio.windows import Window
+
+from eo_stats.core.local_files import DiskFullError, naming_the_disk, replacing
+from eo_stats.core.parallel import cores
+from eo_stats.earth.geo.grid import crs_of, offset_in
+
+# Up to this size the raster waits for its compression in memory; above it, on disk.
+_IN_MEMORY_BYTES = 200_000_000
+
+
+@dataclass(frozen=True)
+class Band:
+    """A band's name, and its encoding: value x scale + offset is the quantity."""
+
+    name: str
+    scale: float = 1.0
+    offset: float = 0.0
+
+
+@dataclass(frozen=True)
+class RasterProfile:
+    """What a raster holds.
+
+    Attributes:
+        bands: In the file's order.
+        dtype: The type of the stored values.
+        nodata: The stored value that means no data.
+        colours: For a class map, the colour of each code.
+        tags: Metadata for the file.
+    """
+
+    bands: Sequence[Band]
+    dtype: str
+    nodata: int | None = 0
+    colours: dict[int, tuple[int, int, int]] | None = None
+    tags: dict[str, str] = field(default_factory=dict)
+
+
+class Canvas:
+    """A raster being written."""
+
+    def __init__(self, dataset: rasterio.io.DatasetWriter, box: GeoBox) -> None:
+        self._dataset = dataset
+        self._box = box
+
+    def write(self, values: np.ndarray, box: GeoBox) -> None:
+        """Write (bands, rows, columns) at their place."""
+        self._dataset.write(values, window=Window(*offset_in(box, self._box), box.width, box.height))
+
+
+@contextmanager
+def cog(path: Path, box: GeoBox, layout: RasterProfile) -> Iterator[Canvas]:
+    """Open a COG for writing. The file appears whole, or not at all."""
+    small = box.width * box.height * len(layout.bands) * np.dtype(layout.dtype).itemsize <= _IN_MEMORY_BYTES
+    # The COG driver can only copy a finished raster, so the blocks go to a draft first.
+    draft = {"driver": "MEM"} if small else {"driver": "GTiff", "tiled": True, "interleave": "band"}
+    if not small:
+        draft |= {"blockxsize": 512, "blockysize": 512, "bigtiff": "YES"}
+    with (
+        replacing(path) as final,
+        tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft") as folder,
+        naming_the_disk(path.parent),  # while the draft still takes its room
+        rasterio.open(
+            Path(folder) / "draft",
+            "w+",
+            width=box.width,
+            height=box.height,
+            count=len(layout.bands),
+            dtype=layout.dtype,
+            nodata=layout.nodata,
+            crs=crs_of(box) if box.crs else None,
+            transform=box.affine,
+            **draft,
+        ) as dataset,
+    ):
+        dataset.descriptions = [band.name for band in layout.bands]
+        dataset.scales = [band.scale for band in layout.bands]
+        dataset.offsets = [band.offset for band in layout.bands]
+        dataset.update_tags(**layout.tags)
+        if layout.colours:
+            dataset.write_colormap(1, layout.colours)
+        if small and layout.nodata:
+            # A file's unwritten blocks read as no data, but memory starts at 0.
+            dataset.write(np.full((dataset.count, *box.shape), layout.nodata, layout.dtype))
+        yield Canvas(dataset, box)
+        rasterio.shutil.copy(
+            dataset,
+            final,
+            driver="COG",
+            compress="ZSTD",
+            level=1,
+            predictor="NO" if layout.colours else "YES",
+            overview_resampling="NEAREST",
+            num_threads=cores(),
+            bigtiff="IF_SAFER",
+        )
+        if not _holds(final, dataset):
+            raise DiskFullError(path.parent)
+
+
+def _holds(path: Path, draft: rasterio.io.DatasetWriter) -> bool:
+    """Read a file back, since GDAL does not always report that it ran out of room."""
+    try:
+        with rasterio.open(path) as written:
+            levels = len(written.overviews(1))
+            for _, window in written.block_windows(1):
+                if written.read(window=window).tobytes() != draft.read(window=window).tobytes():
+                    return False
+        for level in range(levels):
+            with rasterio.open(path, overview_level=level) as overview:
+                for _, window in overview.block_windows(1):
+                    overview.read(window=window)
+    except RasterioError:
+        return False
+    return True
+
+
+def write_cog(path: Path, values: np.ndarray, box: GeoBox, layout: RasterProfile) -> None:
+    """Write a whole array of (bands, rows, columns)."""
+    with cog(path, box, layout) as canvas:
+        canvas.write(values, box)

@@ -1,0 +1,217 @@
+"""Reading any raster onto any box of pixels."""
+
+import threading
+import warnings
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self, TypeAlias, TypeVar
+
+import numpy as np
+import rasterio
+import tenacity
+from odc.geo.geobox import GeoBox
+from rasterio._err import CPLE_BaseError
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.windows import Window
+
+from eo_stats.core import archives
+from eo_stats.core.access import Access, is_remote
+from eo_stats.core.companions import world_file_endings
+from eo_stats.core.errors import InputError, SourceError, first_cause
+from eo_stats.core.outages import PASSING_STATUSES, OutageError, is_down, outages
+from eo_stats.earth.geo.crs import recognise
+from eo_stats.earth.geo.gdal import gdal_env, gdal_path
+from eo_stats.earth.geo.grid import part
+from eo_stats.earth.geo.resampling import resample, window_under
+
+RASTER_SUFFIXES = (".tif", ".tiff", ".jp2")
+PICTURE_SUFFIXES = (*RASTER_SUFFIXES, ".png", ".jpg", ".jpeg")
+REMOTE_ATTEMPTS = 5
+BACKOFF_SECONDS = 0.5
+_MAX_OPEN = 400
+# Not VRT and its like, with which a remote file could name a local one.
+_REMOTE_DRIVERS = ["GTiff", "JP2OpenJPEG"]
+_OWN_REMOTE_DRIVERS = [*_REMOTE_DRIVERS, "PNG", "JPEG"]
+
+Dataset: TypeAlias = rasterio.io.DatasetReader
+Result = TypeVar("Result")
+#: Reads a window of a file as (bands, rows, columns), with 0 or NaN where there is no data.
+Decode = Callable[[Dataset, Window], np.ndarray]
+
+# A file without a CRS gets its own message, where that matters.
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
+# rasterio 1.4 multiplies transforms with `*`, which affine 3 means to retire.
+warnings.filterwarnings("ignore", message="Use `@` matmul", module="rasterio|odc")
+
+
+@dataclass
+class _Handle:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    dataset: Dataset | None = None
+
+    def close(self) -> None:
+        if self.dataset is not None:
+            self.dataset.close()
+            self.dataset = None
+
+
+class Reader:
+    """Keeps files open for several threads, and retries a remote file that fails."""
+
+    def __init__(self, access: Access | None = None) -> None:
+        self.access = access or Access()
+        self._handles: OrderedDict[str, _Handle] = OrderedDict()
+        self._boxes: dict[str, GeoBox] = {}
+        self._companions: dict[str, bool] = {}
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for handle in self._handles.values():
+            with handle.lock:
+                handle.close()
+
+    def use(self, href: str, work: Callable[[Dataset], Result]) -> Result:
+        """Call `work` on an open file. A failure names the file; it is never read as missing data."""
+        if href not in self._companions:
+            self._companions[href] = self.access.prepare(href)
+        if not is_remote(href) and not Path(archives.split(href)[0]).is_file():
+            raise InputError(f"{href} does not exist. Check the path.")
+        return (
+            outages.ride_out(href, lambda: self._retried(href, work)) if is_remote(href) else self._retried(href, work)
+        )
+
+    def _retried(self, href: str, work: Callable[[Dataset], Result]) -> Result:
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type((RasterioError, CPLE_BaseError)),
+            stop=tenacity.stop_after_attempt(REMOTE_ATTEMPTS if is_remote(href) else 1),
+            wait=tenacity.wait_exponential(multiplier=BACKOFF_SECONDS),
+            reraise=True,
+        )
+        try:
+            result = retrying(self._attempt, href, work)
+        except (RasterioError, CPLE_BaseError) as error:
+            fault = f"{href} could not be read as a raster: {first_cause(error)}."
+            if is_remote(href):
+                if outages.awaits(href) and self._is_down(href):
+                    raise OutageError(f"{fault} Its service has stopped answering; run again later.") from None
+                raise SourceError(f"{fault} It was tried {REMOTE_ATTEMPTS} times; run again later.") from None
+            raise InputError(f"{fault} Replace the file with a whole copy.") from None
+        if is_remote(href):
+            outages.answered(href)
+        return result
+
+    def _is_down(self, href: str) -> bool:
+        """Ask for a file's first byte: GDAL's error for a block is the same in an outage as in a damaged file."""
+        if href.startswith("s3://"):
+            try:
+                self.access.filesystem.cat_file(archives.split(href)[0], 0, 1)
+            except (FileNotFoundError, PermissionError):
+                return False
+            except Exception as error:  # s3fs lets botocore's own errors through
+                answer = getattr(error.__cause__ or error, "response", None) or {}
+                return answer.get("ResponseMetadata", {}).get("HTTPStatusCode") in (None, *PASSING_STATUSES)
+            return False
+        return is_down(self.access.sign(href) if self.access.sign else href)
+
+    def box(self, href: str, crs: str | None = None) -> GeoBox:
+        """Return a file's pixels. `crs` stands in for one that neither the file nor a `.prj` beside it gives."""
+        if href not in self._boxes:
+            known = self.crs(href) or crs
+            self._boxes[href] = self.use(href, lambda dataset: box_of(dataset, href, known))
+        return self._boxes[href]
+
+    def crs(self, href: str) -> str | None:
+        """Return a file's CRS, if it has one. GDAL does not read the `.prj` that comes with a world file."""
+        if own := self.use(href, lambda dataset: dataset.crs):
+            return own.to_wkt()
+        if not self._companions[href] or archives.split(href)[1]:
+            return None
+        beside = [part for part in self.access.parts([href])[href] if part.lower().endswith(".prj")]
+        return self.access.read_bytes(beside[0]).decode("utf-8-sig", "replace") if beside else None
+
+    def read(
+        self,
+        href: str,
+        target: GeoBox,
+        decode: Decode,
+        *,
+        source: GeoBox | None = None,
+        margin: int = 0,
+        method: str = "auto",
+    ) -> np.ndarray | None:
+        """Read a file onto a box of pixels, or return None if it lies elsewhere.
+
+        Args:
+            href: The file.
+            target: The pixels wanted.
+            decode: Reads a window and marks missing data.
+            source: The file's pixels, if they are not the ones that it states.
+            margin: Extra pixels of the file that `decode` needs around the window.
+            method: See `resample`.
+        """
+        source = source or self.box(href)
+        window = window_under(target, source, margin)
+        if window is None:
+            return None
+        values = self.use(href, lambda dataset: decode(dataset, window))
+        return resample(values, part(source, *window.flatten()), target, method)
+
+    def _attempt(self, href: str, work: Callable[[Dataset], Result]) -> Result:
+        with self._held(href) as handle, gdal_env(self.access, href, self._companions[href]):
+            try:
+                if handle.dataset is None:
+                    remote_drivers = _OWN_REMOTE_DRIVERS if self.access.own else _REMOTE_DRIVERS
+                    drivers = remote_drivers if is_remote(href) else None
+                    handle.dataset = Dataset(gdal_path(self.access, href), driver=drivers, sharing=False)
+                return work(handle.dataset)
+            except (RasterioError, CPLE_BaseError):
+                handle.close()
+                raise
+
+    @contextmanager
+    def _held(self, href: str) -> Iterator[_Handle]:
+        with self._lock:
+            handle = self._handles.setdefault(href, _Handle())
+            self._handles.move_to_end(href)
+            if len(self._handles) > _MAX_OPEN:
+                name, oldest = next(iter(self._handles.items()))
+                if oldest.lock.acquire(blocking=False):
+                    oldest.close()
+                    del self._handles[name]
+                    oldest.lock.release()
+        with handle.lock:
+            yield handle
+
+
+def values_at(
+    reader: Reader, href: str, box: GeoBox, places: np.ndarray, decode: Decode
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return which of some places, as rows of x and y, fall in a file, and their values as (places, bands)."""
+    pixels = np.floor(np.column_stack(~box.affine @ (places[:, 0], places[:, 1])) + 1e-6)
+    inside = np.flatnonzero(((pixels >= 0) & (pixels < (box.width, box.height))).all(1))
+    # In the order of the file's blocks, so that each is decoded once.
+    inside = inside[np.lexsort((pixels[inside, 0] // 512, pixels[inside, 1] // 512))]
+    windows = [Window(col, row, 1, 1) for col, row in pixels[inside].astype(int).tolist()]
+    if not windows:
+        return inside, np.zeros((0, 1))
+    return inside, np.array(reader.use(href, lambda dataset: [decode(dataset, window)[:, 0, 0] for window in windows]))
+
+
+def box_of(dataset: Dataset, name: str, crs: str | None = None) -> GeoBox:
+    """Return the pixels of an open file, which must be placed on Earth."""
+    known = recognise(dataset.crs or crs, name, "Assign it, for example with `rio edit-info --crs EPSG:2154`.")
+    if dataset.transform.is_identity:
+        raise InputError(f"{name} has a CRS but no position. Georeference it, or export it again.")
+    return GeoBox(dataset.shape, dataset.transform, known)
+
+
+def world_file_of(dataset: Dataset) -> str | None:
+    """Return the world file that places a picture, if it has one."""
+    endings = world_file_endings(Path(dataset.name).suffix.lower())
+    return next((file for file in dataset.files if file.lower().endswith(tuple(endings))), None)

@@ -1,0 +1,1 @@
+"""The land-use product: areas by class, and their change."""

@@ -1,0 +1,79 @@
+"""The land-use product's evaluation: from the map and the sample to the indicator table."""
+
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from eo_stats.core.parquet import read_frame
+from eo_stats.core.periods import Month
+from eo_stats.core.records import Metadata
+from eo_stats.earth.land_use.classes import land_settings, nomenclature_of, uses_of
+from eo_stats.earth.land_use.estimators import (
+    Frame,
+    Survey,
+    estimate_areas,
+    estimate_change,
+    estimate_others,
+    map_counts,
+)
+from eo_stats.earth.land_use.names import with_class_names
+from eo_stats.earth.land_use.population import population_growth
+from eo_stats.earth.land_use.predict import CELLS
+from eo_stats.earth.tiles.plan import Plan
+from eo_stats.earth.tiles.tables_by_zone import label_table, store_results
+from eo_stats.estimation.areas import confusion, one_hot
+from eo_stats.estimation.table import MAP_COUNT, PROVISIONAL, TERRITORY, UNMAPPED
+from eo_stats.pipeline.results import OBSERVED
+from eo_stats.pipeline.samples.versions import Sample
+
+
+def estimate(plan: Plan, map_key: str, observed_key: str) -> str:
+    """Compute the indicator table, and return its key."""
+    settings = land_settings(plan)
+    nomenclature = nomenclature_of(plan)
+    observed = plan.store.output(observed_key).metadata
+    frame = Frame(read_frame(plan.store, f"{map_key}/{CELLS}"), list(plan.territory.levels), nomenclature)
+    uses = uses_of(plan)
+    named = partial(with_class_names, nomenclature=nomenclature, uses=uses)
+    details: Metadata = {"classes": [asdict(category) for category in nomenclature.classes]}
+    if observed["sample"] is None:
+        parts = map_counts(frame, PROVISIONAL if observed["exists"] else MAP_COUNT)
+        return store_results(plan, map_key, observed, label_table(plan, parts, named), details)
+    points = read_frame(plan.store, f"{observed_key}/{OBSERVED}")
+    strata = Sample(plan.store, "", observed["sample"]).strata
+    survey = Survey(points, strata, _planned_levels(frame, points, strata), observed["by_map"])
+    parts = estimate_areas(frame, survey)
+    parts += estimate_others(frame, survey, pd.concat(parts), uses.codes if uses and "use" in points else ())
+    if observed["since"]:
+        since = Month.parse(observed["since"])
+        growth = {}
+        if settings.population:
+            codes = {level: zones["code"] for level, zones in plan.territory.levels.items()}
+            table = Path(plan.workspace.table(settings.population))
+            growth = population_growth(table, codes, since.year, plan.period.year)
+        changes = estimate_change(frame, survey, plan.period.since(since) / 12, growth)
+        parts += [part.assign(since=str(since)) for part in changes]
+    labelled, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class")
+    truth = one_hot(labelled["ref_class"], nomenclature.codes)
+    matrix = confusion(design, truth, one_hot(labelled["map_class"], [*nomenclature.codes, UNMAPPED]))
+    details |= {"confusion": matrix.tolist(), "lonely_strata": int(design.lonely.sum())}
+    return store_results(plan, map_key, observed, label_table(plan, parts, named), details)
+
+
+def _planned_levels(frame: Frame, points: pd.DataFrame, strata: pd.DataFrame | None) -> list[str]:
+    """Return the levels whose zones are made of whole strata. Zones may have changed since the draw."""
+    if strata is None or "area_ha" not in strata:
+        sizes = points.groupby("stratum")["weight"].sum() if "weight" in points else None
+    else:
+        sizes = strata.set_index("stratum")["area_ha"]
+    planned = [TERRITORY]
+    for level in frame.levels[1:]:
+        zones = points.groupby("stratum")[level]
+        if sizes is not None and (zones.nunique() == 1).all():
+            true = frame.cells.groupby(level)["area_ha"].sum()
+            claimed = sizes.groupby(zones.first()).sum().reindex(true.index, fill_value=0)
+            planned += [level] * np.allclose(claimed / claimed.sum(), true / true.sum(), rtol=0.002, atol=0)
+    return planned

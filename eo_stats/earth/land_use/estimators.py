@@ -1,0 +1,351 @@
+"""The land-use table: for each level of zones, the estimator that suits the sample."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eo_stats.core.nomenclatures import ROLES, Nomenclature
+from eo_stats.estimation import regression
+from eo_stats.estimation.areas import (
+    accuracy_rows,
+    guarded_for,
+    method_name,
+    one_hot,
+    planned_areas,
+    possible_areas,
+    variance_saved,
+)
+from eo_stats.estimation.change import Panel
+from eo_stats.estimation.design import Design, Estimates, indicators, within
+from eo_stats.estimation.intervals import Interval, Z, korn_graubard
+from eo_stats.estimation.response import Response
+from eo_stats.estimation.table import MAP_COUNT, MODELLED, TERRITORY, TOTAL, UNMAPPED, counted, figures
+from eo_stats.estimation.zones import MODELS, ZoneData, estimate_zones, rake
+
+#: The prefix of the columns of map probabilities.
+PROBABILITY_PREFIX = "p_"
+_PLAIN_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The whole territory, as the map sees it.
+
+    Attributes:
+        cells: One row for each zone of each level and `map_class`: `area_ha`, and the probable hectares `p_<code>`.
+        levels: The columns of zone codes, `territory` among them.
+        nomenclature: The classes.
+    """
+
+    cells: pd.DataFrame
+    levels: Sequence[str]
+    nomenclature: Nomenclature
+
+    @property
+    def categories(self) -> list[tuple[str, str, np.ndarray]]:
+        """The classes, then their groups, then water: each with its indicator, its code, and 1 on its classes."""
+        classes = self.nomenclature.classes
+        water = self.roles["water"]
+        return [
+            *(("area", c.code, own) for c, own in zip(classes, np.eye(len(classes)), strict=True)),
+            *(
+                ("area_group", g.code, np.array([c.group == g.code for c in classes], float))
+                for g in self.nomenclature.groups
+            ),
+            *([("water_extent", TOTAL, water)] if water.any() else []),
+        ]
+
+    @property
+    def membership(self) -> np.ndarray:
+        """Classes (rows) by categories (columns), with 1 where one is in the other."""
+        return np.column_stack([members for _, _, members in self.categories])
+
+    @property
+    def roles(self) -> dict[str, np.ndarray]:
+        """For each role, 1 on the classes that have it."""
+        return {role: np.array([c.role == role for c in self.nomenclature.classes], float) for role in ROLES}
+
+    def mapped(self, level: str) -> pd.DataFrame:
+        """Return the hectares of each zone in each class of the map, the unmapped ground last."""
+        areas = self.cells.groupby([level, "map_class"])["area_ha"].sum().unstack(fill_value=0.0)
+        return areas.reindex(columns=[*self.nomenclature.codes, UNMAPPED], fill_value=0.0)
+
+    def parent(self, level: str, among: Sequence[str]) -> str:
+        """Return the finest of some levels that each zone of a level lies within."""
+        pairs = {other: len(self.cells[[level, other]].drop_duplicates()) for other in among}
+        nested = [other for other in among if pairs[other] == self.cells[level].nunique()]
+        return max(nested, key=lambda other: self.cells[other].nunique())
+
+    def rows(
+        self, level: str, mapped: pd.DataFrame, areas: Estimates, interval: Interval | None, **columns: Any
+    ) -> pd.DataFrame:
+        """Return the rows of areas by class and by group, with what the map counts beside them."""
+        matrix = self.membership
+        sizes = mapped.to_numpy().sum(1, keepdims=True)
+        seen = sizes - mapped[[UNMAPPED]].to_numpy()
+        known = np.array([f"{PROBABILITY_PREFIX}{code}" in self.cells for code in self.nomenclature.codes], float)
+        # The map says nothing of a class that its model never learnt, nor of a zone that it does not show.
+        counts = np.where((seen > 0) & (known @ matrix > 0), mapped.to_numpy()[:, :-1] @ matrix, np.nan)
+        kinds, categories = (np.array([category[part] for category in self.categories], object) for part in (0, 1))
+        described = {"level": level, "indicator": kinds, "unit": "ha", "map_count": counts, "coverage": seen / sizes}
+        return figures(mapped.index, list(categories), areas, interval, **described, **columns)
+
+
+def map_counts(frame: Frame, quality: str = MAP_COUNT) -> list[pd.DataFrame]:
+    """Return the map's own areas, without intervals, and the ground that it does not show."""
+    parts = []
+    for level in frame.levels:
+        mapped = frame.mapped(level)
+        named: dict[str, Any] = {"method": "map count", "quality": quality}
+        rows = frame.rows(level, mapped, counted(np.array(np.nan)), None, **named)
+        hectares = counted(mapped[[UNMAPPED]].to_numpy())
+        unseen = figures(mapped.index, [UNMAPPED], hectares, level=level, indicator="area", unit="ha", **named)
+        parts += [rows.assign(value=rows["map_count"]), unseen]
+    return parts
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A sample's points for one date.
+
+    Attributes:
+        points: `stratum`, `ref_class` (None for a non-respondent), `map_class`, `p_<code>` and a zone for
+            each level. Optionally `cluster`, `weight`, `use`, `earlier_class` and `unscored`.
+        strata: See `Design.of`.
+        planned: The levels whose zones are made of whole strata.
+        stratified_by_map: Whether the strata come from the very map that is used now.
+    """
+
+    points: pd.DataFrame
+    strata: pd.DataFrame | None
+    planned: Sequence[str] = (TERRITORY,)
+    stratified_by_map: bool = False
+
+    def labelled(self, area: float, *columns: str) -> tuple[pd.DataFrame, Design]:
+        """Return the points that have all these columns, and their design, with weights in hectares."""
+        points = self.points.dropna(subset=list(columns))
+        strata = self.strata
+        if strata is None:
+            strata = self.points.groupby("stratum")["weight"].sum().rename("area_ha").reset_index()
+        # A stored design cannot be mended, and a point that cannot be reached must not stop publication.
+        design = Design.of(points, strata, "area_ha", fpc="cluster" not in points, keep_lonely=True)
+        return points, design.scaled_to(area)
+
+    def response(self, design: Design, labelled: pd.DataFrame, level: str, zones: pd.Index) -> Response:
+        """Return the response in the zones of a level, given what `labelled` returned."""
+        _, drawn = self.labelled(design.weight.sum())
+        members = indicators(zones.get_indexer(self.points[level]), len(zones))
+        return Response.of(drawn, design, self.points.index.isin(labelled.index), members)
+
+
+def estimate_areas(frame: Frame, survey: Survey) -> list[pd.DataFrame]:
+    """Return the areas of every level, which add up across classes and across nested zones."""
+    points, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class")
+    truth = one_hot(points["ref_class"], frame.nomenclature.codes) @ frame.membership
+    solved: dict[str, _Solved] = {}
+    parts = []
+    for level in sorted(frame.levels, key=lambda level: (level != TERRITORY, frame.cells[level].nunique())):
+        mapped = frame.mapped(level)
+        zone = mapped.index.get_indexer(points[level])
+        sizes = mapped.to_numpy().sum(1)
+        in_zone = indicators(zone, len(sizes)).T
+        hits = in_zone @ truth
+        if level in survey.planned:
+            areas, interval, method = _planned(frame, survey, level, points, design, zone, sizes)
+        else:
+            evidence = ZoneData(design, truth, mapped.columns.get_indexer(points["map_class"]), zone, mapped.to_numpy())
+            areas, interval, method = estimate_zones(evidence)
+        areas, (low, high) = _reconciled(frame, level, areas, interval, sizes, solved, level in survey.planned)
+        # Without a point of the class, only a large share of the zone's map can show that it is there.
+        low = np.where((hits > 0) | _plain_on_map(frame, mapped), low, np.minimum(low, 0))
+        least, most = possible_areas(design, truth, zone, sizes)
+        response = survey.response(design, points, level, mapped.index)
+        columns: dict[str, Any] = {"n": in_zone.sum(axis=1)[:, None], "n_category": hits, "method": method}
+        if method in MODELS:
+            columns |= {"interval_name": "model", "quality": MODELLED, "response_rate": response.rate[:, None]}
+        else:
+            columns |= {"interval_name": "guarded", "variance_saved": variance_saved(areas, sizes, len(points))}
+            columns |= response.of_totals(areas.value, truth)
+        limits = np.minimum(least, areas.value), np.maximum(most, areas.value)
+        solved[level] = _Solved(mapped.index, areas)
+        parts.append(frame.rows(level, mapped, areas, (low, high), limits=limits, **columns))
+    return parts
+
+
+def _plain_on_map(frame: Frame, mapped: pd.DataFrame) -> np.ndarray:
+    """Return where the map gives a category so much of a zone that it can hardly all be a mistake."""
+    hectares = mapped.to_numpy()
+    return hectares[:, :-1] @ frame.membership >= _PLAIN_SHARE * hectares.sum(1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class _Solved:
+    zones: pd.Index
+    areas: Estimates
+
+
+def _reconciled(
+    frame: Frame,
+    level: str,
+    areas: Estimates,
+    interval: Interval,
+    sizes: np.ndarray,
+    solved: dict[str, _Solved],
+    planned: bool,
+) -> tuple[Estimates, Interval]:
+    """Scale a level's areas, if need be, so that none is negative and they add up to those of the level above.
+
+    A zone that the sample was not designed for then takes on its share of the error of the level above.
+    """
+    classes = len(frame.nomenclature.classes)
+    parent = np.zeros(1, int)
+    above = areas
+    if solved:
+        name = frame.parent(level, list(solved))
+        parent = solved[name].zones.get_indexer(frame.cells.groupby(level)[name].first())
+        above = solved[name].areas
+    value = rake(areas.value[:, :classes], sizes, parent, above.value[:, :classes]) @ frame.membership
+    moved = value - areas.value
+    low, high = interval
+    if planned:
+        return Estimates(value, areas.variance), (np.minimum(low, low + moved), np.maximum(high, high + moved))
+    share = value / np.where(above.value > 0, above.value, np.inf)[parent]
+    variance = np.maximum(areas.variance, np.nan_to_num(share**2 * above.variance[parent]))
+    wider = Z * (np.sqrt(variance) - areas.se)
+    return Estimates(value, variance), (np.minimum(low, low + moved) - wider, np.maximum(high, high + moved) + wider)
+
+
+def _planned(
+    frame: Frame, survey: Survey, level: str, points: pd.DataFrame, design: Design, zone: np.ndarray, sizes: np.ndarray
+) -> tuple[Estimates, Interval, str]:
+    """Use the map through the strata if it made them, and else through its probabilities."""
+    codes = frame.nomenclature.codes
+    matrix = frame.membership
+    truth = one_hot(points["ref_class"], codes)
+    # On training ground, the map was kept from the sampled points alone, so their errors are not its usual ones.
+    if survey.stratified_by_map or ("unscored" in points and points["unscored"].any()):
+        return *planned_areas(design, truth @ matrix, zone, sizes), method_name(design)
+    names = [f"{PROBABILITY_PREFIX}{code}" for code in codes]
+    pool = regression.pooling(truth)
+
+    def pooled(table: pd.DataFrame, whole: np.ndarray | float) -> np.ndarray:
+        """Give unmapped ground to the commonest class, so that the probabilities add up to the whole."""
+        chances = table.reindex(columns=names).fillna(0.0).to_numpy(float) @ pool
+        chances[:, truth.sum(0).argmax()] += whole - chances.sum(1)
+        return chances
+
+    by_zone = frame.cells.groupby(level)[[name for name in names if name in frame.cells]].sum()
+    predicted, totals = regression.bounded_slope(design, truth, pooled(points, 1.0), pooled(by_zone, sizes))
+    errors = (truth - predicted) @ matrix
+    corrections, _ = planned_areas(design, errors, zone, sizes)
+    areas = Estimates(totals @ matrix + corrections.value, corrections.variance)
+    fitted = predicted @ matrix + design.stratum_means(errors)
+    return areas, guarded_for(design, areas, fitted, zone, sizes), "regression"
+
+
+def estimate_others(frame: Frame, survey: Survey, areas: pd.DataFrame, uses: Sequence[str] = ()) -> list[pd.DataFrame]:
+    """Return the map's accuracy, the forest share, and areas by use if points have one."""
+    points, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class")
+    codes = frame.nomenclature.codes
+    truth = one_hot(points["ref_class"], codes)
+    shown = one_hot(points["map_class"], codes)
+    # Beside its training labels, a map is better than elsewhere.
+    scored = ~points["unscored"].to_numpy(bool)[:, None] if "unscored" in points else 1
+    whole = frame.mapped(TERRITORY).index
+    response = survey.response(design, points, TERRITORY, whole)
+    parts = [accuracy_rows(design, truth, shown * scored, codes, whole[0], response)]
+    if frame.roles["forest"].any():
+        parts += [_forest_share(frame, survey, level, areas) for level in survey.planned]
+    for level in survey.planned if uses else ():
+        parts += _by_use(frame, survey, level, uses)
+    return parts
+
+
+def _forest_share(frame: Frame, survey: Survey, level: str, areas: pd.DataFrame) -> pd.DataFrame:
+    points, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class")
+    zones = frame.mapped(level).index
+    roles = frame.roles
+    zone = zones.get_indexer(points[level])
+    count = len(zones)
+    truth = one_hot(points["ref_class"], frame.nomenclature.codes)
+    forest, water = (truth @ roles[role][:, None] for role in ("forest", "water"))
+    variance = design.ratios(within(forest, zone, count), within(1 - water, zone, count)).variance
+    # The values come from the published areas, so that the tables agree.
+    own = areas[(areas["level"] == level) & (areas["indicator"] == "area")]
+    published = own["value"].to_numpy().reshape(count, -1)
+    land = published @ (1 - roles["water"])
+    shares = Estimates(published @ roles["forest"] / np.where(land > 0, land, np.nan), variance).reshape(count, 1)
+    n = np.bincount(zone, minlength=count)[:, None]
+    return figures(
+        zones,
+        [TOTAL],
+        shares,
+        korn_graubard(shares, n, n - 1),
+        (0, 1),
+        level=level,
+        indicator="forest_share",
+        unit="ratio",
+        method=method_name(design),
+        interval_name="korn-graubard",
+        n=n,
+        n_category=np.bincount(zone, forest[:, 0], count)[:, None],
+        **survey.response(design, points, level, zones).of_shares(shares.value, land[:, None], forest, 1 - water),
+    )
+
+
+def _by_use(frame: Frame, survey: Survey, level: str, uses: Sequence[str]) -> list[pd.DataFrame]:
+    points, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class", "use")
+    mapped = frame.mapped(level)
+    codes = frame.nomenclature.codes
+    zone = mapped.index.get_indexer(points[level])
+    sizes = mapped.to_numpy().sum(1)
+    response = survey.response(design, points, level, mapped.index)
+    in_zone = indicators(zone, len(sizes)).T
+    named = {"level": level, "unit": "ha", "method": method_name(design), "interval_name": "guarded"}
+    # One cover class at a time, since points by covers by uses would not fit in memory.
+    used = one_hot(points["use"], uses)
+    blocks = [("use_area", list(uses), True)]
+    blocks += [
+        ("cover_by_use", [f"{code}|{use}" for use in uses], (points[["ref_class"]] == code).to_numpy())
+        for code in codes
+    ]
+    parts = []
+    for indicator, names, covered in blocks:
+        truth = used * covered
+        areas, interval = planned_areas(design, truth, zone, sizes)
+        own = {"indicator": indicator, "n": in_zone.sum(axis=1)[:, None], "n_category": in_zone @ truth}
+        own |= response.of_totals(areas.value, truth)
+        limits = possible_areas(design, truth, zone, sizes)
+        parts.append(figures(mapped.index, names, areas, interval, limits, **own, **named))
+    return parts
+
+
+def estimate_change(frame: Frame, survey: Survey, years: float, growth: Mapping[str, pd.Series]) -> list[pd.DataFrame]:
+    """Return the flows and the rates since the date of `earlier_class`, for the planned levels.
+
+    Args:
+        frame: The territory.
+        survey: Its points, with both dates.
+        years: The time between the dates.
+        growth: For the levels where it is known, each zone's yearly growth of population.
+    """
+    points, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class", "earlier_class")
+    codes = frame.nomenclature.codes
+    groups = [group.code for group in frame.nomenclature.groups]
+    before = one_hot(points["earlier_class"], codes)
+    after = one_hot(points["ref_class"], codes)
+    parts = []
+    for level in survey.planned:
+        zones = frame.mapped(level).index
+        response = survey.response(design, points, level, zones)
+        panel = Panel(response, before, after, zones.get_indexer(points[level]), zones)
+        rows = [panel.flows(codes), panel.balances(codes, np.eye(len(codes)))]
+        if groups:
+            grouped = panel.balances(groups, frame.membership[:, len(codes) : len(codes) + len(groups)])
+            rows.append(grouped.assign(indicator=grouped["indicator"] + "_group"))
+        rows += panel.derived(frame.roles, years, growth[level].reindex(zones).to_numpy() if level in growth else None)
+        parts += [part.assign(level=level) for part in rows]
+    return parts

@@ -1,0 +1,131 @@
+"""The period's points, with their labels and what the map says there."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from eo_stats.core.errors import DesignError, InputError, listing
+from eo_stats.core.nomenclatures import Nomenclature
+from eo_stats.core.periods import Month
+from eo_stats.core.records import Metadata, fingerprint
+from eo_stats.earth.geo.rasters import Reader
+from eo_stats.earth.land_use.classes import land_settings, nomenclature_of, uses_of
+from eo_stats.earth.land_use.frame import PointFrame, in_training_region
+from eo_stats.earth.land_use.predict import map_at, open_labels
+from eo_stats.earth.land_use.same_map import same_map
+from eo_stats.earth.sources.layers import Layers
+from eo_stats.earth.tiles.image_model import ImageModel
+from eo_stats.earth.tiles.plan import Plan
+from eo_stats.earth.tiles.sample_selection import choose_sample
+from eo_stats.pipeline.results import OBSERVED, no_observations
+from eo_stats.pipeline.samples.versions import Sample
+
+_MOST_UNLABELLED = 0.05
+
+
+def observe(plan: Plan, map_key: str, *, strict: bool = True) -> str:
+    """Join the period's sample to its labels and to the map, and return the key of the result.
+
+    Unless `strict`, a model that learnt from sampled points is noted as such, and not refused.
+    """
+    sample = choose_sample(plan, lambda: PointFrame(plan, map_key, land_settings(plan).sample).draw("run"))
+    if sample is None:
+        return no_observations(plan)
+    nomenclature = nomenclature_of(plan)
+    due = sample.due(plan.period)
+    labels = _labels(plan, sample, plan.period, nomenclature).reindex(due.index)
+    since, earlier = _earlier_labels(plan, sample, labels, nomenclature)
+    labels = labels.assign(earlier_class=earlier) if since else labels
+
+    def build(folder: Path) -> Metadata:
+        places = due[["x", "y"]].to_numpy()
+        metadata = plan.store.output(map_key).metadata
+        model = ImageModel(plan.store, metadata["model"])
+        beside, learnt = in_training_region(model, places, plan.grid.crs, plan.grid.resolution)
+        if strict and learnt.any():
+            raise DesignError(
+                f"{model.metadata['label']} has in its training set {learnt.sum()} points of sample {sample.number} "
+                f"({listing(due.index[learnt], 4)}), which would make its errors look small. Train on other ground, "
+                "or draw a new sample with `eo-stats sample draw`."
+            )
+        points = pd.concat([due, labels, map_at(plan, map_key, places).set_axis(due.index)], axis=1)
+        # A point is in the zone that its pixel is counted in.
+        x, y = (np.floor(places / plan.grid.resolution * (1, -1) + 1e-6) + 0.5).T * plan.grid.resolution
+        points.assign(unscored=beside, **plan.territory.zone_codes(x, -y)).to_parquet(folder / OBSERVED)
+        return {
+            "sample": sample.record | {"map": None},
+            "by_map": same_map(plan.store, sample.record.get("map"), metadata["tiles"]),
+            "since": since and str(since),
+            "learnt": bool(learnt.any()),
+        }
+
+    inputs = {
+        "sample": fingerprint(sample.record),
+        "codes": nomenclature.codes,
+        "map": map_key,
+        "since": str(since),
+        "strict": strict,
+        "labels": str(pd.util.hash_pandas_object(labels).sum()),
+        "columns": list(labels.columns),
+    }
+    return plan.store.step("observations", inputs, build, revision=2).key
+
+
+def _labels(plan: Plan, sample: Sample, period: Month, nomenclature: Nomenclature) -> pd.DataFrame:
+    """Return a month's labels: those imported, and for other points what its reference layer says."""
+    imported = sample.labels(period)
+    reference = plan.settings.reference_for(period)
+    columns = sorted({"ref_class", *imported.columns})
+    labels = imported.reindex(index=sample.due(period).index, columns=columns).astype(object)
+    labels["ref_class"] = nomenclature.respelt(labels["ref_class"])
+    if "use" in labels and (uses := uses_of(plan)):
+        labels["use"] = uses.respelt(labels["use"])
+    if foreign := set(labels["ref_class"].dropna()) - set(nomenclature.codes):
+        raise InputError(
+            f"The labels of {period} have the class {listing(sorted(foreign))}, which {nomenclature.name} lacks. "
+            "Restore the nomenclature, or import corrected labels."
+        )
+    if reference is None:
+        return labels
+    layers = Layers(plan.workspace, period.year)
+
+    def build(_: Path) -> Metadata:
+        with Reader(layers.access) as reader:
+            x, y = sample.units[["x", "y"]].to_numpy().T
+            values = open_labels(layers, reference, plan.near, reader, nomenclature).at(x, y, sample.crs)
+        if layers.is_raster(reference):
+            layers.files(reference)  # refuses one that changed while it was read
+        return {"classes": [nomenclature.code_of_value.get(value) for value in values.tolist()]}
+
+    inputs = {
+        "sample": sample.record["key"],
+        "layer": layers.identity(reference, plan.near),
+        "classes": [asdict(category) for category in nomenclature.classes],
+    }
+    read = pd.Series(
+        plan.store.step("references", inputs, build, revision=2).metadata["classes"], sample.units.index, object
+    )
+    if read.isna().mean() > _MOST_UNLABELLED:
+        # Declared parcels, say, are not missing at random, so the rest could not stand for the gaps.
+        raise InputError(
+            f"{layers.name(reference)} has no class at {read.isna().mean():.0%} of the sample's points. A reference "
+            "must cover the whole territory: complete it, or label the sample with `eo-stats sample`."
+        )
+    return labels.assign(ref_class=labels["ref_class"].where(labels["ref_class"].notna(), read))
+
+
+def _earlier_labels(
+    plan: Plan, sample: Sample, labels: pd.DataFrame, nomenclature: Nomenclature
+) -> tuple[Month | None, pd.Series | None]:
+    """Return the latest earlier month in which the same points were labelled well enough to estimate change."""
+    months = {*sample.periods(), *(Month.parse(reference.period) for reference in plan.settings.reference)}
+    strata = sample.due(plan.period)["stratum"]
+    for month in sorted((month for month in months if month < plan.period), reverse=True):
+        if sample.due(month).index.equals(labels.index):
+            earlier = _labels(plan, sample, month, nomenclature)["ref_class"]
+            both = (earlier.notna() & labels["ref_class"].notna()).groupby(strata)
+            if (both.sum() >= both.size().clip(upper=2)).all():
+                return month, earlier
+    return None, None

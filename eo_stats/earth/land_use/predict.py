@@ -1,0 +1,236 @@
+"""The land-use product's analysis: each tile's map, and its hectares by zone and class."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import shapely
+from odc.geo.geobox import GeoBox
+
+from eo_stats.core.crosswalks import load_crosswalk
+from eo_stats.core.errors import InputError
+from eo_stats.core.nomenclatures import Nomenclature
+from eo_stats.core.parquet import read_frame
+from eo_stats.core.records import Metadata, fingerprint
+from eo_stats.earth.geo.crs import hectares
+from eo_stats.earth.geo.grid import Tile, outline_of
+from eo_stats.earth.geo.rasters import Reader, values_at
+from eo_stats.earth.land_use.class_codes import model_codes, require_steady_values
+from eo_stats.earth.land_use.classes import land_settings, nomenclature_of
+from eo_stats.earth.land_use.estimators import PROBABILITY_PREFIX
+from eo_stats.earth.preprocessing.training_labels import UNLABELLED, Labels, RasterLabels, VectorLabels
+from eo_stats.earth.settings import LabelLayer, TrainingLabels
+from eo_stats.earth.sources.layers import Layers
+from eo_stats.earth.tiles.class_maps import CLASSES, CONFIDENCE, PROBABILITIES, Mapper
+from eo_stats.earth.tiles.compositing import gather
+from eo_stats.earth.tiles.image_model import ImageModel
+from eo_stats.earth.tiles.plan import Plan
+from eo_stats.estimation.table import UNMAPPED
+
+CELLS = "cells.parquet"
+
+
+def open_labels(
+    layers: Layers, layer: LabelLayer, near: shapely.Geometry, reader: Reader, nomenclature: Nomenclature
+) -> Labels:
+    """Return the labels that a layer of the settings gives."""
+    converted = isinstance(layer, TrainingLabels) and layer.crosswalk
+    crosswalk = load_crosswalk(layers.workspace.table(converted), nomenclature) if converted else None
+    if layers.is_raster(layer):
+        if not crosswalk:
+            require_steady_values(layers.store, nomenclature, layers.name(layer))
+        return RasterLabels(list(layers.files(layer)), reader, nomenclature, layer.crs, crosswalk)
+    features = layers.read(layer, near)
+    column = layer.column
+    if layer.ign and (features.empty or "column" not in layer.model_fields_set):
+        column = "code"
+    return VectorLabels(features, column, layers.name(layer), nomenclature, crosswalk)
+
+
+@dataclass(frozen=True)
+class TileMap:
+    """The pixels of one tile's map that lie in the territory, as flat arrays."""
+
+    plan: Plan
+    tile: Tile
+    key: str
+    model: ImageModel
+
+    @cached_property
+    def box(self) -> GeoBox:
+        """The tile's pixels."""
+        return self.plan.grid.box(self.tile)
+
+    @cached_property
+    def inside(self) -> np.ndarray:
+        """Which of them are in the territory."""
+        return self.plan.territory.inside(self.box)
+
+    @property
+    def pixel_hectares(self) -> float:
+        """The true area of a pixel."""
+        return float(hectares(outline_of(self.box), self.plan.grid.crs)) / (self.box.width * self.box.height)
+
+    def read(self, name: str) -> np.ndarray:
+        """Return a file of the map, as bands by pixels."""
+        with Reader(self.plan.store.access) as reader:
+            values = reader.use(self.plan.store.href(f"{self.key}/{name}"), lambda dataset: dataset.read())
+        return values.reshape(len(values), -1).compress(self.inside.ravel(), axis=1)
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        """The number of each pixel's class among the model's; one more than the last where it is unmapped."""
+        return class_numbers(self.read(CLASSES)[0], self.model)
+
+    def zones(self, level: str) -> np.ndarray:
+        """Return the number of each pixel's zone."""
+        return self.plan.territory.zone_raster(level, self.box, self.inside)[self.inside]
+
+    def tally(self, group: np.ndarray, count: int) -> np.ndarray:
+        """Return, for each group of pixels, their number and then the sum of each class's probability."""
+        percent = self.read(PROBABILITIES)
+        mapped = self.classes < len(self.model.card.classes)
+        # Rounded percents do not quite add up to 100.
+        share = mapped / percent.sum(0, dtype=np.float32).clip(1)
+        return np.column_stack(
+            [np.bincount(group, minlength=count), *(np.bincount(group, band * share, count) for band in percent)]
+        )
+
+
+def class_numbers(values: np.ndarray, model: ImageModel) -> np.ndarray:
+    """Turn a class map's values into numbers among the model's classes. See `TileMap.classes`."""
+    numbers = np.full(2**16, len(model.card.classes), np.int32)
+    numbers[[int(value) for value in model.card.classes]] = np.arange(len(model.card.classes))
+    return numbers[values]
+
+
+def segment_batch(plan: Plan, imagery_key: str, model_key: str, batch: int) -> str:
+    """Map a batch of tiles and count their hectares, and return the key of their list."""
+    settings = land_settings(plan)
+    model = ImageModel(plan.store, model_key)
+    nomenclature = nomenclature_of(plan)
+    codes = model_codes(model, nomenclature)
+    made = {}
+    mapper = Mapper(plan, imagery_key, model, nomenclature, settings.smoothing, settings.parcels)
+    with Reader(plan.store.access) as reader:
+        draw = _outside_map(plan, model, reader) if "layer" in model.metadata else mapper.map
+        for tile in plan.batch(batch, "Mapping"):
+            tile_map = TileMap(plan, tile, draw(tile), model)
+            made[tile.name] = {"map": tile_map.key, "cells": _cells(tile_map, codes)}
+    return plan.keep({"tiles": made})
+
+
+def outside_inputs(plan: Plan, layer: TrainingLabels) -> str:
+    """Return a fingerprint of what decides the classes of someone else's map."""
+    crosswalk = layer.crosswalk and load_crosswalk(plan.workspace.table(layer.crosswalk), nomenclature_of(plan)).values
+    return fingerprint([Layers(plan.workspace, plan.period.year).content(layer, plan.near), crosswalk])
+
+
+def _outside_map(plan: Plan, model: ImageModel, reader: Reader) -> Callable[[Tile], str]:
+    """Return what stores a tile of someone else's map as if a model that is always sure had made it."""
+    from eo_stats.earth.models.segmentation.inference_maps import NO_PERCENT, Piece, class_layout, write_map
+
+    nomenclature = nomenclature_of(plan)
+    layer = TrainingLabels.model_validate(model.metadata["layer"])
+    layers = Layers(plan.workspace, plan.period.year)
+    labels = cache(lambda: open_labels(layers, layer, plan.near, reader, nomenclature))
+    layout = class_layout(model.card)
+
+    def draw(tile: Tile) -> str:
+        def build(folder: Path) -> Metadata:
+            box = plan.grid.box(tile)
+            values = labels().on(box)
+            if outside_inputs(plan, layer) != model.metadata.get("inputs"):
+                raise InputError(f"{layers.name(layer)} or its crosswalk has changed since this run began. Run again.")
+            absent = values == UNLABELLED
+            own = values == np.array(model.card.classes, int)[:, None, None]
+            sure, each = (np.where(absent, NO_PERCENT, np.uint8(100) * part) for part in (True, own))
+            piece = Piece(box, np.where(absent, layout.nodata or 0, values).astype(layout.dtype), sure, each)
+            write_map(
+                iter([piece]),
+                box,
+                model.card,
+                nomenclature,
+                folder / CLASSES,
+                folder / CONFIDENCE,
+                folder / PROBABILITIES,
+            )
+            return {}
+
+        inputs = {"model": model.key, "pixels": [asdict(plan.grid), asdict(tile)]}
+        return plan.store.step(f"maps/{tile.name}", inputs, build, revision=3).key
+
+    return draw
+
+
+def _cells(tile_map: TileMap, codes: list[str]) -> str:
+    territory = tile_map.plan.territory
+
+    def build(folder: Path) -> Metadata:
+        # Number each combination of zones and class that occurs, one level at a time.
+        group = tile_map.classes.astype(np.int64)
+        columns = {"map_class": np.array([*codes, UNMAPPED], object)}
+        for level, zones in territory.levels.items():
+            zone = tile_map.zones(level) if len(zones) > 1 else 0
+            group, pairs = pd.factorize(group * len(zones) + zone)
+            columns = {name: values[pairs // len(zones)] for name, values in columns.items()}
+            columns[level] = zones["code"].to_numpy()[pairs % len(zones)]
+        sums = tile_map.tally(group, len(pairs)) * tile_map.pixel_hectares
+        names = ["area_ha", *(f"{PROBABILITY_PREFIX}{code}" for code in codes)]
+        pd.DataFrame(columns | dict(zip(names, sums.T, strict=True))).to_parquet(folder / CELLS)
+        return {}
+
+    inputs = {"map": tile_map.key, "territory": territory.key, "codes": codes}
+    return tile_map.plan.store.step(f"{tile_map.key}/cells", inputs, build, revision=2).file(CELLS)
+
+
+def merge_maps(plan: Plan, imagery_key: str, model_key: str, batch_keys: Sequence[str]) -> str:
+    """Add up the tiles' hectares, and return the key of the whole map."""
+    tiles = gather(plan, batch_keys)
+    levels = plan.territory.levels
+
+    def build(folder: Path) -> Metadata:
+        cells = pd.concat([read_frame(plan.store, tile["cells"]) for tile in tiles.values()])
+        cells = cells.groupby([*levels, "map_class"], as_index=False).sum()
+        # Pixel centres only approach an outline: give each of the finest zones its polygon's area.
+        finest = max(levels, key=lambda level: len(levels[level]))
+        true = levels[finest].set_index("code")["area_ha"]
+        scale = cells[finest].map(true) / cells.groupby(finest)["area_ha"].transform("sum")
+        numbers = cells.columns.difference([*levels, "map_class"])
+        cells[numbers] = cells[numbers].mul(scale * true.sum() / (cells["area_ha"] @ scale), axis=0)
+        cells.to_parquet(folder / CELLS)
+        return {
+            "tiles": {name: tile["map"] for name, tile in tiles.items()},
+            "model": model_key,
+            "imagery": imagery_key,
+        }
+
+    inputs = {"cells": [tile["cells"] for tile in tiles.values()], "imagery": imagery_key}
+    return plan.store.step(f"runs/{plan.product}/{plan.period}/map", inputs, build, revision=2).key
+
+
+def map_at(plan: Plan, map_key: str, places: np.ndarray) -> pd.DataFrame:
+    """Return the map's class and probabilities at some places, given as rows of x and y."""
+    metadata = plan.store.output(map_key).metadata
+    model = ImageModel(plan.store, metadata["model"])
+    codes = model_codes(model, nomenclature_of(plan))
+    numbers = np.full(len(places), len(codes))
+    percent = np.zeros((len(places), len(codes)))
+    for name, key in metadata["tiles"].items():
+        box = plan.grid.box(plan.tiles[name])
+        with Reader(plan.store.access) as reader:
+            for file in (CLASSES, PROBABILITIES):
+                href = plan.store.href(f"{key}/{file}")
+                inside, values = values_at(
+                    reader, href, box, places, lambda dataset, window: dataset.read(window=window)
+                )
+                if len(inside) and file == CLASSES:
+                    numbers[inside] = class_numbers(values[:, 0], model)
+                elif len(inside):
+                    percent[inside] = values
+    chances = percent / percent.sum(1, keepdims=True).clip(1) * (numbers < len(codes))[:, None]
+    table = pd.DataFrame(chances, columns=[f"{PROBABILITY_PREFIX}{code}" for code in codes])
+    return table.assign(map_class=np.array([*codes, UNMAPPED], object)[numbers])

@@ -1,0 +1,45 @@
+"""The table `[land_use]` of the settings."""
+
+from pydantic import Field
+
+from eo_stats.core.settings import CodeList, Location, Period, TextList
+from eo_stats.earth.settings import ImagerySettings, Layer, TrainingLabels, ZonedSampleSettings
+
+
+class PointSampleSettings(ZonedSampleSettings):
+    """The design of the sample of points."""
+
+    grid: int | None = Field(default=None, ge=1)
+    change_since: Period | None = None
+
+
+class LandUseSettings(ImagerySettings):
+    """Areas by class."""
+
+    bands: TextList = Field(default=["blue", "green", "red", "nir08", "swir16", "swir22"], min_length=1)
+    resolution: float = Field(default=10, gt=0)
+    model: str = "land-cover"
+    nomenclature: CodeList = "teruti13"
+    uses: CodeList | None = None
+    population: Location | None = None
+    sample: PointSampleSettings = PointSampleSettings()
+    series: bool | None = None
+    smoothing: int = Field(default=0, ge=0, le=32)
+    parcels: Layer | None = None
+    maps: dict[str, TrainingLabels] = Field(default_factory=dict)
+
+    @property
+    def code_lists(self) -> list[str]:
+        """The classes of cover, and those of use if there are some."""
+        return [self.nomenclature, *filter(None, [self.uses])]
+
+    @property
+    def tables(self) -> list[str]:
+        """The code lists and the population."""
+        return [*self.code_lists, *filter(None, [self.population])]
+
+    @property
+    def takes_series(self) -> bool:
+        """By default, only if the model to train is the temporal one."""
+        temporal = self.training is not None and (self.training.architecture or "").lower() == "temporal"
+        return temporal if self.series is None else self.series

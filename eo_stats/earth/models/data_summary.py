@@ -1,0 +1,33 @@
+"""What a training has read, and what it has left out and why, for the user to check before it starts."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from eo_stats.core import progress
+from eo_stats.earth.preprocessing.training_labels import Labels
+
+
+def tell_read(images: int, unit: str, by_class: Mapping[str, int]) -> None:
+    """Say how many images there are, and how many trees or pixels of each class."""
+    total = sum(by_class.values())
+    progress.done(f"Read {images:,} image{'s' * (images != 1)}, with {total:,} {unit}.")
+    for name, count in by_class.items():
+        progress.done(f"  {name}: {count:,} ({count / max(total, 1):.1%})")
+
+
+def tell_left_out(counts: Mapping[str, int]) -> None:
+    """Say how many things were left out for each reason."""
+    for reason, count in counts.items():
+        if count > 0:
+            progress.done(f"Left out, {reason}: {count:,}.")
+
+
+def tell_unused_labels(layers: Sequence[Labels]) -> None:
+    """Say what share of each layer of labels gave no class, and why. A layer may come in several parts."""
+    tallies: dict[str, Counter[str]] = defaultdict(Counter)
+    for layer in dict.fromkeys(layers):
+        tallies[layer.name].update(layer.tally())
+    for name, tally in tallies.items():
+        for reason, count in tally.items():
+            if reason and count:
+                progress.done(f"Left out of {name}: {count:,} ({count / tally.total():.1%}) {reason}.")

@@ -1,0 +1,98 @@
+"""Class maps from a segmentation network."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from odc.geo.geobox import GeoBox
+
+from eo_stats.core.nomenclatures import Nomenclature, default_colour
+from eo_stats.earth.geo.cogs import Band, RasterProfile, cog
+from eo_stats.earth.geo.grid import offset_in, part, paste
+from eo_stats.earth.models.image_card import ImageCard
+from eo_stats.earth.models.sliding_window import predict_windows
+from eo_stats.ml.inference import Runner
+
+Read = Callable[[GeoBox], np.ndarray]
+NO_PERCENT = 255
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Part of a map: class values, the chosen class's percent, and all classes' as (classes, rows, columns)."""
+
+    box: GeoBox
+    classes: np.ndarray
+    confidence: np.ndarray
+    percent: np.ndarray
+
+
+def class_layout(card: ImageCard, nomenclature: Nomenclature | None = None) -> RasterProfile:
+    """Return the layout of a model's class maps."""
+    values = [int(value) for value in card.classes]
+    dtype = "uint8" if max(values) < 255 else "uint16"
+    known = {category.value: category.colour for category in (nomenclature.classes if nomenclature else card.legend)}
+    colours = {value: known.get(value, default_colour(index)) for index, value in enumerate(values)}
+    table = {value: tuple(bytes.fromhex(colour[1:])) for value, colour in colours.items()}
+    return RasterProfile([Band("class")], dtype, np.iinfo(dtype).max if 0 in values else 0, table)  # type: ignore[arg-type]
+
+
+def pieces(runner: Runner, read: Read, box: GeoBox, *, whole_image: bool = True, doing: str = "") -> Iterator[Piece]:
+    """Yield the map of a box, window by window. Windows without data are left out."""
+    layout = class_layout(runner.network.card)
+    values = np.array([int(value) for value in runner.network.card.classes], layout.dtype)
+    for window, results in predict_windows(runner, read, box, whole_image=whole_image, doing=doing):
+        index, confidence, percent = (result[..., *window.inner] for result in results)
+        classes = values[index]
+        absent = ~window.valid[window.inner]
+        if absent.any():
+            classes[absent] = layout.nodata
+            confidence[absent] = NO_PERCENT
+            percent[:, absent] = NO_PERCENT
+        yield Piece(window.core, classes, confidence, percent)
+
+
+def classify(runner: Runner, read: Read, box: GeoBox) -> np.ndarray:
+    """Return the class values of a box that fits in memory."""
+    layout = class_layout(runner.network.card)
+    result = np.full(box.shape, layout.nodata, layout.dtype)
+    for piece in pieces(runner, read, box):
+        paste(piece.classes, result, *offset_in(piece.box, box))
+    return result
+
+
+def _within(piece: Piece, box: GeoBox) -> Piece:
+    """Cut off what lies outside a box."""
+    col, row = offset_in(box, piece.box)
+    cols = slice(max(col, 0), max(col + box.width, 0))
+    rows = slice(max(row, 0), max(row + box.height, 0))
+    classes, confidence, percent = (
+        values[..., rows, cols] for values in (piece.classes, piece.confidence, piece.percent)
+    )
+    return Piece(part(piece.box, cols.start, rows.start, *classes.shape[::-1]), classes, confidence, percent)
+
+
+def write_map(
+    parts: Iterator[Piece],
+    box: GeoBox,
+    card: ImageCard,
+    nomenclature: Nomenclature | None,
+    classes: Path,
+    confidence: Path,
+    probabilities: Path | None = None,
+) -> None:
+    """Write a map as COGs: its classes, its confidence and, if asked, every class's probability."""
+    with ExitStack() as stack:
+        drawn = stack.enter_context(cog(classes, box, class_layout(card, nomenclature)))
+        sure = stack.enter_context(cog(confidence, box, RasterProfile([Band("confidence", 0.01)], "uint8", NO_PERCENT)))
+        each = RasterProfile([Band(code, 0.01) for code in card.codes], "uint8", NO_PERCENT)
+        likely = stack.enter_context(cog(probabilities, box, each)) if probabilities else None
+        for piece in (_within(piece, box) for piece in parts):
+            if not piece.classes.size:
+                continue
+            drawn.write(piece.classes[None], piece.box)
+            sure.write(piece.confidence[None], piece.box)
+            if likely:
+                likely.write(piece.percent, piece.box)

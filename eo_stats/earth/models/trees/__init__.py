@@ -1,0 +1,1 @@
+"""Tree detection: a box for each crown."""

@@ -1,0 +1,1 @@
+"""The orchards product: areas of orchards, and their numbers of trees."""

@@ -1,0 +1,1 @@
+"""From detected trees and rows to the outlines of orchards."""

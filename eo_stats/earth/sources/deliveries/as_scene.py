@@ -1,0 +1,76 @@
+"""From a delivered image to a scene that can be composited."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date
+
+from eo_stats.core.errors import InputError
+from eo_stats.earth.geo.crs import LONLAT, outline_in
+from eo_stats.earth.geo.grid import crs_of, outline_of
+from eo_stats.earth.geo.rasters import Reader
+from eo_stats.earth.sources.deliveries.calibration import as_reflectance
+from eo_stats.earth.sources.deliveries.delivery import Contents, Delivery, Stated
+from eo_stats.earth.sources.scenes import Scene, pick_bands
+
+
+def scene_of_delivery(
+    delivery: Delivery, reader: Reader, stated: Stated, bands: Sequence[str], day: date | None, *, aerial: bool
+) -> Scene:
+    """Describe a user's image as a scene, whose files have no version yet.
+
+    Args:
+        delivery: The image.
+        reader: Opens its files.
+        stated: What the user says of them.
+        bands: The bands to keep.
+        day: When it was taken, if that is known.
+        aerial: Whether its values are to become 0-255, rather than reflectance.
+    """
+    owner = delivery.location
+    contents = delivery.contents(reader, stated)
+    if not contents.bands:
+        raise InputError(f"{owner} holds a cloud mask and no band. Name the bands' files with it.")
+    box = reader.box(next(iter(contents.bands.values())).href, stated.crs)
+    if all(name.startswith("band") for name in contents.bands) and not set(bands) <= contents.bands.keys():
+        raise InputError(
+            f"{owner} does not name its {len(contents.bands)} bands. List them in {stated.option('bands')}."
+        )
+    pick_bands(contents.by_any_name, list(bands), owner, stated.source)
+    contents = as_reflectance(contents, reader, stated, owner)
+    assets = {band: contents.by_any_name[band] for band in bands}
+    if not stated.scale and any(asset.scale == 1 for asset in assets.values()):
+        _require_plain_values(contents, owner, stated, aerial)
+    (mask_kind, mask), *other_masks = contents.masks.items() or [("", None)]
+    unmasked = "no cloud mask" if delivery.is_product and mask is None else ""
+    return Scene(
+        id=delivery.name,
+        source=stated.source,
+        sensor="aerial" if aerial else contents.sensor,
+        acquired=str(day or ""),
+        outline=outline_in(outline_of(box), crs_of(box), LONLAT).wkt,
+        assets=assets,
+        overpass=contents.overpass or f"{stated.source}_{day or delivery.location}",
+        rank=contents.rank,
+        mask=mask,
+        mask_kind=mask_kind,
+        crs=stated.crs,
+        note="; ".join(filter(None, (contents.note, unmasked))),
+        other_masks={kind: other for kind, other in other_masks if other},
+    )
+
+
+def with_own_versions(scenes: Sequence[Scene], reader: Reader) -> list[Scene]:
+    """Return scenes in which each of the user's files has its version."""
+    versions = reader.access.versions([file.href for scene in scenes for file in scene.files])
+    return [scene.with_files(lambda file: replace(file, version=versions[file.href])) for scene in scenes]
+
+
+def _require_plain_values(contents: Contents, owner: str, stated: Stated, aerial: bool) -> None:
+    """Only reflectance from 0 to 1, and an 8-bit picture, need no scale."""
+    if contents.dtype.startswith("uint8" if aerial else "float"):
+        return
+    monitor = "0-255" if aerial else "reflectance (0.0001 for reflectance x 10000)"
+    picture = ' For aerial pictures, set kind = "orthophotos".' if contents.is_8_bit and stated.source else ""
+    raise InputError(
+        f"{owner} holds {contents.dtype} values. Set {stated.option('scale')} to turn them into {monitor}.{picture}"
+    )

@@ -1,0 +1,1 @@
+"""The services and the deliveries of France's IGN."""

@@ -1,0 +1,1 @@
+"""Samples of points and plots that come as files."""

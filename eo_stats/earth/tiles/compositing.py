@@ -1,0 +1,265 @@
+"""The preprocessing steps: each tile's image in the store, and the check that there is enough of it."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import shapely
+from rasterio.features import geometry_mask
+
+from eo_stats.core import progress
+from eo_stats.core.errors import CoverageError
+from eo_stats.core.records import Metadata, fingerprint
+from eo_stats.core.store import Output
+from eo_stats.earth.geo.cogs import Band, RasterProfile, cog, write_cog
+from eo_stats.earth.geo.crs import LONLAT, outline_in
+from eo_stats.earth.geo.grid import Tile, outline_of
+from eo_stats.earth.geo.rasters import Reader
+from eo_stats.earth.models.image_series import MONTHS
+from eo_stats.earth.preprocessing.compositor import Compositor
+from eo_stats.earth.preprocessing.indices import CLEAR, BandSpecification
+from eo_stats.earth.preprocessing.mosaic import mosaic
+from eo_stats.earth.preprocessing.observations import Readers
+from eo_stats.earth.sources.file_versions import require_unchanged
+from eo_stats.earth.sources.opening import open_source
+from eo_stats.earth.sources.scenes import Scene, omission
+from eo_stats.earth.sources.sentinel2 import UndecidedOffsetError, measure_offset, with_offset
+from eo_stats.earth.tiles.plan import Plan, left_out_note
+from eo_stats.earth.tiles.reading import model_inputs
+from eo_stats.earth.tiles.stac_catalogue import catalogue
+
+IMAGE = "image.tif"
+_IMAGE_REVISION = 4
+_OFFSET_REVISION = 1
+
+
+class _Tiles:
+    """Makes the images of a plan's tiles."""
+
+    def __init__(self, plan: Plan, readers: Readers) -> None:
+        self._plan = plan
+        self._readers = readers
+        self._recipe = stored_bands(plan)
+        self._offsets: Metadata = {}
+        #: The scenes whose offset could not be decided, by their id.
+        self.left_out: Metadata = {}
+
+    def image(self, tile: Tile) -> Metadata:
+        """Return a tile's key, its scenes, and its counts of pixels: wanted, seen this month, and seen in all."""
+        image = self._month(tile, 0)
+        counts = self._counts(tile, image)
+        fresh = counts["seen"]
+        for back in range(1, len(self._plan.record["months"])):
+            if counts["seen"] < counts["wanted"] and self._plan.scenes(tile, back):
+                image = self._filled(tile, image, self._month(tile, back))
+                counts = self._counts(tile, image)
+        metadata = {"key": image.file(IMAGE), "scenes": image.metadata["scenes"], **counts, "fresh": fresh}
+        if self._plan.settings.takes_series:
+            months = [self._month(tile, (self._plan.period.month - month) % MONTHS) for month in range(1, MONTHS + 1)]
+            metadata["series"] = [month.file(IMAGE) for month in months]
+            metadata["scenes"] = [scene for month in months for scene in month.metadata["scenes"]]
+        return metadata
+
+    def _month(self, tile: Tile, back: int) -> Output:
+        plan = self._plan
+        box = self._plan.grid.box(tile)
+        scenes = [scene for scene in map(self._settled, plan.scenes(tile, back)) if scene is not None]
+
+        def build(folder: Path) -> Metadata:
+            with cog(folder / IMAGE, box, self._layout()) as canvas:
+                if scenes and plan.aerial:
+                    for block, values in mosaic(scenes, self._readers, box):
+                        canvas.write(values, block)
+                elif scenes:
+                    for block, values in Compositor(scenes, self._readers, plan.settings.cloud_margin).blocks([box]):
+                        canvas.write(self._recipe.apply(values), block)
+            for name, reader in self._readers.items():
+                require_unchanged([scene for scene in scenes if scene.source == name], reader.access)
+            return {"scenes": [_lineage(scene) for scene in scenes]}
+
+        inputs = _image_inputs(plan, tile, scenes)
+        return plan.store.step(f"{image_folder(plan, back)}/{tile.name}", inputs, build, revision=_IMAGE_REVISION)
+
+    def _settled(self, scene: Scene) -> Scene | None:
+        """Return a scene with its offset, or None if nothing tells it."""
+        if not scene.offset_in_doubt:
+            return scene
+        reader = self._readers[scene.source]
+
+        def build(_: Path) -> Metadata:
+            try:
+                offset = measure_offset(scene, reader)
+            except UndecidedOffsetError:
+                offset = None
+            require_unchanged([scene], reader.access)
+            return {"offset": offset}
+
+        known = fingerprint(scene.identity())
+        if known not in self._offsets:
+            decided = self._plan.store.step("offsets", {"scene": scene.identity()}, build, revision=_OFFSET_REVISION)
+            self._offsets[known] = decided.metadata["offset"]
+        if self._offsets[known] is None:
+            reason = "has too little dark ground in sight to tell its reflectance offset"
+            self.left_out[scene.id] = omission(scene.id, scene.source, scene.acquired, reason)
+            return None
+        return with_offset(scene, self._offsets[known])
+
+    def _layout(self) -> RasterProfile:
+        if self._plan.aerial:
+            return RasterProfile([Band(band) for band in self._recipe.bands], "uint8")
+        return RasterProfile(self._recipe.encodings, "uint16")
+
+    def _filled(self, tile: Tile, recent: Output, earlier: Output) -> Output:
+        """Fill gaps from an earlier month. The count of clear observations stays that of the period."""
+
+        def build(folder: Path) -> Metadata:
+            values = self._read(recent)
+            older = self._read(earlier)
+            np.copyto(values[:-1], older[:-1], where=values[0] == 0)
+            write_cog(folder / IMAGE, values, self._plan.grid.box(tile), self._layout())
+            return {"scenes": recent.metadata["scenes"] + earlier.metadata["scenes"]}
+
+        return self._plan.store.step(
+            f"imagery/{self._plan.period}/{tile.name}", {"fill": [recent.key, earlier.key]}, build, revision=1
+        )
+
+    def _read(self, image: Output, bands: list[int] | None = None) -> np.ndarray:
+        with Reader(self._plan.store.access) as reader:
+            return reader.use(self._plan.store.href(image.file(IMAGE)), lambda dataset: dataset.read(bands))
+
+    def _counts(self, tile: Tile, image: Output) -> Metadata:
+        """The tile's quality record."""
+        box = self._plan.grid.box(tile)
+        ground = shapely.clip_by_rect(self._plan.outline, *outline_of(box).buffer(abs(box.affine.a)).bounds)
+
+        def build(_: Path) -> Metadata:
+            wanted = geometry_mask([ground], box.shape, box.affine, invert=True)
+            first, *last = self._read(image, [1] if self._plan.aerial else [1, len(self._recipe.bands)])[:, wanted]
+            observations = {"mean_clear_observations": round(float(last[0].mean()), 2)} if last and len(first) else {}
+            return {"wanted": len(first), "seen": int(np.count_nonzero(first)), **observations}
+
+        inputs = {"image": image.key, "ground": fingerprint(ground.wkb_hex)}
+        return self._plan.store.step(f"{image.key}/quality", inputs, build, revision=1).metadata
+
+
+def stored_bands(plan: Plan) -> BandSpecification:
+    """Return the bands of a plan's images."""
+    return BandSpecification([band for band in plan.settings.bands if band != CLEAR] + [CLEAR] * (not plan.aerial))
+
+
+def image_folder(plan: Plan, months_back: int) -> str:
+    """Return where the store keeps the images of the period, or of a month before it."""
+    return f"imagery/{'flights' if plan.aerial else plan.period.shifted(-months_back)}"
+
+
+def _image_inputs(plan: Plan, tile: Tile, scenes: list[Scene]) -> Metadata:
+    box = plan.grid.box(tile)
+    ground = outline_in(outline_of(box), plan.grid.crs, LONLAT)
+    return {
+        "pixels": [plan.grid.crs, *box.affine[:6], *box.shape],
+        "bands": stored_bands(plan).bands,
+        "cloud_margin": None if plan.aerial else plan.settings.cloud_margin,
+        "scenes": [scene.identity() for scene in scenes],
+        # A scene is read only where its footprint lies.
+        "footprints": [_shown(scene, ground) for scene in scenes],
+    }
+
+
+def is_stored(plan: Plan, tile: Tile, months_back: int) -> bool:
+    """Tell whether the store has a tile's image of the period, or of a month before it. No pixel is read."""
+    scenes = []
+    for scene in plan.scenes(tile, months_back):
+        if not scene.offset_in_doubt:
+            scenes.append(scene)
+            continue
+        decided = plan.store.lookup("offsets", {"scene": scene.identity()}, revision=_OFFSET_REVISION)
+        if decided is None:
+            return False
+        if decided.metadata["offset"] is not None:
+            scenes.append(with_offset(scene, decided.metadata["offset"]))
+    folder = f"{image_folder(plan, months_back)}/{tile.name}"
+    return plan.store.lookup(folder, _image_inputs(plan, tile, scenes), revision=_IMAGE_REVISION) is not None
+
+
+def _shown(scene: Scene, ground: shapely.Geometry) -> float:
+    """Return the share of some ground, given in degrees, that lies in a scene's footprint."""
+    return round(scene.footprint.intersection(ground).area / ground.area, 4)
+
+
+def _lineage(scene: Scene) -> Metadata:
+    href = next(iter(scene.assets.values())).href
+    return {
+        "id": scene.id,
+        "source": scene.source,
+        "sensor": scene.sensor,
+        "acquired": scene.acquired,
+        "href": href,
+        "note": scene.note,
+    }
+
+
+def composite_batch(plan: Plan, batch: int) -> str:
+    """Make the images of a batch of tiles, and return the key of their list."""
+    with ExitStack() as stack:
+        readers = {
+            name: stack.enter_context(open_source(plan.workspace, name, plan.period.year).reader())
+            for name in plan.settings.sources
+        }
+        maker = _Tiles(plan, readers)
+        made = {tile.name: maker.image(tile) for tile in plan.batch(batch, "Compositing")}
+    return plan.keep({"tiles": made, "left_out": list(maker.left_out.values())})
+
+
+def gather(plan: Plan, batch_keys: Sequence[str]) -> dict[str, Metadata]:
+    """Return what the batches said of each tile, and fail if one is missing: a lost tile would change a statistic."""
+    tiles = {name: metadata for key in batch_keys for name, metadata in plan.store.read(key)["tiles"].items()}
+    if lost := plan.tiles.keys() - tiles.keys():
+        raise CoverageError(f"{len(lost)} tiles were not processed, among them {min(lost)}. Run the period again.")
+    return {name: tiles[name] for name in plan.tiles}
+
+
+def _left_out(plan: Plan, batch_keys: Sequence[str]) -> list[Metadata]:
+    """Return the scenes that the plan or a batch could not use, the latest first."""
+    records = [*plan.record["months"], *map(plan.store.read, batch_keys)]
+    scenes = {scene["id"]: scene for record in records for scene in record.get("left_out", [])}
+    return sorted(scenes.values(), key=lambda scene: (scene["acquired"], scene["id"]), reverse=True)
+
+
+def check_imagery(plan: Plan, batch_keys: Sequence[str]) -> str:
+    """Catalogue the tiles' images, stop if they show too little, and return the key of their list."""
+    tiles = gather(plan, batch_keys)
+    settings = plan.settings
+    wanted, seen, fresh = (sum(tile[count] for tile in tiles.values()) for count in ("wanted", "seen", "fresh"))
+    if not wanted:
+        raise CoverageError(
+            f"The territory is smaller than a pixel of {settings.resolution} m. Check its file and its CRS."
+        )
+    catalogue(plan, tiles)
+    left_out = _left_out(plan, batch_keys)
+    for share, least, what in (
+        (seen, "min_coverage", "The imagery"),
+        (fresh, "min_month_coverage", "The month's own imagery"),
+    ):
+        if share / wanted < getattr(settings, least) or not share:
+            raise CoverageError(
+                f"{what} shows {share / wanted:.0%} of the territory in {plan.period}; the rest is cloudy or not "
+                "covered. "
+                f"Nothing was published. Add a source, or lower {plan.product}.{least} from {getattr(settings, least)}."
+                + left_out_note(left_out)
+            )
+    scenes = {scene["id"]: scene for tile in tiles.values() for scene in tile["scenes"]}
+    record = {
+        "tiles": {name: tile["key"] for name, tile in tiles.items()},
+        "scenes": sorted(scenes.values(), key=lambda scene: (scene["acquired"], scene["id"])),
+        "coverage": seen / wanted,
+        "month_coverage": fresh / wanted,
+        **({"series": model_inputs(tiles)} if settings.takes_series else {}),
+        **({"left_out": left_out} if left_out else {}),
+    }
+    progress.done(
+        f"Imagery of {plan.period}: {seen / wanted:.1%} of the territory is seen. Scenes: {len(scenes)}."
+        + left_out_note(left_out)
+    )
+    # Not under the period, so that a month with the same imagery finds all that followed from it.
+    return plan.store.keep("imagery/lists", record)

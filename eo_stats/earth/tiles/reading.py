@@ -1,0 +1,71 @@
+"""Reading the stored imagery of a run."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from affine import Affine
+from odc.geo.geobox import GeoBox
+
+from eo_stats.core.records import Metadata
+from eo_stats.earth.geo.grid import Tile
+from eo_stats.earth.geo.rasters import Reader
+from eo_stats.earth.models.image import Image
+from eo_stats.earth.models.image_card import ImageCard
+from eo_stats.earth.models.image_series import Series
+from eo_stats.earth.tiles.plan import Plan
+
+
+def model_inputs(tiles: dict[str, Metadata]) -> Metadata:
+    """Return what a model sees of each tile that `gather` gives: its image's key, or those of its twelve months."""
+    return {name: tile.get("series", tile["key"]) for name, tile in tiles.items()}
+
+
+@contextmanager
+def open_imagery(plan: Plan, tiles: Metadata) -> Iterator[Image]:
+    """Open tiles as one image. Each is given by its name, with a key or with a series of keys."""
+    name = f"the imagery of {plan.period}"
+    boxes = [plan.grid.box(plan.tiles[tile]) for tile in tiles]
+    with Reader(plan.store.access) as reader:
+
+        def joined(keys: Iterable[str]) -> Image:
+            return Image.of_tiles(name, dict(zip(map(plan.store.href, keys), boxes, strict=True)), reader)
+
+        if isinstance(next(iter(tiles.values())), str):
+            yield joined(tiles.values())
+        else:
+            yield Series.of(name, [joined(keys) for keys in zip(*tiles.values(), strict=True)])
+
+
+def read_overview(
+    plan: Plan, tile: str, key: str, step: float, bands: list[int] | None = None
+) -> tuple[GeoBox, np.ndarray]:
+    """Return a tile's raster with about one pixel in `step` each way, read from its overviews, and where those lie."""
+    box = plan.grid.box(plan.tiles[tile])
+    shape = (max(round(box.height / step), 1), max(round(box.width / step), 1))
+    with Reader(plan.store.access) as reader:
+        values = reader.use(
+            plan.store.href(key), lambda dataset: dataset.read(bands or dataset.indexes, out_shape=shape)
+        )
+    return GeoBox(shape, box.affine @ Affine.scale(box.width / shape[1], box.height / shape[0]), box.crs), values
+
+
+def with_neighbours(tiles: Metadata, tile: Tile) -> Metadata:
+    """Return a tile's image, then those around it, which give a network its context."""
+    east, north = (int(number) for number in tile.name[1:].split("N"))
+    names = [f"E{east + across}N{north + up}" for across in (0, -1, 1) for up in (0, -1, 1)]
+    return {name: tiles[name] for name in names if name in tiles}
+
+
+def seen_by(imagery: Metadata, card: ImageCard) -> Metadata:
+    """Return the key of each tile's image or, for a model of several dates, the keys of its months."""
+    return imagery["series"] if card.dates > 1 and "series" in imagery else imagery["tiles"]
+
+
+def colours_of(bands: dict[str, np.ndarray], *, eight_bit: bool) -> np.ndarray:
+    """Return RGBA bands from named ones that have NaN for no data. Without red, green and blue, the first is grey."""
+    names = ["red", "green", "blue"] if {"red", "green", "blue"} <= bands.keys() else [next(iter(bands))] * 3
+    values = np.nan_to_num([bands[name] for name in names])
+    # One stretch for every month, so that they can be compared by eye.
+    shown = values if eight_bit else 255 * (values / 0.3).clip(0, 1) ** 0.65
+    return np.concatenate([shown.clip(0, 255), [255 * ~np.isnan(bands[names[0]])]]).astype(np.uint8)

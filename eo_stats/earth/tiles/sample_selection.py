@@ -1,0 +1,39 @@
+"""Choosing the sample whose labels a month's estimates rest on."""
+
+from collections.abc import Callable
+
+from eo_stats.core import progress
+from eo_stats.core.errors import DesignError
+from eo_stats.earth.tiles.plan import Plan
+from eo_stats.pipeline.samples.versions import Sample, Samples, labelled_sample
+
+
+def choose_sample(plan: Plan, draw: Callable[[], Sample]) -> Sample | None:
+    """Return the newest sample that has labels for the period; None if nothing was observed then.
+
+    A reference layer can label any sample, so one is drawn for it if none suits the settings.
+    """
+    samples = Samples(plan.store, plan.product)
+    identity = plan.territory.identity
+    if sample := labelled_sample(plan.store, plan.product, plan.period):
+        if sample.record["territory"] != identity:
+            raise DesignError(
+                f"Sample {sample.number} has the labels of {plan.period}, but was drawn on another territory or CRS. "
+                "Restore those settings, or draw and label a new sample."
+            )
+        return sample
+    if plan.settings.reference_for(plan.period) is None:
+        return None
+    latest = samples.latest()
+    design = plan.settings.sample.model_dump(mode="json")
+    if (
+        latest
+        and latest.record["territory"] == identity
+        and (latest.record["origin"] != "run" or latest.record["design"] == design)
+    ):
+        return latest
+    sample = draw()
+    progress.done(
+        f"Drew sample {sample.number}: {len(sample.units):,} units in {sample.units['stratum'].nunique()} strata."
+    )
+    return sample

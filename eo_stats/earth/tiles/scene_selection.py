@@ -1,0 +1,81 @@
+"""Which scenes each tile is made from."""
+
+from datetime import date
+
+import shapely
+
+from eo_stats.core.periods import Month
+from eo_stats.core.records import Metadata
+from eo_stats.earth.preprocessing.indices import BandSpecification
+from eo_stats.earth.settings import ImagerySettings
+from eo_stats.earth.sources.scenes import Scene, Source
+from eo_stats.earth.sources.stac import Stac
+
+_COVERED = 0.999
+
+
+class _Choice:
+    """Gives scenes to tiles, group by group, until each tile is covered."""
+
+    def __init__(self, needs: dict[str, shapely.Geometry]) -> None:
+        self._needs = needs
+        self.lacking = dict(needs)
+        self.record: Metadata = {"scenes": [], "by_tile": {}}
+
+    def offer(self, scenes: list[Scene]) -> None:
+        scenes = sorted(scenes, key=lambda scene: scene.id)
+        tree = shapely.STRtree([scene.footprint for scene in scenes])
+        places = {}
+        for name, rest in list(self.lacking.items()):
+            if not len(tree.query(rest, "intersects")):
+                continue
+            over = sorted(tree.query(self._needs[name], "intersects").tolist())
+            for index in over:
+                if index not in places:
+                    places[index] = len(self.record["scenes"])
+                    self.record["scenes"].append(scenes[index].to_record())
+            self.record["by_tile"].setdefault(name, []).extend(places[index] for index in over)
+            self.lacking[name] = rest.difference(shapely.union_all(tree.geometries[over]))
+            if self.lacking[name].area <= (1 - _COVERED) * self._needs[name].area:
+                del self.lacking[name]
+
+
+def monthly_scenes(
+    sources: list[Source],
+    settings: ImagerySettings,
+    area: shapely.Geometry,
+    needs: dict[str, shapely.Geometry],
+    month: Month,
+) -> Metadata:
+    """Take the sources in order: a later one serves only the tiles that the earlier ones leave bare."""
+    choice = _Choice(needs)
+    query = (area, month.first_day, month.last_day, BandSpecification(settings.bands).measured)
+    for source in sources:
+        if choice.lacking:
+            scenes, left_out = source.sift(*query) if isinstance(source, Stac) else (source.search(*query), [])
+            choice.offer(scenes)
+            if left_out:
+                choice.record.setdefault("left_out", []).extend(left_out)
+    return choice.record
+
+
+def first_flight_day(settings: ImagerySettings, period: Month) -> date:
+    """Return the day of the oldest flight that a period may use."""
+    return period.shifted(1 - 12 * settings.flight_years).first_day
+
+
+def latest_flights(
+    sources: list[Source],
+    settings: ImagerySettings,
+    area: shapely.Geometry,
+    needs: dict[str, shapely.Geometry],
+    period: Month,
+) -> Metadata:
+    """Take the flights from the newest back, so that a tile's inputs change only when it is flown again."""
+    start = first_flight_day(settings, period)
+    bands = BandSpecification(settings.bands).bands
+    scenes = [scene for source in sources for scene in source.search(area, start, period.last_day, bands)]
+    choice = _Choice(needs)
+    for day in sorted({scene.acquired for scene in scenes}, reverse=True):
+        choice.offer([scene for scene in scenes if scene.acquired == day])
+    return choice.record

@@ -1,0 +1,57 @@
+"""The area that a product of imagery trains on, and its imagery."""
+
+from collections.abc import Callable, Sequence
+
+import shapely
+
+from eo_stats.core.workspace import Workspace
+from eo_stats.earth.geo.crs import LONLAT, outline_in
+from eo_stats.earth.geo.grid import blocks, outline_of, polygonal
+from eo_stats.earth.geo.vectors import require_polygons
+from eo_stats.earth.models.image import Image
+from eo_stats.earth.models.training_region import TrainingRegion
+from eo_stats.earth.settings import ImagerySettings, imagery_settings
+from eo_stats.earth.sources.layers import Layers
+from eo_stats.earth.tiles import territory
+from eo_stats.earth.tiles.compositing import gather
+from eo_stats.earth.tiles.plan import Plan
+from eo_stats.earth.tiles.reading import model_inputs, open_imagery
+from eo_stats.earth.tiles.territory import Territory
+from eo_stats.earth.tiles.training_areas import random_squares
+
+_LARGEST_REGION = 4096
+AreaChooser = Callable[[Layers, ImagerySettings, Territory], shapely.Geometry]
+
+
+def training_area(workspace: Workspace, product: str, year: int, choose: AreaChooser | None = None) -> shapely.Geometry:
+    """Return the area to train on, in the territory's CRS: that of the settings, else one chosen, else a random one."""
+    settings = imagery_settings(workspace, product)
+    training = settings.training
+    assert training is not None
+    region = territory.prepare(workspace, product, year)
+    layers = Layers(workspace, year)
+    near = outline_in(region.outline, region.crs, LONLAT)
+    if training.area is not None:
+        features = layers.read(training.area, near, region.crs)
+        require_polygons(features, layers.name(training.area))
+        return polygonal(features.union_all())
+    if choose:
+        return choose(layers, settings, region)
+    return random_squares(region.outline, settings.resolution, training.seed)
+
+
+def training_regions(plan: Plan, batches: Sequence[str]) -> tuple[Image, list[TrainingRegion]]:
+    """Return a training's imagery, for its bands and its resolution, and its pixels under each part of the area."""
+    with open_imagery(plan, model_inputs(gather(plan, batches))) as image:
+        return image, _regions(plan, image)
+
+
+def _regions(plan: Plan, image: Image) -> list[TrainingRegion]:
+    """Return the imagery under each separate part of the area."""
+    regions = []
+    for piece in shapely.get_parts(plan.outline):
+        for box in blocks(plan.grid.box(plan.grid.cover(piece.bounds)), _LARGEST_REGION):
+            outline = polygonal(piece.intersection(outline_of(box)))
+            if outline.area > plan.grid.resolution**2:
+                regions.append(TrainingRegion.load(image, box, outline))
+    return regions

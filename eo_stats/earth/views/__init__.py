@@ -1,0 +1,1 @@
+"""Maps and pictures of published results, and what their reports share."""

@@ -1,0 +1,1 @@
+"""Training, storing and running networks, whatever they look at."""

@@ -1,0 +1,1 @@
+"""Boxes around objects: their files, their overlaps and their scores."""

@@ -1,0 +1,92 @@
+"""The MLflow run of one training: its parameters, curves, pictures, checkpoint and model."""
+
+import io
+import tempfile
+from contextlib import redirect_stderr
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import mlflow
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+from eo_stats import __version__
+from eo_stats.ml import serialisation
+from eo_stats.ml.card import Version
+
+if TYPE_CHECKING:
+    from eo_stats.ml.network import Network
+    from eo_stats.ml.trainer import Tensors
+
+_CHECKPOINTS = "checkpoints"
+
+
+class TrackedRun:
+    """The active run. `Registry.run` opens it."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._files = get_artifact_repository(mlflow.get_artifact_uri())
+
+    def describe(self, parameters: dict[str, Any]) -> None:
+        """Record what the training was given."""
+        mlflow.log_params(parameters)
+
+    def log(self, scores: dict[str, float], step: int | None = None) -> None:
+        """Record scores, as points of their curves if a step is given."""
+        mlflow.log_metrics(scores, step)
+
+    def log_json(self, name: str, record: dict[str, Any]) -> None:
+        """Attach a JSON file."""
+        mlflow.log_dict(record, name)
+
+    def log_figure(self, name: str, figure: Any) -> None:
+        """Attach a matplotlib figure."""
+        mlflow.log_figure(figure, name)
+
+    def save_checkpoint(self, state: "Tensors") -> None:
+        """Add a checkpoint, then drop the earlier ones, so that there is always a whole one."""
+        from safetensors.torch import save_file
+
+        earlier = self._checkpoints()
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / f"{int(Path(earlier[0]).stem) + 1 if earlier else 1:06d}.safetensors"
+            save_file({name: value.cpu().contiguous() for name, value in state.items()}, path)
+            self._files.log_artifact(str(path), _CHECKPOINTS)
+        for name in earlier:
+            self._files.delete_artifacts(name)
+
+    def checkpoint(self) -> "Tensors | None":
+        """Return the newest whole checkpoint, if there is one."""
+        from safetensors import SafetensorError
+        from safetensors.torch import load
+
+        for name in self._checkpoints():
+            with tempfile.TemporaryDirectory() as folder:
+                try:
+                    return load(Path(self._files.download_artifacts(name, folder)).read_bytes())
+                except SafetensorError:  # the interruption came while it was being written
+                    continue
+        return None
+
+    def _checkpoints(self) -> list[str]:
+        return sorted((file.path for file in self._files.list_artifacts(_CHECKPOINTS)), reverse=True)
+
+    def register(self, network: "Network") -> Version:
+        """Save a network as the next version of the model, in a form that `mlflow.pyfunc` loads."""
+        self.log({f"final_{key}": value for key, value in network.card.scores.items()})
+        with tempfile.TemporaryDirectory() as temporary:
+            folder = Path(temporary) / "network"
+            folder.mkdir()
+            serialisation.save(network, folder)
+            logged = mlflow.pyfunc.log_model(
+                name="model",
+                loader_module="eo_stats.models.pyfunc",
+                data_path=str(folder),
+                pip_requirements=[f"eo-stats=={__version__}"],
+            )
+        tags = {"origin": network.card.origin} if network.card.origin and not network.card.base else None
+        with redirect_stderr(io.StringIO()):  # MLflow announces the version itself
+            label = f"{self._name}/{mlflow.register_model(logged.model_uri, self._name, tags=tags).version}"
+        for name in self._checkpoints():
+            self._files.delete_artifacts(name)
+        return Version(label, f"models:/{label}", logged.run_id)

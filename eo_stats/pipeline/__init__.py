@@ -1,0 +1,1 @@
+"""What a product is, and what all share: runs, models, samples, comparisons and publishing."""

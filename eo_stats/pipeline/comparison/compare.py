@@ -1,0 +1,148 @@
+"""Comparing models on a month's sample: their scores, their cost, and what each would do to the figures."""
+
+import itertools
+import json
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pandas as pd
+
+from eo_stats.core import progress
+from eo_stats.core.csv_output import to_csv
+from eo_stats.core.parquet import read_frame
+from eo_stats.core.records import Metadata, fingerprint
+from eo_stats.estimation.paired_scores import ACCURACY, estimate_scores
+from eo_stats.estimation.table import TERRITORY, TOTAL
+from eo_stats.pipeline.product import Product
+from eo_stats.pipeline.run import Run
+from eo_stats.pipeline.scoring import Candidate
+from eo_stats.publication.comparison_records import Comparisons, field_units, verdict
+from eo_stats.publication.comparison_report import REPORT, REVISIONS, SCORES, render_comparison
+from eo_stats.publication.sdmx import identifier
+from eo_stats.publication.vintages import TABLE, Vintages, revisions
+
+
+def _rows(table: pd.DataFrame) -> list[Metadata]:
+    return json.loads(table.to_json(orient="records"))
+
+
+def _table(product: Product, candidate: Candidate) -> pd.DataFrame | None:
+    """Return what a candidate would publish; None if the sample is in its training set, so that it could not."""
+    store = candidate.plan.store
+    if store.output(candidate.observed_key).metadata.get("learnt"):
+        return None
+    results = product.estimate(candidate.plan, candidate.merged_key, candidate.observed_key)
+    return read_frame(store, f"{results}/{TABLE}")
+
+
+def compare(product: Product, plan: Run, merged_keys: Sequence[str], run_id: str = "") -> Metadata:
+    """Compare what some models found in a month's inputs, and return the record that the store and MLflow get."""
+    from eo_stats.ml.registry import Registry
+
+    progress.doing("Scoring the models on the sample")
+    scoring = product.scored()
+    subject = product.presentation.subject
+    candidates = [Candidate(plan, key, product.observe(plan, key, strict=False)) for key in merged_keys]
+    labels = [side.model.metadata["label"] for side in candidates]
+    (design, used, scores) = scoring.score(candidates)
+    pairs = list(itertools.combinations(range(len(labels)), 2))
+    table = pd.concat(
+        [estimate_scores(design, own).assign(model=label, less="") for label, own in zip(labels, scores, strict=True)]
+        + [
+            estimate_scores(design, scores[b], scores[a], len(pairs)).assign(model=labels[b], less=labels[a])
+            for a, b in pairs
+        ]
+    ).dropna(subset="value")
+    tables = [_table(product, side) for side in candidates]
+    vintage = Vintages(plan.store, plan.product).current(plan.period)
+    published = vintage.table(confidential=True) if vintage else tables[0]
+    moved = {
+        label: revisions(published, own).query("not indicator.str.endswith('accuracy')").assign(model=label)
+        for label, own in zip(labels, tables, strict=True)
+        if own is not None and published is not None
+    }
+    models = [
+        {
+            **{key: side.model.metadata[key] for key in ("label", "run_id")},
+            "architecture": side.model.card.architecture,
+            **scoring.speed(side)._asdict(),
+            "revised": _summary(moved[label], published, subject.headline)
+            if label in moved and published is not None
+            else None,
+        }
+        for label, side in zip(labels, candidates, strict=True)
+    ]
+    settings = plan.workspace.settings
+    record: Metadata = {
+        "product": plan.product,
+        "period": str(plan.period),
+        "name": settings.name,
+        "simulated": settings.simulated,
+        "compared": datetime.now(UTC).isoformat(timespec="seconds"),
+        "dag_run": run_id,
+        "sample": candidates[0].sample.number,
+        "vintage": vintage and vintage.number,
+        "units": {"labelled": len(used), "scored": int(used.sum())},
+        "classes": scoring.category_names(candidates[0]),
+        "models": models,
+        "scores": _rows(table),
+    }
+    record["verdict"] = verdict(record)
+    progress.doing("Writing the comparison")
+    drawn = {
+        label: scoring.disagreement(candidates[0], own) for label, own in zip(labels[1:], candidates[1:], strict=True)
+    }
+    pictures = {label: picture for label, picture in drawn.items() if picture}
+
+    def write_details(folder: Path) -> None:
+        (folder / REPORT).write_text(render_comparison(record, pictures, scoring.words), encoding="utf-8")
+        if moved:
+            (folder / REVISIONS).write_bytes(to_csv(pd.concat(moved.values())))
+
+    def build(folder: Path) -> Metadata:
+        (folder / SCORES).write_bytes(to_csv(table.assign(data="simulated" if settings.simulated else "observed")))
+        # MLflow has no login, so it gets no file that shows a holding.
+        confidential = subject.protected
+        if not confidential:
+            write_details(folder)
+        children = {model["label"]: _metrics(record, model) for model in models}
+        described = {key: record[key] for key in ("product", "period", "sample", "simulated")}
+        run = Registry.of(plan.workspace).log_comparison(described, record["verdict"]["en"], children, folder)
+        if confidential:
+            write_details(folder)
+        return {"run_id": run, "files": sorted(file.name for file in folder.iterdir())}
+
+    written = plan.store.step(f"comparisons/{plan.product}/files", {"record": fingerprint(record)}, build, revision=2)
+    kept = Comparisons(plan.store, plan.product).add(record | written.metadata | {"folder": written.key})
+    progress.done(f"Comparison {kept['number']} is recorded.")
+    return kept
+
+
+def _summary(moved: pd.DataFrame, published: pd.DataFrame, headline: Sequence[str]) -> Metadata:
+    size = moved["revision_in_se"].abs()
+    main = moved[(moved["level"] == TERRITORY) & moved["indicator"].isin(headline)]
+    return {
+        "figures": int((published["se"] > 0).sum()),
+        "beyond_one_se": int((size > 1).sum()),
+        "largest_in_se": float(size.max()) if size.notna().any() else 0.0,
+        "rows": _rows(main[["label_en", "value_before", "value", "revision", "se", "revision_in_se"]]),
+    }
+
+
+def _metrics(record: Metadata, model: Metadata) -> dict[str, float]:
+    """Return a model's figures under the names that every model has, for MLflow's own compare view."""
+    first = record["models"][0]["label"]
+    metrics = {f"{ACCURACY}_difference": 0.0, "seconds_per_km2": model["seconds_per_km2"]}
+    metrics["largest_revision_in_se"] = model["revised"] and model["revised"]["largest_in_se"]
+    for row in record["scores"]:
+        name = row["metric"] + ("" if row["category"] == TOTAL else f"/{identifier(row['category']).replace('$', '-')}")
+        if row["model"] == model["label"] and not row["less"]:
+            metrics[name] = row["value"]
+        elif (row["model"], row["less"], row["category"]) == (model["label"], first, TOTAL):
+            metrics |= {
+                f"{name}_difference{end}": row[key]
+                for end, key in (("", "value"), ("_low", "ci_low"), ("_high", "ci_high"))
+            }
+    metrics["field_units"] = field_units(record, model["label"])
+    return {name: value for name, value in metrics.items() if value is not None}

@@ -1,0 +1,93 @@
+"""Moving a product's champion, with a record of who did so, when, and on what evidence."""
+
+from datetime import UTC, datetime
+
+from eo_stats.core.errors import ModelError
+from eo_stats.core.records import Metadata
+from eo_stats.core.store import Store
+from eo_stats.core.workspace import Workspace
+from eo_stats.ml.card import Version
+from eo_stats.pipeline.product import Product
+from eo_stats.publication.comparison_records import Comparisons, difference
+
+
+def promotions(store: Store, product: str) -> list[Metadata]:
+    """Return a product's promotions and their undoings, the oldest first."""
+    return store.entries(f"promotions/{product}")
+
+
+def _evidence(workspace: Workspace, product: str, version: Version, champion: Version) -> Metadata | None:
+    """Return the latest comparison of two versions. They are known by their training, which a copy keeps."""
+    for record in reversed(Comparisons(workspace.store, product).all()):
+        by_run = {model["run_id"]: model for model in record["models"]}
+        if version.run_id in by_run and champion.run_id in by_run:
+            labels = (by_run[side.run_id]["label"] for side in (version, champion))
+            found = {"comparison": record["number"], "run_id": record["run_id"], **difference(record, *labels)}
+            return found | {"learnt_the_sample": by_run[version.run_id]["revised"] is None}
+    return None
+
+
+def _model_name(workspace: Workspace, product: str) -> str:
+    from eo_stats.ml.registry import CHAMPION, name_in
+
+    reference = workspace.product(product).model
+    if reference.removeprefix("models:/") not in (name_in(reference), f"{name_in(reference)}@{CHAMPION}"):
+        raise ModelError(f"{product}.model is {reference}, which no promotion changes. Give a name alone.")
+    return name_in(reference)
+
+
+def promote(workspace: Workspace, product: Product, reference: str, author: str, *, force: bool = False) -> Metadata:
+    """Make a version the champion, and return the record. One of another name is copied under the product's."""
+    from eo_stats.ml.registry import CHAMPION, Registry, name_in
+
+    registry = Registry.of(workspace)
+    name = _model_name(workspace, product.key)
+    version = registry.resolve(reference)
+    champion = registry.find(name)
+    product.require_promotable(workspace, registry.card(version), version)
+    if champion and version.run_id == champion.run_id:
+        # It may have served only as the newest version, which the next training would end.
+        registry.set_alias(champion, CHAMPION)
+        return {"model": champion.label, "previous": champion.label}
+    evidence = _evidence(workspace, product.key, version, champion) if champion else None
+    if champion and evidence and not force:
+        if evidence["ci_high"] < 0:
+            raise ModelError(
+                f"{version.label} is significantly worse than {champion.label}: comparison {evidence['comparison']} "
+                f"puts its accuracy {-100 * evidence['value']:.1f} points lower. To promote it anyway, use --force."
+            )
+        if evidence["learnt_the_sample"]:
+            raise ModelError(
+                f"{version.label} was trained on units of the sample, so it could publish no estimate from it. "
+                "Draw a new sample first, or use --force."
+            )
+    if name_in(version.label) != name:
+        version = registry.copy(version, name)
+    record = {"model": version.label, "previous": champion and champion.label, "evidence": evidence, "forced": force}
+    record = _recorded(workspace, product.key, record, author)
+    registry.set_alias(version, CHAMPION, {f"promotion_{record['number']}": f"{author}, {record['when']}, {evidence}"})
+    return record
+
+
+def undo_promotion(workspace: Workspace, product: str, author: str) -> Metadata:
+    """Give the champion's place back to the version that had it before the last promotion that stands."""
+    from eo_stats.ml.registry import CHAMPION, Registry
+
+    history = promotions(workspace.store, product)
+    registry = Registry.of(workspace)
+    undone = {record.get("undoes") for record in history}
+    last = next((past for past in reversed(history) if "undoes" not in past and past["number"] not in undone), None)
+    if last is None or last["previous"] is None:
+        raise ModelError(f"{product} had no champion before this one. Promote the version that you want.")
+    version = registry.resolve(last["previous"])
+    record = _recorded(
+        workspace, product, {"model": version.label, "previous": last["model"], "undoes": last["number"]}, author
+    )
+    registry.set_alias(version, CHAMPION)
+    return record
+
+
+def _recorded(workspace: Workspace, product: str, record: Metadata, author: str) -> Metadata:
+    """The record comes first, so that no champion moves without one."""
+    record = record | {"author": author, "when": datetime.now(UTC).isoformat(timespec="seconds")}
+    return record | {"number": workspace.store.append(f"promotions/{product}", record)}

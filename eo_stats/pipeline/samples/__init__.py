@@ -1,0 +1,1 @@
+"""Probability samples and their labels."""
