@@ -13,7 +13,6 @@ from affine import Affine
 
 from eo_stats.core.errors import InputError, suggest
 from eo_stats.core.periods import Month
-from eo_stats.core.records import Metadata
 from eo_stats.core.workspace import Workspace
 from eo_stats.earth.geo.stored_features import read_features
 from eo_stats.earth.orchards.predict import TREES
@@ -21,11 +20,12 @@ from eo_stats.earth.surveys.from_files import areas_from_files, trees_from_files
 from eo_stats.earth.tiles.class_maps import CLASSES
 from eo_stats.earth.tiles.plan import Plan
 from eo_stats.earth.tiles.reading import open_imagery
+from eo_stats.earth.tiles.records import MergedTiles
 from eo_stats.orchestration.running import run_dags
 from eo_stats.pipeline.comparison.candidates import product_of
 from eo_stats.pipeline.product import all_products, product_named
 from eo_stats.pipeline.time_series import series
-from eo_stats.publication.comparison_records import Comparisons
+from eo_stats.publication.comparison_records import ComparisonRecord, Comparisons
 from eo_stats.publication.vintages import Vintage, Vintages
 
 __all__ = ["Comparison", "Project", "Raster", "estimate_areas", "estimate_trees"]
@@ -49,7 +49,7 @@ class Raster:
 class Comparison:
     """What `eo-stats compare` found."""
 
-    record: Metadata
+    record: ComparisonRecord
 
     @property
     def verdict(self) -> str:
@@ -94,7 +94,7 @@ class Project:
         """Return the land-use map: whole, or within west, south, east and north in its own CRS."""
         lineage = self._vintage("land_use", period, vintage).lineage
         plan = Plan.load(self.workspace, lineage["plan"])
-        tiles = self.workspace.store.output(lineage["map"]).metadata["tiles"]
+        tiles = self.workspace.store.output(lineage["map"], MergedTiles).metadata["tiles"]
         box = plan.grid.box(plan.grid.cover(bounds or plan.outline.bounds))
         if box.width * box.height > _MOST_PIXELS:
             raise InputError(f"This map has {box.width:,} x {box.height:,} pixels. Give the bounds of a part of it.")

@@ -73,5 +73,5 @@ def promote(
         typer.echo(f"{record['model']} stays the champion of {key}.")
         return
     evidence = record.get("evidence")
-    regions = f", on comparison {evidence['comparison']}" if evidence else "" if undo else ", without a comparison"
-    typer.echo(f"{record['model']} is the champion of {key}, in place of {record['previous'] or 'none'}{regions}.")
+    basis = f", on comparison {evidence['comparison']}" if evidence else "" if undo else ", without a comparison"
+    typer.echo(f"{record['model']} is the champion of {key}, in place of {record['previous'] or 'none'}{basis}.")

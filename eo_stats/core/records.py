@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from eo_stats.core.errors import InputError
@@ -11,6 +12,7 @@ from eo_stats.core.errors import InputError
 FORMAT = 2
 _CHECKSUM = "sha256"
 
+#: Free-form JSON, such as the inputs of a step, which are only hashed. A record that is read again has a `TypedDict`.
 Metadata = dict[str, Any]
 
 
@@ -23,7 +25,7 @@ def _serialised(record: Metadata) -> bytes:
     return json.dumps(record, ensure_ascii=False, allow_nan=False).encode()
 
 
-def encode(record: Metadata) -> bytes:
+def encode(record: Mapping[str, Any]) -> bytes:
     """Return a record as it is stored."""
     stamped = {**record, "format": FORMAT}
     return _serialised({**stamped, _CHECKSUM: hashlib.sha256(_serialised(stamped)).hexdigest()})

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Any, Generic, TypeVar, cast
 
 from eo_stats import __version__
 from eo_stats.core.access import Access
@@ -29,12 +30,15 @@ _SMALL_BYTES = 2**20
 _REMEMBERED = 4096
 
 
+Record = TypeVar("Record", bound=Mapping[str, Any] | None)
+
+
 @dataclass(frozen=True)
-class Output:
+class Output(Generic[Record]):
     """A complete output of a step: where it is, and what the step said about it."""
 
     key: str
-    metadata: Metadata
+    metadata: Record
 
     def file(self, name: str) -> str:
         """Return the key of one of its files."""
@@ -47,7 +51,7 @@ class Store(Storage):
     def __init__(self, url: str, endpoint: str | None = None) -> None:
         super().__init__(url, endpoint)
         self.access = Access(self._bucket, verify=self._verify_raster)
-        self._entries: dict[str, dict[int, Metadata]] = {}
+        self._entries: dict[str, dict[int, Any]] = {}
         self._known_checksum = lru_cache(_REMEMBERED)(self._checksum)
 
     def check(self) -> None:
@@ -81,11 +85,15 @@ class Store(Storage):
         except ValueError:
             raise self.damaged(key) from None
 
-    def write(self, key: str, record: Metadata, *, new: bool = False) -> bool:
+    def record(self, key: str, kind: type[Record]) -> Record:
+        """Return a JSON record of a known kind, which is a `TypedDict`."""
+        return cast(Record, self.read(key))
+
+    def write(self, key: str, record: Mapping[str, Any], *, new: bool = False) -> bool:
         """Write a JSON record, stamped with its format and its checksum."""
         return self.write_bytes(key, encode(record), new=new)
 
-    def keep(self, folder: str, record: Metadata) -> str:
+    def keep(self, folder: str, record: Mapping[str, Any]) -> str:
         """Write a record under its own fingerprint, and return its key."""
         key = f"{folder}/{fingerprint(record)}.json"
         self.write(key, record)
@@ -95,27 +103,29 @@ class Store(Storage):
         """Return, in order, the numbers of a ledger: a folder of records that never change once written."""
         return sorted(int(name[1:-5]) for name in self.sizes(ledger) if re.fullmatch(r"v\d+\.json", name))
 
-    def entry(self, ledger: str, number: int) -> Metadata:
+    def entry(self, ledger: str, number: int, kind: type[Record]) -> Record:
         """Return a record of a ledger."""
-        return self.read(f"{ledger}/v{number}.json")
+        return self.record(f"{ledger}/v{number}.json", kind)
 
-    def entries(self, ledger: str) -> list[Metadata]:
+    def entries(self, ledger: str, kind: type[Record]) -> list[Record]:
         """Return all the records of a ledger, in order. They never change, so each is read once."""
         # Every number up to the last: a record that was lost must not be passed over.
         numbers = range(1, max(self.numbers(ledger), default=0) + 1)
         known = self._entries.setdefault(ledger, {})
         new = [number for number in numbers if number not in known]
-        known.update(zip(new, prefetch_map(lambda number: self.entry(ledger, number), new, self.threads), strict=True))
+        known.update(
+            zip(new, prefetch_map(lambda number: self.entry(ledger, number, kind), new, self.threads), strict=True)
+        )
         return [known[number] for number in numbers if known[number]]
 
-    def enter(self, ledger: str, number: int, record: Metadata) -> bool:
+    def enter(self, ledger: str, number: int, record: Mapping[str, Any]) -> bool:
         """Write a record of a ledger, and return False if another writer has taken the number."""
         key = f"{ledger}/v{number}.json"
         data = encode({**record, "number": number})
         # If the answer to a write is lost, its repetition is refused although the record is ours.
         return self.write_bytes(key, data, new=True) or self._content(key) == data
 
-    def append(self, ledger: str, record: Metadata) -> int:
+    def append(self, ledger: str, record: Mapping[str, Any]) -> int:
         """Write the next record of a ledger, and return its number."""
         number = max(self.numbers(ledger), default=0) + 1
         while not self.enter(ledger, number, record):
@@ -227,8 +237,8 @@ class Store(Storage):
     def _etags(self, manifest: Metadata, listing: dict[str, Status]) -> dict[str, str]:
         return {name: listing[name].version for name in manifest["files"]} if self.remote else {}
 
-    def output(self, key: str) -> Output:
-        """Return an output that an earlier step has completed."""
+    def output(self, key: str, kind: type[Record]) -> Output[Record]:
+        """Return an output that an earlier step has completed, with metadata of a known kind."""
         return Output(key, self._manifest(key)["facts"])
 
     def _finished(self, pointer: str) -> Output | None:
@@ -242,11 +252,11 @@ class Store(Storage):
     def lookup(self, folder: str, inputs: Metadata, *, revision: int) -> Output | None:
         """Return what `step` has stored for these inputs, without reading its files to check them."""
         try:
-            return self.output(self.read(_pointer(folder, inputs, revision))["output"])
+            return self.output(self.read(_pointer(folder, inputs, revision))["output"], dict)
         except (DamageError, KeyError):
             return None
 
-    def step(self, folder: str, inputs: Metadata, build: Callable[[Path], Metadata], *, revision: int) -> Output:
+    def step(self, folder: str, inputs: Metadata, build: Callable[[Path], Record], *, revision: int) -> Output[Record]:
         """Return the output for these inputs, building it only if the store lacks it or it is damaged.
 
         Its key depends on its content too. So an output that is built again keeps its key if it comes out
@@ -255,7 +265,7 @@ class Store(Storage):
         Args:
             folder: Where outputs of this kind go.
             inputs: Everything that the output depends on.
-            build: Writes files into a local folder, and returns facts for the manifest.
+            build: Writes files into a local folder, and returns any metadata for the manifest.
             revision: That of the step's code. Raise it with any change to what `build` gives, or to what it calls,
                 so that stored outputs are built again.
         """
@@ -264,7 +274,7 @@ class Store(Storage):
         if found := self._finished(pointer):
             return found
         with scratch() as local:
-            metadata = json.loads(json.dumps(build(local)))
+            metadata = json.loads(json.dumps(build(local) or {}))
             files = _described(local)
             key = f"{folder}/{fingerprint([inputs, files['checksums'], metadata])}"
             # `clean` keeps what a manifest names, and so the pointer.

@@ -11,9 +11,12 @@ from eo_stats.core.workspace import Workspace
 from eo_stats.earth.service_pools import IGN, IGN_SLOTS, ign_layers, pools_of, require_within_ign_limits
 from eo_stats.earth.settings import CURRENT_ONLY, EarthSettings, earth_settings, imagery_settings
 from eo_stats.earth.tiles.rates import Rates
+from eo_stats.earth.tiles.records import MergedTiles
 from eo_stats.pipeline.checks import Finding
 from eo_stats.pipeline.product import Product
+from eo_stats.pipeline.records import Results
 from eo_stats.pipeline.resources import Pools
+from eo_stats.publication.records import VintageDetails
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,7 +87,7 @@ class ImageryProduct(Product):
 
         return check_imagery(plan, batches)
 
-    def draft(self, plan: "Plan", table: "pd.DataFrame", results: "Output") -> "Draft":
+    def draft(self, plan: "Plan", table: "pd.DataFrame", results: "Output[Results]") -> "Draft":
         """Add the zones' outlines, the features and the maps."""
         from eo_stats.earth.geo.stored_features import read_features
         from eo_stats.earth.views.zone_outlines import packed_outlines
@@ -96,7 +99,7 @@ class ImageryProduct(Product):
         for level in plan.territory.levels:  # made now, so that the workbench's map opens at once
             packed_outlines(plan.store, plan.territory.key, level)
         zones = plan.territory.zones
-        record = {"territory": plan.territory.key, "levels": list(plan.territory.levels)}
+        record: VintageDetails = {"territory": plan.territory.key, "levels": list(plan.territory.levels)}
         return Draft(self.presentation.subject, plan.period, table, zones, lineage, picture, layers, marked, record)
 
     def levels(self, workspace: Workspace) -> list[str]:
@@ -113,7 +116,7 @@ class ImageryProduct(Product):
         if other.identity != plan.territory.identity:
             raise InputError(f"The territory's outline has changed since {plan.period} was published. Run it again.")
         restated = self.run_class(plan.opened, plan.key, plan.record | {"territory": other.key})
-        return restated, plan.store.output(merged).metadata["imagery"]
+        return restated, plan.store.output(merged, MergedTiles).metadata["imagery"]
 
     def require_suitable(self, workspace: Workspace, card: "Card", label: str) -> None:
         """Also refuse a model of another resolution than the product's maps."""

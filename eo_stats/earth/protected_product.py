@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 from eo_stats.core.periods import Month
 from eo_stats.core.workspace import Workspace
 from eo_stats.earth.imagery_product import ImageryProduct
+from eo_stats.pipeline.records import Results
+from eo_stats.publication.records import Lineage
 
 if TYPE_CHECKING:
     import geopandas as gpd
     import pandas as pd
 
-    from eo_stats.core.records import Metadata
     from eo_stats.core.store import Output
     from eo_stats.earth.disclosure.protection import Protection
     from eo_stats.earth.tiles.plan import Plan
@@ -30,7 +31,7 @@ class ProtectedProduct(ImageryProduct):
         workspace: Workspace,
         period: Month,
         zones: "gpd.GeoDataFrame",
-        lineage: "Metadata",
+        lineage: "Lineage",
         layers: "Mapping[str, gpd.GeoDataFrame]",
     ) -> "Protection":
         """Return what a period's figures are made of."""
@@ -44,7 +45,9 @@ class ProtectedProduct(ImageryProduct):
         protection = self.protection(plan.workspace, plan.period, draft.zones, draft.lineage, draft.layers)
         return protection.publish(draft, submission)
 
-    def restated(self, plan: "Plan", table: "pd.DataFrame", results: "Output", vintage: "Vintage") -> "pd.DataFrame":
+    def restated(
+        self, plan: "Plan", table: "pd.DataFrame", results: "Output[Results]", vintage: "Vintage"
+    ) -> "pd.DataFrame":
         """Hide all that the vintage's public table does not imply."""
         from eo_stats.earth.geo.stored_features import read_features
 

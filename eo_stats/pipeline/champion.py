@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING
 
 from eo_stats.core import progress
 from eo_stats.core.errors import EoStatsError, ModelError
-from eo_stats.core.records import Metadata, fingerprint
+from eo_stats.core.records import fingerprint
 from eo_stats.core.store import MANIFEST
 from eo_stats.ml.card import Version
 from eo_stats.pipeline.product import Product
+from eo_stats.pipeline.records import ModelRecord
 from eo_stats.pipeline.run import Run
 from eo_stats.pipeline.stored_model import StoredModel, stored_copy
 from eo_stats.pipeline.training import plan_training, train_product
+from eo_stats.publication.records import ModelLineage
 from eo_stats.publication.vintages import Vintages
 
 if TYPE_CHECKING:
@@ -43,20 +45,20 @@ def resolve_model(product: Product, plan: Run, asked: str | None = None, backfil
     return model.key
 
 
-def _published(plan: Run) -> Metadata | None:
+def _published(plan: Run) -> ModelLineage | None:
     """Return the `label`, the `run_id` and the `key` of the model of the month's current vintage."""
     vintage = Vintages(plan.store, plan.product).current(plan.period)
     return vintage.lineage["model"] if vintage else None
 
 
 @contextmanager
-def explaining_kept_model(plan: Run, metadata: Metadata) -> Iterator[None]:
+def explaining_kept_model(plan: Run, metadata: ModelRecord | ModelLineage) -> Iterator[None]:
     """Add the way out to an error about a model that the month has kept: no setting or promotion would change it."""
     try:
         yield
     except ModelError as error:
         published = _published(plan)
-        if published is None or any(published[name] != metadata[name] for name in ("label", "run_id")):
+        if published is None or (published["label"], published["run_id"]) != (metadata["label"], metadata["run_id"]):
             raise
         raise ModelError(
             f"{error} {plan.period} is published with {published['label']}, and keeps it unless you name another "
@@ -64,7 +66,7 @@ def explaining_kept_model(plan: Run, metadata: Metadata) -> Iterator[None]:
         ) from None
 
 
-def _published_model(product: Product, plan: Run, published: Metadata) -> StoredModel:
+def _published_model(product: Product, plan: Run, published: ModelLineage) -> StoredModel:
     label = published["label"]
     with explaining_kept_model(plan, published):
         model = _suited(product, plan, _intact_copy(plan, published))
@@ -76,7 +78,7 @@ def _published_model(product: Product, plan: Run, published: Metadata) -> Stored
     return model
 
 
-def _intact_copy(plan: Run, published: Metadata) -> StoredModel:
+def _intact_copy(plan: Run, published: ModelLineage) -> StoredModel:
     """Return the store's copy of a published model, made again from MLflow if it is damaged or cannot be checked."""
     from eo_stats.ml.registry import Registry
 

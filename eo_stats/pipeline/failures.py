@@ -1,10 +1,18 @@
 """Why a month's last run published nothing."""
 
 from datetime import UTC, datetime
+from typing import TypedDict
 
 from eo_stats.core.periods import Month
-from eo_stats.core.records import Metadata
 from eo_stats.core.store import Store
+
+
+class FailedRun(TypedDict):
+    """How a run ended: the `reason` for which it failed, or None; its name in Airflow; and the time."""
+
+    reason: str | None
+    dag_run: str
+    when: str
 
 
 class FailedRuns:
@@ -14,16 +22,16 @@ class FailedRuns:
         self._store = store
         self._root = f"holds/{product}"
 
-    def of(self, period: Month) -> Metadata | None:
-        """Return the `reason`, the `dag_run` and `when`, if the month's last run failed."""
+    def of(self, period: Month) -> FailedRun | None:
+        """Return the month's last run, if it failed."""
         numbers = self._store.numbers(f"{self._root}/{period}")
-        last = self._store.entry(f"{self._root}/{period}", numbers[-1]) if numbers else None
+        last = self._store.entry(f"{self._root}/{period}", numbers[-1], FailedRun) if numbers else None
         return last if last and last["reason"] else None
 
-    def all(self) -> dict[Month, Metadata]:
-        """Return the months that are held."""
+    def all(self) -> dict[Month, FailedRun]:
+        """Return the months whose last run failed."""
         months = map(Month.parse, self._store.sizes(self._root))
-        return {month: hold for month in months if (hold := self.of(month))}
+        return {month: failure for month in months if (failure := self.of(month))}
 
     def record(self, period: Month, reason: str | None, run_id: str) -> None:
         """Note how a run ended: with a reason, or well."""

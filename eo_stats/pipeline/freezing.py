@@ -10,11 +10,11 @@ from typing import Any
 from eo_stats.core.errors import InputError, redact
 from eo_stats.core.local_files import checksum
 from eo_stats.core.periods import Month
-from eo_stats.core.records import Metadata
 from eo_stats.core.workspace import Workspace
+from eo_stats.pipeline.records import FrozenSettings
 
 
-def freeze(workspace: Workspace, tables: Iterable[str], layers: Metadata) -> Metadata:
+def freeze(workspace: Workspace, tables: Iterable[str], layers: dict[str, dict[str, str]]) -> FrozenSettings:
     """Return what a plan keeps: the settings, copies of the tables that they name, and the versions of larger files.
 
     The settings are kept as they are written, so each worker resolves their paths and variables for itself.
@@ -30,16 +30,16 @@ def freeze(workspace: Workspace, tables: Iterable[str], layers: Metadata) -> Met
     }
 
 
-def thaw(workspace: Workspace, frozen: Metadata) -> Workspace:
+def thaw(workspace: Workspace, frozen: FrozenSettings) -> Workspace:
     """Return a workspace with the settings that `freeze` kept."""
     written = _with_secrets(frozen["settings"], workspace.written)
     return replace(workspace.with_settings(written), tables=frozen["tables"], layers=dict(frozen["layers"]))
 
 
-def _copy(workspace: Workspace, path: Path) -> Metadata:
+def _copy(workspace: Workspace, path: Path) -> dict[str, str]:
     """Store a table, and return its `key` and its `checksum`."""
 
-    def build(folder: Path) -> Metadata:
+    def build(folder: Path) -> dict[str, str]:
         shutil.copyfile(path, folder / name)
         return {"checksum": _checksum(folder / name)}
 

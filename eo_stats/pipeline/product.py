@@ -11,6 +11,7 @@ from eo_stats.core.settings import ProductSettings, Settings
 from eo_stats.core.workspace import Workspace
 from eo_stats.ml.task import Task
 from eo_stats.pipeline.checks import Finding
+from eo_stats.pipeline.records import Results
 from eo_stats.pipeline.resources import Pools
 
 if TYPE_CHECKING:
@@ -121,11 +122,11 @@ class Product(ABC):
 
     @abstractmethod
     def merge(self, plan: Any, inputs: str, model: str, batches: Sequence[str]) -> str:
-        """Put the batches' results together, in an output whose facts name the `model`."""
+        """Put the batches' results together, in an output whose metadata is `Merged`."""
 
     @abstractmethod
     def observe(self, plan: Any, merged: str, *, strict: bool = True) -> str:
-        """Set the results against what is known of the truth, in an output whose facts have the `sample` or None.
+        """Set the results against what is known of the truth, in an output whose metadata is `Observations`.
 
         A model whose training set holds units of the sample is refused or, unless `strict`, marked as `learnt`.
         """
@@ -136,11 +137,11 @@ class Product(ABC):
 
     # Publishing.
 
-    def content_hash(self, plan: Any, results: "Output") -> str:
+    def content_hash(self, plan: Any, results: "Output[Results]") -> str:
         """Return a content hash of all that decides a vintage."""
         return results.metadata["substance"]
 
-    def draft(self, plan: Any, table: "pd.DataFrame", results: "Output") -> "Draft":
+    def draft(self, plan: Any, table: "pd.DataFrame", results: "Output[Results]") -> "Draft":
         """Return what a vintage is written from."""
         from eo_stats.publication.draft import Draft
         from eo_stats.publication.presentation import zones_in
@@ -170,7 +171,9 @@ class Product(ABC):
         """Return a published plan with a year's zones and the key of its inputs; None if those are its own zones."""
         return None
 
-    def restated(self, plan: Any, table: "pd.DataFrame", results: "Output", vintage: "Vintage") -> "pd.DataFrame":
+    def restated(
+        self, plan: Any, table: "pd.DataFrame", results: "Output[Results]", vintage: "Vintage"
+    ) -> "pd.DataFrame":
         """Return a vintage's table on other zones, with why each row is hidden if some must be."""
         return table
 

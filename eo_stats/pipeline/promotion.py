@@ -1,29 +1,71 @@
 """Moving a product's champion, with a record of who did so, when, and on what evidence."""
 
 from datetime import UTC, datetime
+from typing import NotRequired, TypedDict
 
 from eo_stats.core.errors import ModelError
-from eo_stats.core.records import Metadata
 from eo_stats.core.store import Store
 from eo_stats.core.workspace import Workspace
 from eo_stats.ml.card import Version
 from eo_stats.pipeline.product import Product
-from eo_stats.publication.comparison_records import Comparisons, difference
+from eo_stats.publication.comparison_records import Comparisons, Difference, difference
 
 
-def promotions(store: Store, product: str) -> list[Metadata]:
+class PromotionEvidence(Difference):
+    """The comparison behind a promotion, with the new champion's gain in accuracy.
+
+    Attributes:
+        comparison: Its number.
+        run_id: Its run in MLflow.
+        learnt_the_sample: Whether units of the sample are in the new champion's training set.
+    """
+
+    comparison: int
+    run_id: str
+    learnt_the_sample: bool
+
+
+class PromotionRecord(TypedDict):
+    """A change of champion.
+
+    Attributes:
+        model: The new champion.
+        previous: The one before, if there was one.
+        evidence: Their latest comparison.
+        forced: Whether that was overruled.
+        undoes: The number of the promotion that this one takes back.
+        author: Who made it.
+        when: The time.
+        number: Its place among the product's promotions.
+    """
+
+    model: str
+    previous: str | None
+    evidence: NotRequired[PromotionEvidence | None]
+    forced: NotRequired[bool]
+    undoes: NotRequired[int]
+    author: NotRequired[str]
+    when: NotRequired[str]
+    number: NotRequired[int]
+
+
+def promotions(store: Store, product: str) -> list[PromotionRecord]:
     """Return a product's promotions and their undoings, the oldest first."""
-    return store.entries(f"promotions/{product}")
+    return store.entries(f"promotions/{product}", PromotionRecord)
 
 
-def _evidence(workspace: Workspace, product: str, version: Version, champion: Version) -> Metadata | None:
+def _evidence(workspace: Workspace, product: str, version: Version, champion: Version) -> PromotionEvidence | None:
     """Return the latest comparison of two versions. They are known by their training, which a copy keeps."""
     for record in reversed(Comparisons(workspace.store, product).all()):
         by_run = {model["run_id"]: model for model in record["models"]}
         if version.run_id in by_run and champion.run_id in by_run:
             labels = (by_run[side.run_id]["label"] for side in (version, champion))
-            found = {"comparison": record["number"], "run_id": record["run_id"], **difference(record, *labels)}
-            return found | {"learnt_the_sample": by_run[version.run_id]["revised"] is None}
+            return {
+                "comparison": record["number"],
+                "run_id": record["run_id"],
+                **difference(record, *labels),
+                "learnt_the_sample": by_run[version.run_id]["revised"] is None,
+            }
     return None
 
 
@@ -36,7 +78,9 @@ def _model_name(workspace: Workspace, product: str) -> str:
     return name_in(reference)
 
 
-def promote(workspace: Workspace, product: Product, reference: str, author: str, *, force: bool = False) -> Metadata:
+def promote(
+    workspace: Workspace, product: Product, reference: str, author: str, *, force: bool = False
+) -> PromotionRecord:
     """Make a version the champion, and return the record. One of another name is copied under the product's."""
     from eo_stats.ml.registry import CHAMPION, Registry, name_in
 
@@ -63,13 +107,18 @@ def promote(workspace: Workspace, product: Product, reference: str, author: str,
             )
     if name_in(version.label) != name:
         version = registry.copy(version, name)
-    record = {"model": version.label, "previous": champion and champion.label, "evidence": evidence, "forced": force}
+    record: PromotionRecord = {
+        "model": version.label,
+        "previous": champion.label if champion else None,
+        "evidence": evidence,
+        "forced": force,
+    }
     record = _recorded(workspace, product.key, record, author)
     registry.set_alias(version, CHAMPION, {f"promotion_{record['number']}": f"{author}, {record['when']}, {evidence}"})
     return record
 
 
-def undo_promotion(workspace: Workspace, product: str, author: str) -> Metadata:
+def undo_promotion(workspace: Workspace, product: str, author: str) -> PromotionRecord:
     """Give the champion's place back to the version that had it before the last promotion that stands."""
     from eo_stats.ml.registry import CHAMPION, Registry
 
@@ -87,7 +136,7 @@ def undo_promotion(workspace: Workspace, product: str, author: str) -> Metadata:
     return record
 
 
-def _recorded(workspace: Workspace, product: str, record: Metadata, author: str) -> Metadata:
+def _recorded(workspace: Workspace, product: str, record: PromotionRecord, author: str) -> PromotionRecord:
     """The record comes first, so that no champion moves without one."""
     record = record | {"author": author, "when": datetime.now(UTC).isoformat(timespec="seconds")}
     return record | {"number": workspace.store.append(f"promotions/{product}", record)}

@@ -7,9 +7,11 @@ from eo_stats.core import progress
 from eo_stats.core.parquet import read_frame
 from eo_stats.pipeline.failures import FailedRuns
 from eo_stats.pipeline.product import Product
+from eo_stats.pipeline.records import Results
 from eo_stats.pipeline.run import Run
 from eo_stats.pipeline.samples.versions import Samples
 from eo_stats.publication.publisher import Publisher, Submission
+from eo_stats.publication.records import VintageDetails
 from eo_stats.publication.vintages import TABLE, Vintage, Vintages
 
 
@@ -31,11 +33,15 @@ def publish(
         planned: When it began to choose its inputs, in seconds since 1970.
         confirm: Raises if the run has been cancelled.
     """
-    results = plan.store.output(results_key)
+    results = plan.store.output(results_key, Results)
     vintage = Vintages(plan.store, plan.product).current(plan.period)
     samples = Samples(plan.store, plan.product)
     samples.require_whole(plan.period, vintage.record.get("label_records", {}) if vintage else {})
-    record = {"dag_run": run_id, "label_records": samples.records(plan.period), "layers": results.metadata["layers"]}
+    record: VintageDetails = {
+        "dag_run": run_id,
+        "label_records": samples.records(plan.period),
+        "layers": results.metadata["layers"],
+    }
     submission = Submission(product.content_hash(plan, results), planned or time.time(), record, confirm)
     if vintage and (reason := Publisher(plan.store, product.presentation).reason_to_keep(vintage, submission)):
         said = f"{reason}: vintage {vintage.number} of {plan.period} stands."

@@ -7,10 +7,12 @@ from pathlib import Path
 import pandas as pd
 
 from eo_stats import __version__
-from eo_stats.core.records import Metadata, fingerprint
+from eo_stats.core.records import fingerprint
+from eo_stats.pipeline.records import Merged, Observations, Results
 from eo_stats.pipeline.run import Run
 from eo_stats.pipeline.samples.versions import Samples
 from eo_stats.pipeline.stored_model import StoredModel
+from eo_stats.publication.records import Lineage, LineageDetails
 from eo_stats.publication.vintages import TABLE
 
 OBSERVED = "observed.parquet"
@@ -18,11 +20,11 @@ OBSERVED = "observed.parquet"
 
 def no_observations(plan: Run) -> str:
     """Return the key of the observations of a month that has no labels."""
-    metadata = {
+    metadata: Observations = {
         "sample": None,
         "exists": Samples(plan.store, plan.product).latest() is not None or bool(plan.settings.labelled_periods),
     }
-    return plan.store.step("observations", metadata, lambda _: metadata, revision=1).key
+    return plan.store.step("observations", dict(metadata), lambda _: metadata, revision=1).key
 
 
 @dataclass(frozen=True)
@@ -37,33 +39,44 @@ class Provenance:
     """
 
     inputs: Sequence[str]
-    lineage: Metadata = field(default_factory=dict)
+    lineage: LineageDetails = field(default_factory=lambda: LineageDetails())
     layers: Mapping[str, str] = field(default_factory=dict)
     digests: Sequence[str] = ()
 
 
-def keep_results(plan: Run, merged_key: str, observed: Metadata, table: pd.DataFrame, provenance: Provenance) -> str:
+def keep_results(
+    plan: Run, merged_key: str, observed: Observations, table: pd.DataFrame, provenance: Provenance
+) -> str:
     """Store a table with what it was made from, and return its key.
 
     Args:
         plan: The run.
-        merged_key: Its model's results, whose facts name that `model`.
-        observed: The facts of its observations: the `sample`'s record or None, and any month that change is `since`.
+        merged_key: Its model's results, as `Product.merge` stored them.
+        observed: The metadata of its observations.
         table: Its indicators, none of them hidden yet.
         provenance: What else it was made from.
     """
-    model = StoredModel(plan.store, plan.store.output(merged_key).metadata["model"])
+    model = StoredModel(plan.store, plan.store.output(merged_key, Merged).metadata["model"])
     settings = plan.workspace.settings
-    described = model.card.model_dump(include={"architecture", "encoder", "scores", "origin"})
-    lineage = {
+    card = model.card
+    sample = observed["sample"]
+    lineage: Lineage = {
         "name": settings.name,
         "simulated": settings.simulated,
         "credits": settings.credits,
         "eo_stats": __version__,
         "plan": plan.key,
         "map": merged_key,
-        "model": {**model.metadata, "key": model.key, **described},
-        "sample": observed["sample"],
+        "model": {
+            "label": model.metadata["label"],
+            "run_id": model.metadata["run_id"],
+            "key": model.key,
+            "architecture": card.architecture,
+            "encoder": card.encoder,
+            "scores": card.scores,
+            "origin": card.origin,
+        },
+        "sample": sample,
         "since": observed.get("since"),
         "settings": plan.settings.model_dump(mode="json", exclude_none=True),
         "classes": [],
@@ -74,12 +87,12 @@ def keep_results(plan: Run, merged_key: str, observed: Metadata, table: pd.DataF
     content_hash = [
         fingerprint(table.round(6).to_csv()),
         list(provenance.inputs),
-        [model.metadata, (observed["sample"] or {}).get("number"), settings.credits],
+        [model.metadata, sample["number"] if sample else None, settings.credits],
         *provenance.digests,
     ]
     layers = dict(provenance.layers)
 
-    def build(folder: Path) -> Metadata:
+    def build(folder: Path) -> Results:
         table.to_parquet(folder / TABLE)
         return {"lineage": lineage, "substance": fingerprint(content_hash), "layers": layers}
 

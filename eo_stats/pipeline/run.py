@@ -1,20 +1,20 @@
 """One run of a product for one period, with the settings that it was planned with."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from eo_stats.core.errors import DamageError
 from eo_stats.core.nomenclatures import Nomenclature, load_nomenclature
 from eo_stats.core.periods import Month
-from eo_stats.core.records import Metadata
 from eo_stats.core.settings import ProductSettings
 from eo_stats.core.store import Store
 from eo_stats.core.workspace import Workspace
 from eo_stats.pipeline.freezing import freeze, thaw
+from eo_stats.pipeline.records import PlanRecord
 
 
 @dataclass(frozen=True)
@@ -24,13 +24,13 @@ class Run:
     Attributes:
         opened: The workspace as it is today.
         key: Where its plan is stored.
-        record: That plan: the `product`, the `period`, the `frozen` settings, and what the product adds.
+        record: That plan.
         as_planned: Whether the settings are those that the record froze, rather than today's.
     """
 
     opened: Workspace
     key: str
-    record: Metadata
+    record: PlanRecord
     as_planned: bool = False
 
     @classmethod
@@ -39,9 +39,9 @@ class Run:
         workspace: Workspace,
         product: str,
         period: Month,
-        plan: Metadata,
+        plan: Mapping[str, Any],
         tables: Sequence[str] = (),
-        versions: Metadata | None = None,
+        versions: dict[str, dict[str, str]] | None = None,
     ) -> Self:
         """Store a plan, with the settings of this moment.
 
@@ -61,7 +61,7 @@ class Run:
     @classmethod
     def load(cls, workspace: Workspace, key: str, *, as_planned: bool = True) -> Self:
         """Read a stored plan. One of format 1 froze no settings, and takes today's."""
-        record = workspace.store.read(key)
+        record = workspace.store.record(key, PlanRecord)
         return cls(workspace, key, record, as_planned and "frozen" in record)
 
     @classmethod
@@ -93,7 +93,7 @@ class Run:
         """The month being produced."""
         return Month.parse(self.record["period"])
 
-    def keep(self, record: Metadata) -> str:
+    def keep(self, record: Mapping[str, Any]) -> str:
         """Store a record of this run, and return its key."""
         return self.store.keep(f"runs/{self.product}/{self.period}", record)
 

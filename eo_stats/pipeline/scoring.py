@@ -14,6 +14,7 @@ from eo_stats.core.parquet import read_frame
 from eo_stats.core.workspace import Workspace
 from eo_stats.estimation.design import Design
 from eo_stats.estimation.paired_scores import UnitScores
+from eo_stats.pipeline.records import Merged, Observations
 from eo_stats.pipeline.results import OBSERVED
 from eo_stats.pipeline.run import Run
 from eo_stats.pipeline.samples.versions import Sample
@@ -40,12 +41,12 @@ class Candidate:
     @cached_property
     def model(self) -> StoredModel:
         """Its copy in the store."""
-        return StoredModel(self.plan.store, self.plan.store.output(self.merged_key).metadata["model"])
+        return StoredModel(self.plan.store, self.plan.store.output(self.merged_key, Merged).metadata["model"])
 
     @cached_property
     def sample(self) -> Sample:
         """The sample that is labelled for the run's month."""
-        record = self.plan.store.output(self.observed_key).metadata["sample"]
+        record = self.plan.store.output(self.observed_key, Observations).metadata["sample"]
         if record is None:
             raise InputError(f"No sample is labelled for {self.plan.period}. Label one, or name another period.")
         return Sample(self.plan.store, "", record)
@@ -114,6 +115,6 @@ def require_enough(used: np.ndarray) -> None:
     """Refuse a comparison on too few units."""
     if used.sum() < _FEWEST_UNITS:
         raise DesignError(
-            f"Only {used.sum()} labelled units lie outside the ground that these models trained on, and a comparison "
-            f"needs {_FEWEST_UNITS}. Label more, or train on other ground."
+            f"Only {used.sum()} labelled units lie outside these models' training data, and a comparison "
+            f"needs {_FEWEST_UNITS}. Label more, or train on other data."
         )

@@ -6,10 +6,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from eo_stats.core.records import Metadata
 from eo_stats.core.store import Store
 from eo_stats.ml import serialisation
 from eo_stats.ml.card import CARD_FILE, WEIGHTS_FILE, Card, Version
+from eo_stats.pipeline.records import ModelRecord
 
 if TYPE_CHECKING:
     from eo_stats.ml.inference import Runner
@@ -24,9 +24,9 @@ class StoredModel:
     key: str
 
     @cached_property
-    def metadata(self) -> Metadata:
+    def metadata(self) -> ModelRecord:
         """Its `label` and its MLflow `run_id`."""
-        return self.store.output(self.key).metadata
+        return self.store.output(self.key, ModelRecord).metadata
 
     @cached_property
     def card(self) -> Card:
@@ -45,12 +45,12 @@ class StoredModel:
 
 def stored_copy(store: Store, registry: "Registry", version: Version) -> StoredModel:
     """Copy a version into the store, unless it is there."""
-    metadata = {"label": version.label, "run_id": version.run_id}
+    metadata: ModelRecord = {"label": version.label, "run_id": version.run_id}
 
-    def build(folder: Path) -> Metadata:
+    def build(folder: Path) -> ModelRecord:
         with registry.files(version) as files:
             for name in (CARD_FILE, WEIGHTS_FILE):
                 shutil.copyfile(files / name, folder / name)
         return metadata
 
-    return StoredModel(store, store.step("models", metadata, build, revision=1).key)
+    return StoredModel(store, store.step("models", dict(metadata), build, revision=1).key)

@@ -9,6 +9,7 @@ from eo_stats.core.workspace import Workspace
 from eo_stats.pipeline.flows import InProcess, estimation
 from eo_stats.pipeline.job import Job
 from eo_stats.pipeline.product import Product
+from eo_stats.pipeline.records import Results
 from eo_stats.publication.masking import masked
 from eo_stats.publication.vintages import TABLE, Vintage, Vintages, joined
 
@@ -44,6 +45,6 @@ def _restated(
     progress.doing(f"Restating {plan.period} on the zones of {year}")
     executor = InProcess(Job(product, workspace.home, opened={plan.key: plan}))
     model = vintage.lineage["model"]["key"]
-    results = plan.store.output(estimation(executor, plan.key, plan.batches(), inputs, model))
+    results = plan.store.output(estimation(executor, plan.key, plan.batches(), inputs, model), Results)
     table = product.restated(plan, read_frame(plan.store, results.file(TABLE)), results, vintage)
     return table if confidential else masked(table)

@@ -1,10 +1,10 @@
 """Comparisons of models in the store, and their verdict in plain words."""
 
 from dataclasses import dataclass
+from typing import Any, TypedDict, cast
 
 from eo_stats.core.errors import InputError, listing
-from eo_stats.core.records import Metadata
-from eo_stats.core.store import Store
+from eo_stats.core.store import Output, Store
 from eo_stats.estimation.paired_scores import ACCURACY, SAVED
 from eo_stats.estimation.table import TOTAL
 
@@ -24,6 +24,93 @@ _WORDS = {
 }
 
 
+class Difference(TypedDict):
+    """A figure with its 95 % interval."""
+
+    value: float
+    ci_low: float
+    ci_high: float
+
+
+class ScoreRow(Difference):
+    """A model's score or, if `less` names a baseline model, its difference from that one's."""
+
+    model: str
+    less: str
+    metric: str
+    category: str
+
+
+class Revised(TypedDict):
+    """What a model would do to the published figures.
+
+    Attributes:
+        figures: How many have a standard error.
+        beyond_one_se: How many would move by more than it.
+        largest_in_se: The largest move, in standard errors.
+        rows: The moves of the headline figures.
+    """
+
+    figures: int
+    beyond_one_se: int
+    largest_in_se: float
+    rows: list[dict[str, Any]]
+
+
+class ComparedModel(TypedDict):
+    """One model of a comparison. `revised` is None if its training set holds units of the sample."""
+
+    label: str
+    run_id: str
+    architecture: str
+    seconds_per_km2: float | None
+    device: str
+    revised: Revised | None
+
+
+class ComparisonFindings(TypedDict):
+    """What a comparison found.
+
+    Attributes:
+        name: The workspace's.
+        compared: The time.
+        dag_run: The run's name in Airflow.
+        sample: The sample's version.
+        vintage: The number of the month's current vintage, if it has one.
+        units: How many are `labelled`, and how many of those are `scored`.
+        classes: The name of each category whose code is not its name.
+        verdict: In words, by language.
+    """
+
+    product: str
+    period: str
+    name: str
+    simulated: bool
+    compared: str
+    dag_run: str
+    sample: int
+    vintage: int | None
+    units: dict[str, int]
+    classes: dict[str, str]
+    models: list[ComparedModel]
+    scores: list[ScoreRow]
+    verdict: dict[str, str]
+
+
+class ComparisonFiles(TypedDict):
+    """A comparison's run in MLflow, and the names of its files."""
+
+    run_id: str
+    files: list[str]
+
+
+class ComparisonRecord(ComparisonFindings, ComparisonFiles):
+    """A comparison in the store, with the folder of its files."""
+
+    folder: str
+    number: int
+
+
 @dataclass(frozen=True)
 class Comparisons:
     """A product's comparisons, which never change once made."""
@@ -31,39 +118,40 @@ class Comparisons:
     store: Store
     product: str
 
-    def all(self) -> list[Metadata]:
+    def all(self) -> list[ComparisonRecord]:
         """Return their records, the oldest first."""
-        return self.store.entries(f"comparisons/{self.product}")
+        return self.store.entries(f"comparisons/{self.product}", ComparisonRecord)
 
-    def get(self, number: int) -> Metadata:
+    def get(self, number: int) -> ComparisonRecord:
         """Return one that must exist."""
         records = {record["number"]: record for record in self.all()}
         if number not in records:
             raise InputError(f"There is no comparison {number}. Choose among: {listing(records)}.")
         return records[number]
 
-    def add(self, record: Metadata) -> Metadata:
+    def add(self, findings: ComparisonFindings, files: Output[ComparisonFiles]) -> ComparisonRecord:
         """Record one, and return it with its number."""
-        return record | {"number": self.store.append(f"comparisons/{self.product}", record)}
+        record = {**findings, **files.metadata, "folder": files.key}
+        return self.get(self.store.append(f"comparisons/{self.product}", record))
 
 
 def score(
-    record: Metadata, model: str, metric: str = ACCURACY, category: str = TOTAL, less: str = ""
-) -> Metadata | None:
+    record: ComparisonFindings, model: str, metric: str = ACCURACY, category: str = TOTAL, less: str = ""
+) -> ScoreRow | None:
     """Return a model's score with its interval, or its difference from an earlier one."""
     wanted = {"model": model, "metric": metric, "category": category, "less": less}
     return next((row for row in record["scores"] if wanted.items() <= row.items()), None)
 
 
-def difference(record: Metadata, model: str, other: str) -> Metadata:
+def difference(record: ComparisonFindings, model: str, other: str) -> Difference:
     """Return by how much a model is more accurate than another, with the interval."""
     if row := score(record, model, less=other):
-        return {key: row[key] for key in ("value", "ci_low", "ci_high")}
+        return {"value": row["value"], "ci_low": row["ci_low"], "ci_high": row["ci_high"]}
     turned = difference(record, other, model)
     return {"value": -turned["value"], "ci_low": -turned["ci_high"], "ci_high": -turned["ci_low"]}
 
 
-def field_units(record: Metadata, model: str) -> float | None:
+def field_units(record: ComparisonFindings, model: str) -> float | None:
     """Return how many points or plots a model needs for the precision that the first one gets from the sample."""
     own, first = (score(record, label, SAVED) for label in (model, record["models"][0]["label"]))
     if not own or not first or first["value"] > 1 - 1e-9:
@@ -71,7 +159,7 @@ def field_units(record: Metadata, model: str) -> float | None:
     return record["units"]["labelled"] * (1 - own["value"]) / (1 - first["value"])
 
 
-def verdict(record: Metadata) -> dict[str, str]:
+def verdict(record: ComparisonFindings) -> dict[str, str]:
     """Return, in each language, how the most accurate model stands against each of the others."""
     accuracies = {
         row["model"]: row["value"]
@@ -85,7 +173,7 @@ def verdict(record: Metadata) -> dict[str, str]:
         for other in others:
             gap = difference(record, best, other)
             numbers = {
-                key: f"{100 * value + 0.0:.1f}".replace(".", "," if language == "fr" else ".")
+                key: f"{100 * cast(float, value) + 0.0:.1f}".replace(".", "," if language == "fr" else ".")
                 for key, value in gap.items()
             }
             opening, sentence = (better, sure) if gap["ci_low"] > 0 else (same, unsure)

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from eo_stats.core.records import Metadata
 from eo_stats.estimation.table import TOTAL
-from eo_stats.publication.comparison_records import field_units, score
+from eo_stats.publication.comparison_records import ComparisonFindings, field_units, score
 from eo_stats.publication.draft import SIMULATED
 from eo_stats.publication.html import render
 
@@ -35,7 +34,7 @@ class ComparisonWords:
     disagreement: str = "Where %s differs from %s."
 
 
-def render_comparison(record: Metadata, pictures: dict[str, bytes], words: ComparisonWords) -> str:
+def render_comparison(record: ComparisonFindings, pictures: dict[str, bytes], words: ComparisonWords) -> str:
     """Return the report: one HTML file that needs no network."""
     return render(
         "publication/templates/comparison.html",

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from eo_stats.core.periods import Month
-from eo_stats.core.records import Metadata
 from eo_stats.estimation.table import TERRITORY
 from eo_stats.publication.indicator_names import Names
 from eo_stats.publication.masking import SUPPRESSION, masked
 from eo_stats.publication.public_lineage import public_lineage
+from eo_stats.publication.records import Lineage, VintageDetails
 
 SIMULATED = "Simulated data: these figures describe no real place."
 
@@ -62,11 +62,11 @@ class Draft:
     period: Month
     table: pd.DataFrame
     zones: pd.DataFrame
-    lineage: Metadata
+    lineage: Lineage
     picture: bytes | None = None
     layers: dict[str, pd.DataFrame] = field(default_factory=dict)
     marked_picture: bytes | None = None
-    record: Metadata = field(default_factory=dict)
+    record: VintageDetails = field(default_factory=lambda: VintageDetails())
     number: int = 1
     revisions: pd.DataFrame | None = None
     series: pd.DataFrame = field(default_factory=pd.DataFrame)

@@ -89,4 +89,4 @@ def explain(vintage: Vintage, rows: pd.DataFrame, presentation: Presentation) ->
         "Settings",
         *(f"  {key} = {json.dumps(value, ensure_ascii=False)}" for key, value in lineage["settings"].items()),
     ]
-    return "\n".join([*lines, "", f"Results by tile: {href(lineage['map'])}", f"Files: {listing(record['files'], 20)}"])
+    return "\n".join([*lines, "", f"Model's results: {href(lineage['map'])}", f"Files: {listing(record['files'], 20)}"])

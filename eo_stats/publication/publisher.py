@@ -7,12 +7,13 @@ from pathlib import Path
 
 from eo_stats.core.local_files import scratch
 from eo_stats.core.periods import Month
-from eo_stats.core.records import Metadata, encode
+from eo_stats.core.records import encode
 from eo_stats.core.store import Store
 from eo_stats.estimation.table import TERRITORY
 from eo_stats.publication.draft import Draft
 from eo_stats.publication.presentation import Presentation
 from eo_stats.publication.public_lineage import public_lineage
+from eo_stats.publication.records import ConfidentialFiles, Lineage, VintageDetails
 from eo_stats.publication.vintages import LINEAGE, Vintage, Vintages, joined, now, revisions, twin
 
 _SERIES_MONTHS = 120
@@ -31,7 +32,7 @@ class Submission:
 
     content_hash: str
     planned: float
-    record: Metadata = field(default_factory=dict)
+    record: VintageDetails = field(default_factory=lambda: VintageDetails())
     confirm: Callable[[], None] = lambda: None
 
 
@@ -54,7 +55,7 @@ class Publisher:
         return "A run that began after this one has already published" if overtaken else None
 
     def publish(self, draft: Draft, submission: Submission) -> Vintage:
-        """Make an edition the period's current vintage, unless there is a `reason_to_keep` that one.
+        """Make a draft the period's current vintage, unless there is a `reason_to_keep` that one.
 
         The files go to new folders first. The vintage exists from the moment that its numbered
         record is created, which one writer alone can do.
@@ -104,13 +105,13 @@ class Publisher:
         """Return a name for a vintage's public folder that no other writer has."""
         return f"{self._root}/{period}/v{number}-{uuid.uuid4().hex[:6]}"
 
-    def keep(self, local: Path, folder: str, lineage: Metadata) -> Metadata:
+    def keep(self, local: Path, folder: str, lineage: Lineage) -> ConfidentialFiles:
         """Store the confidential side of a public folder, and return what the record says of it."""
         (local / LINEAGE).write_bytes(encode({"lineage": lineage}))
         return {"folder": twin(folder), "files": list(self._store.upload(local, twin(folder)))}
 
     def with_history(self, draft: Draft) -> Draft:
-        """Add the revisions and the series, from the confidential tables only if the edition is confidential itself."""
+        """Add the revisions and the series, from the confidential tables only if the draft is confidential itself."""
         secret = draft.confidential
         changes = None
         if draft.number > 1 and (previous := self._vintages.get(draft.period, draft.number - 1)).is_whole():

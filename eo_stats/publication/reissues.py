@@ -7,13 +7,13 @@ from pathlib import Path
 import pandas as pd
 
 from eo_stats.core.local_files import scratch
-from eo_stats.core.records import Metadata
 from eo_stats.core.store import Store
 from eo_stats.publication.draft import Draft
 from eo_stats.publication.masking import SUPPRESSION, WITHDRAWN, masked
 from eo_stats.publication.presentation import Presentation
 from eo_stats.publication.public_lineage import public_lineage
 from eo_stats.publication.publisher import Publisher
+from eo_stats.publication.records import DisclosureRecord, Lineage, VintageRecord
 from eo_stats.publication.vintages import LINEAGE, PICTURE, Vintage, Vintages, now, twin
 
 
@@ -40,7 +40,9 @@ class Reissues:
         with scratch() as local:
             return self._replace(vintage, self._made_public(vintage, local, vintage.lineage))
 
-    def withdraw_files(self, vintage: Vintage, table: pd.DataFrame | None, disclosure: Metadata | None) -> Vintage:
+    def withdraw_files(
+        self, vintage: Vintage, table: pd.DataFrame | None, disclosure: DisclosureRecord | None
+    ) -> Vintage:
         """Move a vintage that is `due` to the confidential folder, and publish what a table of it does not hide."""
         from eo_stats.publication.vintage_files import write_reasons
 
@@ -55,7 +57,7 @@ class Reissues:
             )
         return self._reissue(vintage, record, table)
 
-    def _made_public(self, vintage: Vintage, local: Path, lineage: Metadata) -> Metadata:
+    def _made_public(self, vintage: Vintage, local: Path, lineage: Lineage) -> VintageRecord:
         confidential = self._publisher.keep(local, vintage.key, lineage)
         return vintage.record | {"confidential": confidential, "lineage": public_lineage(lineage)}
 
@@ -63,7 +65,7 @@ class Reissues:
         for name in self._store.sizes(folder):
             (local / name).write_bytes(self._store.read_bytes(f"{folder}/{name}"))
 
-    def _reissue(self, vintage: Vintage, record: Metadata, table: pd.DataFrame) -> Vintage:
+    def _reissue(self, vintage: Vintage, record: VintageRecord, table: pd.DataFrame) -> Vintage:
         from eo_stats.publication.vintage_files import write_files  # brings every format's library
 
         drawn = PICTURE in vintage.confidential_files
@@ -76,10 +78,10 @@ class Reissues:
             write_files(reissued, self._presentation, local)
             return self._replace(vintage, record | {"folder": folder, "files": self._store.upload(local, folder)})
 
-    def _replace(self, vintage: Vintage, record: Metadata) -> Vintage:
+    def _replace(self, vintage: Vintage, record: VintageRecord) -> Vintage:
         """Overwrite a record, which is the one step that makes a withdrawal, and remove the folder that it named."""
         replaced = {"replaced": vintage.key} if record["folder"] != vintage.key else {}
-        self._store.write(vintage.name, record | replaced | {"withdrawn": now()})
+        self._store.write(vintage.name, {**record, **replaced, "withdrawn": now()})
         if replaced:
             self._store.discard(vintage.key)
         return self._vintages.get(vintage.period, vintage.number)

@@ -48,7 +48,7 @@ def render_report(draft: Draft, presentation: Presentation) -> str:
     series = draft.series.merge(headline[["indicator", "category"]]) if len(draft.series) else draft.series
     several_months = len(series) and series.dropna(subset="value")["period"].nunique() > 1
     values = {
-        "edition": draft,
+        "draft": draft,
         "lineage": draft.lineage,
         "month": f"{calendar.month_name[draft.period.month]} {draft.period.year}",
         "simulated": SIMULATED if draft.lineage["simulated"] else None,
@@ -65,7 +65,7 @@ def render_report(draft: Draft, presentation: Presentation) -> str:
         "series": draw_series(series) if several_months else None,
         "hidden": hidden_count(masked(draft.table)),
         "revisions": None if draft.revisions is None else _revisions(draft, draft.revisions),
-        "methods": {name: METHODS[name] for name in draft.table["method"].unique()},
+        "methods": {name: (METHODS | presentation.methods)[name] for name in draft.table["method"].unique()},
         "qualities": {flag: QUALITIES[flag][0] for flag in QUALITIES if flag in set(draft.table["quality"])},
     }
     return render(presentation.template, **(values | presentation.report_values(draft)))

@@ -13,11 +13,11 @@ from eo_stats.core.errors import InputError, listing
 from eo_stats.core.parallel import prefetch_map
 from eo_stats.core.parquet import read_frame
 from eo_stats.core.periods import Month
-from eo_stats.core.records import Metadata
 from eo_stats.core.store import Store
 from eo_stats.estimation.table import KEYS, SUPPRESSED
 from eo_stats.publication.masking import PRIMARY, SUPPRESSION, WITHDRAWN
 from eo_stats.publication.public_lineage import scenes_of
+from eo_stats.publication.records import Lineage, VintageRecord
 
 TABLE = "indicators.parquet"
 REPORT = "report.html"
@@ -35,7 +35,7 @@ class Vintage:
     """One publication. Its record, which is public, names its folders, their files and its lineage."""
 
     store: Store
-    record: Metadata
+    record: VintageRecord
 
     @property
     def product(self) -> str:
@@ -70,12 +70,12 @@ class Vintage:
     @property
     def confidential_key(self) -> str | None:
         """Its confidential folder in the store, unless it is `due`."""
-        return self.record.get("confidential", {}).get("folder")
+        return None if self.due else self.record["confidential"]["folder"]
 
     @property
     def confidential_files(self) -> list[str]:
         """The names of its files. Their sizes would tell how many digits are hidden."""
-        return self.record.get("confidential", {}).get("files", [])
+        return [] if self.due else self.record["confidential"]["files"]
 
     @property
     def protected(self) -> bool:
@@ -85,11 +85,11 @@ class Vintage:
         return REASONS in self.confidential_files
 
     @property
-    def lineage(self) -> Metadata:
+    def lineage(self) -> Lineage:
         """What its figures were made from, as far as its record says."""
         return self.record["lineage"]
 
-    def full_lineage(self) -> Metadata:
+    def full_lineage(self) -> Lineage:
         """Return its lineage with the settings, the paths and the sample's design, which are confidential."""
         return self.lineage if self.due else self.store.read(f"{self.confidential_key}/{LINEAGE}")["lineage"]
 
@@ -135,7 +135,11 @@ class Vintages:
     def current(self, period: Month) -> Vintage | None:
         """Return a period's current vintage, if it has one."""
         numbers = self.numbers(period)
-        return Vintage(self._store, self._store.entry(f"{self._root}/{period}", numbers[-1])) if numbers else None
+        return (
+            Vintage(self._store, self._store.entry(f"{self._root}/{period}", numbers[-1], VintageRecord))
+            if numbers
+            else None
+        )
 
     def get(self, period: Month | None = None, number: int | None = None) -> Vintage:
         """Return a vintage that must exist; by default the current one, of the latest period."""
@@ -148,13 +152,13 @@ class Vintages:
             )
         if number is not None and number not in numbers:
             raise InputError(f"{period} has no vintage {number}. Choose among: {listing(numbers)}.")
-        return Vintage(self._store, self._store.entry(f"{self._root}/{period}", number or numbers[-1]))
+        return Vintage(self._store, self._store.entry(f"{self._root}/{period}", number or numbers[-1], VintageRecord))
 
     def all(self) -> list[Vintage]:
         """Return every vintage, in the order of their periods and numbers."""
         wanted = [(period, number) for period in self.periods() for number in self.numbers(period)]
         records = prefetch_map(
-            lambda own: self._store.entry(f"{self._root}/{own[0]}", own[1]), wanted, self._store.threads
+            lambda own: self._store.entry(f"{self._root}/{own[0]}", own[1], VintageRecord), wanted, self._store.threads
         )
         return [Vintage(self._store, record) for record in records]
 
@@ -173,7 +177,7 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-def joined(parts: list[tuple[pd.DataFrame, int, Metadata]]) -> pd.DataFrame:
+def joined(parts: list[tuple[pd.DataFrame, int, Lineage]]) -> pd.DataFrame:
     """Stack months' rows, each with its `vintage`, `model` and `sensor`, and `break` where either of those changes."""
     tables = []
     before = None

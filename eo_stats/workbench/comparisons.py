@@ -1,11 +1,12 @@
 """The comparisons' page, their reports, and promotion."""
 
 import mimetypes
+from collections.abc import Mapping
+from typing import Any
 
 from fastapi import APIRouter, HTTPException, Response
 from pydantic import BaseModel
 
-from eo_stats.core.records import Metadata
 from eo_stats.ml.registry import Registry, name_in
 from eo_stats.pipeline import promotion
 from eo_stats.pipeline.product import product_named
@@ -61,7 +62,7 @@ def file(current_user: SignedIn, product: str, number: int, name: str) -> Respon
 
 
 @router.post("/promote")
-def promote(current_user: SignedIn, product: str, asked: Promotion) -> Metadata:
+def promote(current_user: SignedIn, product: str, asked: Promotion) -> Mapping[str, Any]:
     """Move the champion."""
     current_user.require(product, writing=True)
     if not current_user.may_promote:

@@ -7,6 +7,7 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from eo_stats.core.parquet import read_frame
 from eo_stats.earth.geo.grid import outline_of
 from eo_stats.earth.tiles.plan import Plan
+from eo_stats.earth.tiles.records import TilePlanRecord
 from eo_stats.earth.views.map_presentation import MapPresentation
 from eo_stats.earth.views.previews import imagery_colours, pixels_for, tiles_under
 from eo_stats.earth.views.zone_outlines import packed_outlines
@@ -30,7 +31,7 @@ def outlines(current_user: SignedIn, product: str, period: str, vintage: int, le
 
 
 def _territory_key(shown: Vintage) -> str:
-    return shown.record.get("territory") or shown.store.read(shown.lineage["plan"])["territory"]
+    return shown.record.get("territory") or shown.store.record(shown.lineage["plan"], TilePlanRecord)["territory"]
 
 
 @router.get("/values")

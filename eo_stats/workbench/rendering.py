@@ -52,7 +52,7 @@ def page(current_user: CurrentUser, name: str, **values: Any) -> HTMLResponse:
         return numbers.number(value, unit, language=language)
 
     common = {
-        "visitor": current_user,
+        "current_user": current_user,
         "settings": current_user.workspace.settings,
         "t": words(current_user.request),
         "number": number,

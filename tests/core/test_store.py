@@ -71,9 +71,9 @@ def test_every_flipped_bit_of_a_record_is_seen(tmp_path):
     for bit in range(8 * len(whole)):
         path.write_bytes((int.from_bytes(whole) ^ 1 << bit).to_bytes(len(whole)))
         with pytest.raises(StoreError, match=f"{path} is damaged. Restore it"):
-            store.entries("samples/labels")
+            store.entries("samples/labels", dict)
     path.write_text("{}")
-    assert store.entries("samples/labels") == []
+    assert store.entries("samples/labels", dict) == []
 
 
 def test_a_record_of_format_1_opens_and_a_later_one_asks_for_an_upgrade(tmp_path):
@@ -163,7 +163,7 @@ def test_a_step_that_fails_leaves_nothing(store):
 def test_writers_at_once_each_get_their_own_number(store):
     with ThreadPoolExecutor(4) as pool:
         numbers = list(pool.map(lambda writer: store.append("ledger", {"writer": writer}), range(8)))
-    assert [store.entry("ledger", number)["writer"] for number in numbers] == list(range(8))
+    assert [store.entry("ledger", number, dict)["writer"] for number in numbers] == list(range(8))
 
 
 def test_a_replaced_raster_is_not_read_stale(store, tmp_path):

@@ -105,7 +105,7 @@ def test_a_late_scene_makes_a_revision_and_leaves_the_first_vintage_alone(home):
 
 
 def test_a_failure_while_publishing_leaves_no_vintage(home, monkeypatch):
-    monkeypatch.setattr("eo_stats.publication.vintage_files.render_report", lambda _: 1 / 0)
+    monkeypatch.setattr("eo_stats.publication.vintage_files.render_report", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         produce(home, "land_use", "2024-07")
     assert not list(home.glob("store/published/land_use/2024-07/**/*"))
@@ -157,7 +157,7 @@ def test_a_model_that_learnt_the_samples_points_is_refused(home):
     (home / "store/samples").rename(home / "kept")
     version = train(home, "land_use")
     (home / "kept").rename(home / "store/samples")
-    with pytest.raises(DesignError, match=r"inside/1 was trained on the ground of \d+ points"):
+    with pytest.raises(DesignError, match=r"inside/1 was trained on \d+ points"):
         produce(home, "land_use", "2023-06", version.label)
 
 
@@ -219,7 +219,7 @@ def test_zones_that_overlap_are_refused_and_ground_outside_them_gets_a_row(home)
 
 def test_maps_are_stored_with_their_confidence(home):
     vintage = produce(home, "land_use", "2023-06")
-    key = next(iter(vintage.store.output(vintage.lineage["map"]).metadata["tiles"].values()))
+    key = next(iter(vintage.store.output(vintage.lineage["map"], dict).metadata["tiles"].values()))
     confidence, chances = (
         physical(vintage.store.href(f"{key}/{name}.tif")) for name in ("confidence", "probabilities")
     )

@@ -18,8 +18,10 @@ from eo_stats.earth.geo.crs import hectares
 from eo_stats.earth.geo.stored_features import read_features
 from eo_stats.earth.tiles.coverage import zone_coverage
 from eo_stats.earth.tiles.plan import Plan
+from eo_stats.earth.tiles.records import MergedTiles
 from eo_stats.earth.tiles.tables_by_zone import label_table, store_results
 from eo_stats.estimation.table import MAP_COUNT, TOTAL, counted, figures
+from eo_stats.pipeline.records import Observations
 
 
 def _by_zone(plan: Plan, level: str, features: gpd.GeoDataFrame, by_area: bool) -> np.ndarray:
@@ -31,7 +33,7 @@ def _by_zone(plan: Plan, level: str, features: gpd.GeoDataFrame, by_area: bool) 
 
 def estimate(plan: Plan, buildings_key: str, compared_key: str) -> str:
     """Compute the indicator table, and return its key."""
-    metadata = plan.store.output(compared_key).metadata
+    metadata = plan.store.output(compared_key, Observations).metadata
     keys = {name: f"{compared_key}/{name}.parquet" for name in LAYERS}
     parcels, checks, buildings, new = (read_features(plan.store, key) for key in keys.values())
     if metadata["since"] is None:
@@ -47,7 +49,9 @@ def estimate(plan: Plan, buildings_key: str, compared_key: str) -> str:
     }
     parts = []
     for level, zones in plan.territory.levels.items():
-        coverage = zone_coverage(plan, plan.store.output(buildings_key).metadata["imagery"], level)[:, None]
+        coverage = zone_coverage(plan, plan.store.output(buildings_key, MergedTiles).metadata["imagery"], level)[
+            :, None
+        ]
         for indicator, groups in kinds.items():
             by_area = indicator != "parcels"
             values = np.column_stack([_by_zone(plan, level, features, by_area) for features in groups.values()])

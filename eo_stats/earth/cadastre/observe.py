@@ -9,7 +9,6 @@ import shapely
 
 from eo_stats.core import progress
 from eo_stats.core.errors import InputError
-from eo_stats.core.records import Metadata
 from eo_stats.earth.cadastre.matching import DetectedBuildings, Rules, check_cadastre
 from eo_stats.earth.cadastre.predict import OUTLINES, ROOFS, cadastre_settings, merge_buildings, outline_batch
 from eo_stats.earth.geo.parcel_ids import identifiers
@@ -20,6 +19,8 @@ from eo_stats.earth.tiles.coverage import imaged_area
 from eo_stats.earth.tiles.image_model import ImageModel
 from eo_stats.earth.tiles.plan import Plan
 from eo_stats.earth.tiles.previous_flight import earlier_flight
+from eo_stats.earth.tiles.records import MergedTiles
+from eo_stats.pipeline.records import Observations
 
 #: The layers of the GeoPackage.
 LAYERS = ("parcels", "checks", "buildings", "new_buildings")
@@ -35,7 +36,7 @@ def _inside(plan: Plan, features: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
 
 
 def _survey(plan: Plan, key: str) -> DetectedBuildings:
-    seen = imaged_area(plan, plan.store.output(key).metadata["imagery"])
+    seen = imaged_area(plan, plan.store.output(key, MergedTiles).metadata["imagery"])
     buildings, roofs = (read_features(plan.store, f"{key}/{name}") for name in (OUTLINES, ROOFS))
     return DetectedBuildings(buildings, seen, roofs.geometry.to_numpy())
 
@@ -66,11 +67,13 @@ def observe(plan: Plan, buildings_key: str) -> str:
             raise InputError(f"{layers.name(layer)} has nothing in the territory. Check the file and its CRS.")
         return near
 
-    def build(folder: Path) -> Metadata:
+    def build(folder: Path) -> Observations:
         listed = register(settings.parcels, "PARCELLE")
         now = _survey(plan, buildings_key)
         parcels = gpd.GeoDataFrame({"parcel": identifiers(listed, "")}, geometry=listed.geometry)
-        learnt = ImageModel(plan.store, plan.store.output(buildings_key).metadata["model"]).card.ground(crs)
+        learnt = ImageModel(plan.store, plan.store.output(buildings_key, MergedTiles).metadata["model"]).card.ground(
+            crs
+        )
         parcels["training_ground"] = shapely.intersects_xy(learnt, inner_points(parcels))
         recorded = register(settings.buildings, "BATIMENT").geometry.to_numpy()
         rules = Rules(settings.max_shift, settings.min_area)
@@ -81,7 +84,7 @@ def observe(plan: Plan, buildings_key: str) -> str:
             if "rank" in kept:
                 kept["rank"] = kept["rank"].rank().astype("Int64")
             kept.to_parquet(folder / f"{name}.parquet")
-        return {"sample": None, "since": earlier and str(earlier[0].period)}
+        return {"sample": None, "since": str(earlier[0].period) if earlier else None}
 
     inputs = {
         "buildings": [buildings_key, earlier and [str(earlier[0].period), earlier[1]]],

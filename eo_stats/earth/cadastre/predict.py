@@ -14,7 +14,6 @@ from scipy import ndimage
 
 from eo_stats.core import progress
 from eo_stats.core.errors import ModelError, listing
-from eo_stats.core.records import Metadata
 from eo_stats.earth.cadastre.matching import SURE
 from eo_stats.earth.cadastre.settings import CadastreSettings
 from eo_stats.earth.geo.grid import Tile, outline_of
@@ -25,6 +24,7 @@ from eo_stats.earth.tiles.class_maps import CLASSES, CONFIDENCE, Mapper
 from eo_stats.earth.tiles.compositing import gather
 from eo_stats.earth.tiles.image_model import ImageModel
 from eo_stats.earth.tiles.plan import Plan
+from eo_stats.earth.tiles.records import MergedTiles
 
 #: The legend of a model that learnt from footprints.
 BUILDINGS = "buildings"
@@ -81,7 +81,7 @@ def outline_batch(plan: Plan, imagery_key: str, model_key: str, batch: int) -> s
 
 
 def _outline(plan: Plan, tile: Tile, map_key: str, values: list[int]) -> str:
-    def build(folder: Path) -> Metadata:
+    def build(folder: Path) -> None:
         with Reader(plan.store.access) as reader:
             classes, percent = (
                 reader.use(plan.store.href(f"{map_key}/{name}"), lambda dataset: dataset.read(1))
@@ -100,17 +100,16 @@ def _outline(plan: Plan, tile: Tile, map_key: str, values: list[int]) -> str:
             {"confidence": confidence[[int(patch) for _, patch in found]]},
             geometry=[shapely.geometry.shape(shape) for shape, _ in found],
         ).to_parquet(folder / OUTLINES)
-        return {}
 
     return plan.store.step(f"{map_key}/buildings", {"classes": values}, build, revision=1).key
 
 
 def merge_buildings(plan: Plan, imagery_key: str, model_key: str, batch_keys: Sequence[str]) -> str:
     """Join the buildings that tiles cut, and return the key of them all."""
-    keys = [tile["buildings"] for tile in gather(plan, batch_keys).values()]
+    keys = [tile["buildings"] for tile in gather(plan, batch_keys, dict[str, str]).values()]
     grid = plan.grid
 
-    def build(folder: Path) -> Metadata:
+    def build(folder: Path) -> MergedTiles:
         parts = pd.concat([read_features(plan.store, f"{key}/{OUTLINES}") for key in keys], ignore_index=True)
         roofs = pd.concat([read_features(plan.store, f"{key}/{ROOFS}") for key in keys], ignore_index=True)
         roofs.assign(geometry=roofs.make_valid().transform(lambda xy: xy * grid.resolution)).to_parquet(folder / ROOFS)

@@ -10,11 +10,11 @@ from eo_stats.earth.cadastre.settings import CadastreSettings
 from eo_stats.earth.models.segmentation.task import SEGMENTATION
 from eo_stats.earth.protected_product import ProtectedProduct
 from eo_stats.earth.tiles.rates import Rates
+from eo_stats.publication.records import Lineage
 
 if TYPE_CHECKING:
     import geopandas as gpd
 
-    from eo_stats.core.records import Metadata
     from eo_stats.earth.disclosure.protection import Protection
     from eo_stats.earth.tiles.plan import Plan
     from eo_stats.earth.views.map_presentation import MapPresentation
@@ -95,7 +95,7 @@ class Cadastre(ProtectedProduct):
         workspace: Workspace,
         period: Month,
         zones: "gpd.GeoDataFrame",
-        lineage: "Metadata",
+        lineage: "Lineage",
         layers: "Mapping[str, gpd.GeoDataFrame]",
     ) -> "Protection":
         """Protect the parcels."""

@@ -10,7 +10,6 @@ import pandas as pd
 from eo_stats.core import progress
 from eo_stats.core.errors import DamageError
 from eo_stats.core.periods import Month
-from eo_stats.core.records import Metadata
 from eo_stats.core.store import Store
 from eo_stats.earth.disclosure.contributions import Contributions, Zonings
 from eo_stats.earth.views.geopackages import published_zones
@@ -21,6 +20,7 @@ from eo_stats.publication.masking import INHERITED, PRIMARY, SECONDARY, SUPPRESS
 from eo_stats.publication.presentation import Presentation
 from eo_stats.publication.public_lineage import flight_days
 from eo_stats.publication.publisher import Publisher, Submission
+from eo_stats.publication.records import DisclosureRecord, Lineage
 from eo_stats.publication.reissues import Reissues
 from eo_stats.publication.vintages import Vintage, Vintages
 
@@ -40,7 +40,7 @@ class Protected:
     """
 
     table: pd.DataFrame
-    metadata: Metadata
+    metadata: DisclosureRecord
     exposing: list[tuple[Vintage, pd.Series]]
     compared: set[str]
 
@@ -71,7 +71,7 @@ class Protection(ABC):
     presentation: Presentation
     period: Month
     zones: gpd.GeoDataFrame
-    lineage: Metadata
+    lineage: Lineage
     layers: Mapping[str, gpd.GeoDataFrame]
 
     @property
@@ -112,17 +112,17 @@ class Protection(ABC):
                     f"Or move the folder {self.store.href(vintage.key)} out of the store, and run again."
                 ) from None
             same_flight = bool(flight_days(vintage.lineage) & days)
-            checked = vintage.lineage.get("disclosure") or {}
+            control = vintage.lineage.get("disclosure")
             carried: tuple[str, ...] = ()
             # What was hidden under a faulty layer of holdings is released once the layer is corrected.
-            if checked.get("checked") and same_flight and checked["holdings"] == self.digest:
+            if control and control["checked"] and same_flight and control["holdings"] == self.digest:
                 carried = (PRIMARY, SECONDARY, INHERITED)
-            elif checked.get("checked") and earlier and vintage is earlier[-1]:
+            elif control and control["checked"] and earlier and vintage is earlier[-1]:
                 carried = (PRIMARY, SECONDARY)
             others.append((vintage, Release(table, levels[territory], same_flight, carried, vintage.due)))
         return others
 
-    def metadata(self, unidentified: float = 0, checked: bool = True) -> Metadata:
+    def metadata(self, unidentified: float = 0, checked: bool = True) -> DisclosureRecord:
         """Return what the lineage says of the disclosure control."""
         return {
             "unit": self.unit,

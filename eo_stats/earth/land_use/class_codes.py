@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from eo_stats.core.nomenclatures import Category, Nomenclature, load_nomenclature
-from eo_stats.core.records import Metadata, fingerprint
+from eo_stats.core.records import fingerprint
 from eo_stats.core.store import Store
 from eo_stats.earth.land_use.classes import nomenclature_of
 from eo_stats.earth.models.image_card import ImageCard
@@ -14,13 +14,15 @@ from eo_stats.earth.models.segmentation.legends import in_nomenclature, output_c
 from eo_stats.earth.tiles.image_model import ImageModel
 from eo_stats.earth.tiles.plan import Plan
 from eo_stats.ml.card import CARD_FILE, WEIGHTS_FILE, Card, Version
+from eo_stats.pipeline.records import ModelRecord
+from eo_stats.publication.records import Lineage
 from eo_stats.publication.vintages import Vintages
 
 if TYPE_CHECKING:
     from eo_stats.ml.hyperparameters import BaseNetwork
 
 
-def _lineages(store: Store) -> Iterator[Metadata]:
+def _lineages(store: Store) -> Iterator[Lineage]:
     """Yield the lineage of every land-use vintage, in the order of publication."""
     vintages = Vintages(store, "land_use")
     records = [vintages.get(period, n).record for period in vintages.periods() for n in vintages.numbers(period)]
@@ -56,7 +58,7 @@ def in_run_classes(plan: Plan, model: ImageModel) -> ImageModel:
     if card.categories == model.card.categories and card.nomenclature == model.card.nomenclature:
         return model
 
-    def build(folder: Path) -> Metadata:
+    def build(folder: Path) -> ModelRecord:
         (folder / CARD_FILE).write_text(card.model_dump_json(), encoding="utf-8")
         (folder / WEIGHTS_FILE).write_bytes(plan.store.read_bytes(f"{model.key}/{WEIGHTS_FILE}"))
         return model.metadata

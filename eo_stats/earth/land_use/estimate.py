@@ -9,7 +9,6 @@ import pandas as pd
 
 from eo_stats.core.parquet import read_frame
 from eo_stats.core.periods import Month
-from eo_stats.core.records import Metadata
 from eo_stats.earth.land_use.classes import land_settings, nomenclature_of, uses_of
 from eo_stats.earth.land_use.estimators import (
     Frame,
@@ -26,19 +25,21 @@ from eo_stats.earth.tiles.plan import Plan
 from eo_stats.earth.tiles.tables_by_zone import label_table, store_results
 from eo_stats.estimation.areas import confusion, one_hot
 from eo_stats.estimation.table import MAP_COUNT, PROVISIONAL, TERRITORY, UNMAPPED
+from eo_stats.pipeline.records import Observations
 from eo_stats.pipeline.results import OBSERVED
 from eo_stats.pipeline.samples.versions import Sample
+from eo_stats.publication.records import LineageDetails
 
 
 def estimate(plan: Plan, map_key: str, observed_key: str) -> str:
     """Compute the indicator table, and return its key."""
     settings = land_settings(plan)
     nomenclature = nomenclature_of(plan)
-    observed = plan.store.output(observed_key).metadata
+    observed = plan.store.output(observed_key, Observations).metadata
     frame = Frame(read_frame(plan.store, f"{map_key}/{CELLS}"), list(plan.territory.levels), nomenclature)
     uses = uses_of(plan)
     named = partial(with_class_names, nomenclature=nomenclature, uses=uses)
-    details: Metadata = {"classes": [asdict(category) for category in nomenclature.classes]}
+    details: LineageDetails = {"classes": [asdict(category) for category in nomenclature.classes]}
     if observed["sample"] is None:
         parts = map_counts(frame, PROVISIONAL if observed["exists"] else MAP_COUNT)
         return store_results(plan, map_key, observed, label_table(plan, parts, named), details)

@@ -9,7 +9,7 @@ import pandas as pd
 from eo_stats.core.errors import DesignError, InputError, listing
 from eo_stats.core.nomenclatures import Nomenclature
 from eo_stats.core.periods import Month
-from eo_stats.core.records import Metadata, fingerprint
+from eo_stats.core.records import fingerprint
 from eo_stats.earth.geo.rasters import Reader
 from eo_stats.earth.land_use.classes import land_settings, nomenclature_of, uses_of
 from eo_stats.earth.land_use.frame import PointFrame, in_training_region
@@ -18,7 +18,9 @@ from eo_stats.earth.land_use.same_map import same_map
 from eo_stats.earth.sources.layers import Layers
 from eo_stats.earth.tiles.image_model import ImageModel
 from eo_stats.earth.tiles.plan import Plan
+from eo_stats.earth.tiles.records import MergedTiles
 from eo_stats.earth.tiles.sample_selection import choose_sample
+from eo_stats.pipeline.records import Observations
 from eo_stats.pipeline.results import OBSERVED, no_observations
 from eo_stats.pipeline.samples.versions import Sample
 
@@ -39,15 +41,15 @@ def observe(plan: Plan, map_key: str, *, strict: bool = True) -> str:
     since, earlier = _earlier_labels(plan, sample, labels, nomenclature)
     labels = labels.assign(earlier_class=earlier) if since else labels
 
-    def build(folder: Path) -> Metadata:
+    def build(folder: Path) -> Observations:
         places = due[["x", "y"]].to_numpy()
-        metadata = plan.store.output(map_key).metadata
+        metadata = plan.store.output(map_key, MergedTiles).metadata
         model = ImageModel(plan.store, metadata["model"])
         beside, learnt = in_training_region(model, places, plan.grid.crs, plan.grid.resolution)
         if strict and learnt.any():
             raise DesignError(
-                f"{model.metadata['label']} has in its training set {learnt.sum()} points of sample {sample.number} "
-                f"({listing(due.index[learnt], 4)}), which would make its errors look small. Train on other ground, "
+                f"{model.metadata['label']} was trained on {learnt.sum()} points of sample {sample.number} "
+                f"({listing(due.index[learnt], 4)}), which would make its errors look small. Train on another area, "
                 "or draw a new sample with `eo-stats sample draw`."
             )
         points = pd.concat([due, labels, map_at(plan, map_key, places).set_axis(due.index)], axis=1)
@@ -57,7 +59,7 @@ def observe(plan: Plan, map_key: str, *, strict: bool = True) -> str:
         return {
             "sample": sample.record | {"map": None},
             "by_map": same_map(plan.store, sample.record.get("map"), metadata["tiles"]),
-            "since": since and str(since),
+            "since": str(since) if since else None,
             "learnt": bool(learnt.any()),
         }
 
@@ -91,7 +93,7 @@ def _labels(plan: Plan, sample: Sample, period: Month, nomenclature: Nomenclatur
         return labels
     layers = Layers(plan.workspace, period.year)
 
-    def build(_: Path) -> Metadata:
+    def build(_: Path) -> dict[str, list[str | None]]:
         with Reader(layers.access) as reader:
             x, y = sample.units[["x", "y"]].to_numpy().T
             values = open_labels(layers, reference, plan.near, reader, nomenclature).at(x, y, sample.crs)

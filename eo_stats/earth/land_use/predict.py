@@ -14,7 +14,7 @@ from eo_stats.core.crosswalks import load_crosswalk
 from eo_stats.core.errors import InputError
 from eo_stats.core.nomenclatures import Nomenclature
 from eo_stats.core.parquet import read_frame
-from eo_stats.core.records import Metadata, fingerprint
+from eo_stats.core.records import fingerprint
 from eo_stats.earth.geo.crs import hectares
 from eo_stats.earth.geo.grid import Tile, outline_of
 from eo_stats.earth.geo.rasters import Reader, values_at
@@ -28,6 +28,7 @@ from eo_stats.earth.tiles.class_maps import CLASSES, CONFIDENCE, PROBABILITIES, 
 from eo_stats.earth.tiles.compositing import gather
 from eo_stats.earth.tiles.image_model import ImageModel
 from eo_stats.earth.tiles.plan import Plan
+from eo_stats.earth.tiles.records import MergedTiles
 from eo_stats.estimation.table import UNMAPPED
 
 CELLS = "cells.parquet"
@@ -140,7 +141,7 @@ def _outside_map(plan: Plan, model: ImageModel, reader: Reader) -> Callable[[Til
     layout = class_layout(model.card)
 
     def draw(tile: Tile) -> str:
-        def build(folder: Path) -> Metadata:
+        def build(folder: Path) -> None:
             box = plan.grid.box(tile)
             values = labels().on(box)
             if outside_inputs(plan, layer) != model.metadata.get("inputs"):
@@ -158,7 +159,6 @@ def _outside_map(plan: Plan, model: ImageModel, reader: Reader) -> Callable[[Til
                 folder / CONFIDENCE,
                 folder / PROBABILITIES,
             )
-            return {}
 
         inputs = {"model": model.key, "pixels": [asdict(plan.grid), asdict(tile)]}
         return plan.store.step(f"maps/{tile.name}", inputs, build, revision=3).key
@@ -169,7 +169,7 @@ def _outside_map(plan: Plan, model: ImageModel, reader: Reader) -> Callable[[Til
 def _cells(tile_map: TileMap, codes: list[str]) -> str:
     territory = tile_map.plan.territory
 
-    def build(folder: Path) -> Metadata:
+    def build(folder: Path) -> None:
         # Number each combination of zones and class that occurs, one level at a time.
         group = tile_map.classes.astype(np.int64)
         columns = {"map_class": np.array([*codes, UNMAPPED], object)}
@@ -181,7 +181,6 @@ def _cells(tile_map: TileMap, codes: list[str]) -> str:
         sums = tile_map.tally(group, len(pairs)) * tile_map.pixel_hectares
         names = ["area_ha", *(f"{PROBABILITY_PREFIX}{code}" for code in codes)]
         pd.DataFrame(columns | dict(zip(names, sums.T, strict=True))).to_parquet(folder / CELLS)
-        return {}
 
     inputs = {"map": tile_map.key, "territory": territory.key, "codes": codes}
     return tile_map.plan.store.step(f"{tile_map.key}/cells", inputs, build, revision=2).file(CELLS)
@@ -189,10 +188,10 @@ def _cells(tile_map: TileMap, codes: list[str]) -> str:
 
 def merge_maps(plan: Plan, imagery_key: str, model_key: str, batch_keys: Sequence[str]) -> str:
     """Add up the tiles' hectares, and return the key of the whole map."""
-    tiles = gather(plan, batch_keys)
+    tiles = gather(plan, batch_keys, dict[str, str])
     levels = plan.territory.levels
 
-    def build(folder: Path) -> Metadata:
+    def build(folder: Path) -> MergedTiles:
         cells = pd.concat([read_frame(plan.store, tile["cells"]) for tile in tiles.values()])
         cells = cells.groupby([*levels, "map_class"], as_index=False).sum()
         # Pixel centres only approach an outline: give each of the finest zones its polygon's area.
@@ -214,7 +213,7 @@ def merge_maps(plan: Plan, imagery_key: str, model_key: str, batch_keys: Sequenc
 
 def map_at(plan: Plan, map_key: str, places: np.ndarray) -> pd.DataFrame:
     """Return the map's class and probabilities at some places, given as rows of x and y."""
-    metadata = plan.store.output(map_key).metadata
+    metadata = plan.store.output(map_key, MergedTiles).metadata
     model = ImageModel(plan.store, metadata["model"])
     codes = model_codes(model, nomenclature_of(plan))
     numbers = np.full(len(places), len(codes))

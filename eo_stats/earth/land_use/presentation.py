@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from odc.geo.geobox import GeoBox
 
-from eo_stats.core.records import Metadata
 from eo_stats.earth.geo.resampling import resample
 from eo_stats.earth.land_use.names import INDICATORS
 from eo_stats.earth.land_use.predict import class_numbers
@@ -15,10 +14,12 @@ from eo_stats.earth.tiles.class_maps import CLASSES
 from eo_stats.earth.tiles.image_model import ImageModel
 from eo_stats.earth.tiles.plan import Plan
 from eo_stats.earth.tiles.reading import read_overview
+from eo_stats.earth.tiles.records import MergedTiles
 from eo_stats.earth.views.map_presentation import MapPresentation
 from eo_stats.earth.views.previews import tiles_under
 from eo_stats.estimation.table import UNMAPPED
 from eo_stats.publication.draft import Draft, Subject
+from eo_stats.publication.records import Lineage
 from eo_stats.publication.report import MOST_ROWS, as_records, shown_rows
 from eo_stats.publication.vintages import Vintage
 
@@ -59,7 +60,7 @@ class LandUsePresentation(MapPresentation):
         groups = draft.rows("area_group")
         return groups if len(groups) else shown_rows(draft.rows("area")).sort_values("value", ascending=False).head(6)
 
-    def background(self, plan: Plan, lineage: Metadata, box: GeoBox) -> np.ndarray:
+    def background(self, plan: Plan, lineage: Lineage, box: GeoBox) -> np.ndarray:
         """Return the classes' colours."""
         return class_colours(plan, lineage, box)
 
@@ -87,7 +88,7 @@ class LandUsePresentation(MapPresentation):
 
 def class_values(plan: Plan, map_key: str, box: GeoBox) -> np.ndarray:
     """Return the class value of each pixel, or -1."""
-    metadata = plan.store.output(map_key).metadata
+    metadata = plan.store.output(map_key, MergedTiles).metadata
     values = np.zeros((1, *box.shape), np.int32)
     model = ImageModel(plan.store, metadata["model"])
     known = np.array([*map(int, model.card.classes), -1], np.int32)
@@ -99,7 +100,7 @@ def class_values(plan: Plan, map_key: str, box: GeoBox) -> np.ndarray:
     return values[0] - 1
 
 
-def class_colours(plan: Plan, lineage: Metadata, box: GeoBox) -> np.ndarray:
+def class_colours(plan: Plan, lineage: Lineage, box: GeoBox) -> np.ndarray:
     """Return the RGBA bands of a vintage's map."""
     palette = np.zeros((2**16 + 1, 4), np.uint8)
     for category in lineage["classes"]:

@@ -5,12 +5,12 @@ same pixels.
 """
 
 import hashlib
+from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
 
 from eo_stats.core.errors import DamageError, InputError
-from eo_stats.core.records import Metadata
 from eo_stats.core.store import Store
 from eo_stats.earth.geo.rasters import Reader
 from eo_stats.earth.tiles.class_maps import CLASSES, CONFIDENCE
@@ -19,7 +19,7 @@ from eo_stats.earth.tiles.class_maps import CLASSES, CONFIDENCE
 def _digest(store: Store, key: str) -> str:
     """Return a digest of a tile's classes and confidence."""
 
-    def build(_: Path) -> Metadata:
+    def build(_: Path) -> dict[str, str]:
         with Reader(store.access) as reader:
             classes, confidence = (
                 reader.use(store.href(f"{key}/{name}"), lambda dataset: dataset.read(1))
@@ -32,12 +32,12 @@ def _digest(store: Store, key: str) -> str:
     return store.step(f"{key}/digest", {}, build, revision=1).metadata["digest"]
 
 
-def with_digests(store: Store, tiles: Metadata) -> Metadata:
+def with_digests(store: Store, tiles: dict[str, str]) -> dict[str, list[str]]:
     """Return what a sample keeps of a map: each tile's key, and a digest that outlives its files."""
     return {name: [key, _digest(store, key)] for name, key in tiles.items()}
 
 
-def same_map(store: Store, earlier: Metadata | None, tiles: Metadata) -> bool:
+def same_map(store: Store, earlier: Mapping[str, str | list[str]] | None, tiles: dict[str, str]) -> bool:
     """Tell whether the map that a sample names has the pixels of one that is given by its tiles' keys."""
     if earlier is None or earlier.keys() != tiles.keys():
         return False

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from eo_stats.core.records import Metadata
 from eo_stats.core.workspace import Workspace
 from eo_stats.earth.geo.raster_files import CLASS_RASTER_SUFFIXES
 from eo_stats.earth.land_use.classes import land_settings, nomenclature_of
@@ -23,6 +22,7 @@ from eo_stats.estimation.areas import one_hot
 from eo_stats.estimation.paired_scores import map_scores
 from eo_stats.estimation.table import UNMAPPED
 from eo_stats.ml.card import CARD_FILE
+from eo_stats.pipeline.records import ModelRecord
 from eo_stats.pipeline.run import Run
 from eo_stats.pipeline.scoring import Candidate, Scored, require_enough
 from eo_stats.publication.comparison_report import ComparisonWords
@@ -101,7 +101,7 @@ class LandUseScoring(MapScoring):
 def _keep_map(plan: Plan, label: str, layer: TrainingLabels) -> str:
     """Store an outside map as a model that has no weights."""
     nomenclature = nomenclature_of(plan)
-    metadata = {"label": label, "run_id": "", "layer": layer.model_dump(mode="json", exclude_unset=True)}
+    metadata: ModelRecord = {"label": label, "run_id": "", "layer": layer.model_dump(mode="json", exclude_unset=True)}
     metadata["inputs"] = outside_inputs(plan, layer)
     card = ImageCard(
         task=SEGMENTATION.name,
@@ -116,7 +116,7 @@ def _keep_map(plan: Plan, label: str, layer: TrainingLabels) -> str:
         legend=list(nomenclature.classes),
     )
 
-    def build(folder: Path) -> Metadata:
+    def build(folder: Path) -> ModelRecord:
         (folder / CARD_FILE).write_text(card.model_dump_json(), encoding="utf-8")
         return metadata
 

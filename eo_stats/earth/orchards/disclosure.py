@@ -86,8 +86,9 @@ class OrchardProtection(Protection):
         """Return the units that stood on the flight before. Where they are not known, none counts towards safety."""
         since = Month.parse(table["since"][table["indicator"] == "grubbed_area"].iloc[0])
         key = Vintages(self.store, self.product).get(since).record.get("layers", {}).get("orchards")
-        known = key and self.store.has(key)
-        return orchard_units(read_features(self.store, key) if known else self.layers["orchards"][:0])
+        return orchard_units(
+            read_features(self.store, key) if key and self.store.has(key) else self.layers["orchards"][:0]
+        )
 
 
 def of_orchards(

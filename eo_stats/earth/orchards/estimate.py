@@ -5,7 +5,6 @@ import pandas as pd
 import shapely
 
 from eo_stats.core.parquet import read_frame
-from eo_stats.core.records import Metadata
 from eo_stats.earth.geo.crs import area_scale
 from eo_stats.earth.geo.stored_features import read_features
 from eo_stats.earth.geo.vectors import shared_areas
@@ -17,8 +16,10 @@ from eo_stats.earth.tiles.coverage import zone_coverage
 from eo_stats.earth.tiles.plan import Plan
 from eo_stats.earth.tiles.tables_by_zone import label_table, store_results
 from eo_stats.estimation.table import MAP_COUNT, PROVISIONAL, TOTAL, counted, figures
+from eo_stats.pipeline.records import Observations
 from eo_stats.pipeline.results import OBSERVED
 from eo_stats.pipeline.samples.versions import Sample
+from eo_stats.publication.records import LineageDetails
 
 
 def _mapped(indicator: str, hectares: np.ndarray, quality: str) -> pd.DataFrame:
@@ -29,7 +30,7 @@ def _mapped(indicator: str, hectares: np.ndarray, quality: str) -> pd.DataFrame:
 
 def estimate(plan: Plan, trees_key: str, observed_key: str) -> str:
     """Compute the indicator table, and return its key."""
-    observed = plan.store.output(observed_key).metadata
+    observed = plan.store.output(observed_key, Observations).metadata
     found = OrchardMap(plan, trees_key)
     territory = plan.territory
     frame = OrchardCells(found)
@@ -40,7 +41,7 @@ def estimate(plan: Plan, trees_key: str, observed_key: str) -> str:
         sample = frame.sample(plots, shapely.from_wkb(drawn.units["outline"][plots.index]), drawn.strata)
     quality = PROVISIONAL if sample is None and observed["exists"] else MAP_COUNT
     estimates = OrchardTable(frame.cells, list(territory.levels), sample, quality)
-    (since, changes_key) = found.changes() or (None, None)
+    since, changes_key = found.changes() or (None, None)
     parts = []
     changes = read_features(plan.store, changes_key) if changes_key else None
     for level, zones in territory.levels.items():
@@ -64,7 +65,7 @@ def estimate(plan: Plan, trees_key: str, observed_key: str) -> str:
         rows.loc[rows["coverage"] == 0, "map_count"] = np.nan
         rows.loc[(rows["coverage"] == 0) & rows["se"].isna(), "value"] = np.nan
         parts.append(rows)
-    details: Metadata = {"lonely_strata": 0}
+    details: LineageDetails = {"lonely_strata": 0}
     if sample:
         totals = estimates.trees.totals
         details |= {"lonely_strata": int(totals.design.lonely.sum()), "worth": totals.coefficients.to_dict()}

@@ -7,7 +7,7 @@ import pandas as pd
 import shapely
 
 from eo_stats.core.errors import DesignError, InputError, listing
-from eo_stats.core.records import Metadata, fingerprint
+from eo_stats.core.records import fingerprint
 from eo_stats.earth.geo.point_index import PointIndex, apart
 from eo_stats.earth.geo.vectors import require_polygons, shared_areas
 from eo_stats.earth.models.trees.annotations import of_features
@@ -19,7 +19,9 @@ from eo_stats.earth.settings import Layer
 from eo_stats.earth.sources.layers import Layers
 from eo_stats.earth.tiles.image_model import ImageModel
 from eo_stats.earth.tiles.plan import Plan
+from eo_stats.earth.tiles.records import MergedTiles
 from eo_stats.earth.tiles.sample_selection import choose_sample
+from eo_stats.pipeline.records import Observations
 from eo_stats.pipeline.results import OBSERVED, no_observations
 from eo_stats.pipeline.samples.versions import Sample
 
@@ -33,7 +35,7 @@ def observe(plan: Plan, trees_key: str, *, strict: bool = True) -> str:
     labels = _labels(plan, sample)
     found = OrchardMap(plan, trees_key)
 
-    def build(folder: Path) -> Metadata:
+    def build(folder: Path) -> Observations:
         shapes = shapely.from_wkb(due["outline"].to_numpy())
         learnt = _is_in_training_set(plan, trees_key, sample, shapes, strict)
         auxiliaries = found.auxiliaries(shapes, PointIndex(found.places).owners(shapes))
@@ -51,14 +53,14 @@ def observe(plan: Plan, trees_key: str, *, strict: bool = True) -> str:
 def _is_in_training_set(plan: Plan, trees_key: str, sample: Sample, shapes: np.ndarray, strict: bool) -> bool:
     assert sample.strata is not None
     due = sample.due(plan.period)
-    model = ImageModel(plan.store, plan.store.output(trees_key).metadata["model"])
+    model = ImageModel(plan.store, plan.store.output(trees_key, MergedTiles).metadata["model"])
     sizes = sample.strata.set_index("stratum")["n_units"]
     take_all = due.groupby("stratum")["stratum"].transform("size") == due["stratum"].map(sizes)
     learnt = (shapely.area(shapely.intersection(shapes, model.card.ground(plan.grid.crs))) > SLIVER) & ~take_all
     if strict and learnt.any():
         raise DesignError(
             f"{model.metadata['label']} was trained on {learnt.sum()} plots of sample {sample.number} "
-            f"({listing(due.index[learnt], 4)}), which would make its errors look small. Train on other ground, "
+            f"({listing(due.index[learnt], 4)}), which would make its errors look small. Train on another area, "
             "or draw a new sample with `eo-stats sample draw orchards`."
         )
     return bool(learnt.any())
@@ -75,7 +77,7 @@ def _labels(plan: Plan, sample: Sample) -> pd.DataFrame:
     shapes = shapely.from_wkb(sample.units["outline"].to_numpy())
 
     def read(layer: Layer, trees: bool) -> pd.Series:
-        def build(_: Path) -> Metadata:
+        def build(_: Path) -> dict[str, list[float]]:
             features = layers.read(layer, plan.near, sample.crs)
             if not features.intersects(plan.outline).any():
                 what = "tree" if trees else "orchard"

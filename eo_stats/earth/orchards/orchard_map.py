@@ -10,7 +10,6 @@ import pandas as pd
 
 from eo_stats.core import progress
 from eo_stats.core.parquet import read_frame
-from eo_stats.core.records import Metadata
 from eo_stats.earth.geo.stored_features import read_features
 from eo_stats.earth.geo.vectors import in_crs, shared_areas
 from eo_stats.earth.orchards.delineation.declared import UNDECLARED, declared_parcels
@@ -28,6 +27,7 @@ from eo_stats.earth.sources.layers import Layers
 from eo_stats.earth.tiles.coverage import imaged_area
 from eo_stats.earth.tiles.plan import Plan
 from eo_stats.earth.tiles.previous_flight import earlier_flight
+from eo_stats.earth.tiles.records import Imagery, MergedTiles
 
 _ORCHARDS = "orchards.parquet"
 _OWNERS = "owners.parquet"
@@ -52,7 +52,7 @@ class OrchardMap:
     @cached_property
     def imagery_key(self) -> str:
         """The imagery on which the trees were detected."""
-        return self.plan.store.output(self.trees_key).metadata["imagery"]
+        return self.plan.store.output(self.trees_key, MergedTiles).metadata["imagery"]
 
     @cached_property
     def key(self) -> str:
@@ -63,12 +63,12 @@ class OrchardMap:
         layer = settings.parcels
         crs = plan.grid.crs
 
-        def build(folder: Path) -> Metadata:
+        def build(folder: Path) -> None:
             progress.doing(f"Outlining the orchards of {plan.period}")
             features = layers.read(layer, plan.near) if layer else None
             declared = declared_parcels(features, layers.name(layer) if layer else "", layer.column if layer else None)
             declared = in_crs(declared, crs)
-            images = plan.store.read(self.imagery_key)["tiles"]
+            images = plan.store.record(self.imagery_key, Imagery)["tiles"]
             rows = pd.concat([read_frame(plan.store, rows_of(plan, tile, images)) for tile in plan.tiles.values()])
             trees = read_features(plan.store, f"{self.trees_key}/{TREES}")
             trees = pd.DataFrame({"x": trees["x"], "y": trees["y"], "crown": trees.length / 4})
@@ -77,7 +77,6 @@ class OrchardMap:
             orchards.to_parquet(folder / _ORCHARDS)
             pd.DataFrame({"orchard": owner}).to_parquet(folder / _OWNERS)
             progress.done(f"Outlined {len(orchards):,} orchards in {plan.period}.")
-            return {}
 
         inputs = {
             "parcels": layer and layers.identity(layer, plan.near),
@@ -146,10 +145,9 @@ class OrchardMap:
             return None
         before = OrchardMap(*earlier)
 
-        def build(folder: Path) -> Metadata:
+        def build(folder: Path) -> None:
             now, then = (imaged_area(side.plan, side.imagery_key) for side in (self, before))
             changes(self.orchards, before.orchards, now.intersection(then)).to_parquet(folder / _CHANGES)
-            return {}
 
         made = self.plan.store.step(f"{self.key}/changes", {"before": before.key}, build, revision=1)
         return str(before.plan.period), made.file(_CHANGES)

@@ -10,7 +10,6 @@ import shapely
 
 from eo_stats.core import progress
 from eo_stats.core.parquet import read_frame
-from eo_stats.core.records import Metadata
 from eo_stats.earth.geo.grid import Tile, outline_of
 from eo_stats.earth.models.trees.find import find_trees, in_map_coordinates
 from eo_stats.earth.orchards.delineation.rows import find_rows
@@ -18,6 +17,7 @@ from eo_stats.earth.tiles.compositing import gather
 from eo_stats.earth.tiles.image_model import ImageModel
 from eo_stats.earth.tiles.plan import Plan
 from eo_stats.earth.tiles.reading import open_imagery, with_neighbours
+from eo_stats.earth.tiles.records import Imagery, MergedTiles
 from eo_stats.ml.detection.annotation_formats import SIDES
 from eo_stats.ml.detection.boxes import centres, non_maximum_suppression
 
@@ -29,7 +29,7 @@ _REACH = 128
 
 def detect_batch(plan: Plan, imagery_key: str, model_key: str, batch: int) -> str:
     """Detect the trees of a batch of tiles, and return the key of their list."""
-    images = plan.store.read(imagery_key)["tiles"]
+    images = plan.store.record(imagery_key, Imagery)["tiles"]
     model = ImageModel(plan.store, model_key)
     made = {
         tile.name: {"trees": _detect(plan, tile, images, model), "rows": rows_of(plan, tile, images)}
@@ -42,7 +42,7 @@ def _detect(plan: Plan, tile: Tile, images: dict[str, str], model: ImageModel) -
     context = with_neighbours(images, tile)
     box = plan.grid.box(tile)
 
-    def build(folder: Path) -> Metadata:
+    def build(folder: Path) -> dict[str, int]:
         with open_imagery(plan, context) as image:
             seen = image.suited_to(model.card, model.metadata["label"])
             pixels = image.at(model.card.resolution, box)
@@ -61,19 +61,18 @@ def rows_of(plan: Plan, tile: Tile, images: dict[str, str]) -> str:
     """Return the key of a tile's striped squares."""
     context = with_neighbours(images, tile)
 
-    def build(folder: Path) -> Metadata:
+    def build(folder: Path) -> None:
         with open_imagery(plan, context) as image:
             find_rows(image.read, plan.grid.box(tile), plan.grid.resolution).to_parquet(folder / _ROWS)
-        return {}
 
     return plan.store.step(f"rows/{tile.name}", {"images": context}, build, revision=1).file(_ROWS)
 
 
 def merge_trees(plan: Plan, imagery_key: str, model_key: str, batch_keys: Sequence[str]) -> str:
     """Keep each tree of the territory once, and return the key of them all."""
-    tiles = gather(plan, batch_keys)
+    tiles = gather(plan, batch_keys, dict[str, str])
 
-    def build(folder: Path) -> Metadata:
+    def build(folder: Path) -> MergedTiles:
         inner = []
         rims = []
         for name, metadata in tiles.items():

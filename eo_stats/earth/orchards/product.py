@@ -11,11 +11,12 @@ from eo_stats.earth.models.trees.task import TREE_DETECTION
 from eo_stats.earth.orchards.settings import OrchardSettings
 from eo_stats.earth.protected_product import ProtectedProduct
 from eo_stats.earth.tiles.rates import Rates
+from eo_stats.pipeline.records import Results
+from eo_stats.publication.records import Lineage
 
 if TYPE_CHECKING:
     import geopandas as gpd
 
-    from eo_stats.core.records import Metadata
     from eo_stats.core.store import Output
     from eo_stats.earth.disclosure.protection import Protection
     from eo_stats.earth.tiles.plan import Plan
@@ -108,7 +109,7 @@ class Orchards(ProtectedProduct):
 
         return DEFAULT if settings.training is None and settings.model == "trees" else None
 
-    def content_hash(self, plan: "Plan", results: "Output") -> str:
+    def content_hash(self, plan: "Plan", results: "Output[Results]") -> str:
         """Add the holdings, since others may hide other figures."""
         from eo_stats.core.records import fingerprint
         from eo_stats.earth.geo.stored_features import features_digest
@@ -123,7 +124,7 @@ class Orchards(ProtectedProduct):
         workspace: Workspace,
         period: Month,
         zones: "gpd.GeoDataFrame",
-        lineage: "Metadata",
+        lineage: "Lineage",
         layers: "Mapping[str, gpd.GeoDataFrame]",
     ) -> "Protection":
         """Protect the holdings or, if they are not known, the orchards."""

@@ -46,7 +46,7 @@ class Layers:
                 raise InputError(f"{layer.file} has changed since this run was planned. Run the period again.")
         return found
 
-    def pin(self, layer: Layer) -> Metadata:
+    def pin(self, layer: Layer) -> dict[str, dict[str, str]]:
         """Return what a plan keeps of a layer, by which `files` tells that it has changed."""
         found = self.files(layer)
         if not found:
@@ -69,7 +69,7 @@ class Layers:
         if any(href.startswith("s3://") for href in found):
             return fingerprint(self._named(found))
 
-        def build(_: Path) -> Metadata:
+        def build(_: Path) -> dict[str, str]:
             checksums = []
             hrefs = [file for href in found for file in _sources_of(href) or [href]]
             for part in (part for parts in self.access.parts(hrefs).values() for part in parts):

@@ -16,7 +16,8 @@ from eo_stats.earth.settings import Layer
 from eo_stats.earth.sources.layers import Layers
 from eo_stats.earth.tiles.image_model import ImageModel
 from eo_stats.earth.tiles.plan import Plan
-from eo_stats.earth.tiles.reading import open_imagery, seen_by, with_neighbours
+from eo_stats.earth.tiles.reading import inputs_of, open_imagery, with_neighbours
+from eo_stats.earth.tiles.records import Imagery, TileKeys
 
 CLASSES = "classes.tif"
 CONFIDENCE = "confidence.tif"
@@ -44,8 +45,8 @@ class Mapper:
     parcels: Layer | None = None
 
     @cached_property
-    def _images(self) -> Metadata:
-        return seen_by(self.plan.store.read(self.imagery_key), self.model.card)
+    def _images(self) -> TileKeys:
+        return inputs_of(self.plan.store.record(self.imagery_key, Imagery), self.model.card)
 
     @cached_property
     def _layers(self) -> Layers:
@@ -82,7 +83,7 @@ class Mapper:
         model = self.model
         box = self.plan.grid.box(tile)
 
-        def build(folder: Path) -> Metadata:
+        def build(folder: Path) -> None:
             from eo_stats.earth.models.segmentation.inference_maps import pieces, write_map
             from eo_stats.earth.models.segmentation.parcel_vote import by_parcel
 
@@ -95,7 +96,6 @@ class Mapper:
                 drawn = parts if fields is None else by_parcel(parts, fields.to_numpy(), model.card)
                 files = (folder / name for name in (CLASSES, CONFIDENCE, PROBABILITIES))
                 write_map(drawn, box, model.card, self.nomenclature, *files)
-            return {}
 
         inputs = {"images": context, "model": model.key, **self._options}
         return self.plan.store.step(f"maps/{tile.name}", inputs, build, revision=1).key

@@ -1,8 +1,9 @@
 """The preprocessing steps: each tile's image in the store, and the check that there is enough of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 import shapely
@@ -11,7 +12,7 @@ from rasterio.features import geometry_mask
 from eo_stats.core import progress
 from eo_stats.core.errors import CoverageError
 from eo_stats.core.records import Metadata, fingerprint
-from eo_stats.core.store import Output
+from eo_stats.core.store import Output, Record
 from eo_stats.earth.geo.cogs import Band, RasterProfile, cog, write_cog
 from eo_stats.earth.geo.crs import LONLAT, outline_in
 from eo_stats.earth.geo.grid import Tile, outline_of
@@ -26,12 +27,16 @@ from eo_stats.earth.sources.opening import open_source
 from eo_stats.earth.sources.scenes import Scene, omission
 from eo_stats.earth.sources.sentinel2 import UndecidedOffsetError, measure_offset, with_offset
 from eo_stats.earth.tiles.plan import Plan, left_out_note
-from eo_stats.earth.tiles.reading import model_inputs
+from eo_stats.earth.tiles.records import Imagery, PixelCounts, TileImage
 from eo_stats.earth.tiles.stac_catalogue import catalogue
+from eo_stats.publication.records import SceneRecord
 
 IMAGE = "image.tif"
 _IMAGE_REVISION = 4
 _OFFSET_REVISION = 1
+
+
+_Scenes = dict[str, list[SceneRecord]]
 
 
 class _Tiles:
@@ -40,13 +45,13 @@ class _Tiles:
     def __init__(self, plan: Plan, readers: Readers) -> None:
         self._plan = plan
         self._readers = readers
-        self._recipe = stored_bands(plan)
-        self._offsets: Metadata = {}
+        self._bands = stored_bands(plan)
+        self._offsets: dict[str, float | None] = {}
         #: The scenes whose offset could not be decided, by their id.
-        self.left_out: Metadata = {}
+        self.left_out: dict[str, dict[str, str]] = {}
 
-    def image(self, tile: Tile) -> Metadata:
-        """Return a tile's key, its scenes, and its counts of pixels: wanted, seen this month, and seen in all."""
+    def image(self, tile: Tile) -> TileImage:
+        """Make a tile's image, with its gaps filled from earlier months."""
         image = self._month(tile, 0)
         counts = self._counts(tile, image)
         fresh = counts["seen"]
@@ -54,26 +59,28 @@ class _Tiles:
             if counts["seen"] < counts["wanted"] and self._plan.scenes(tile, back):
                 image = self._filled(tile, image, self._month(tile, back))
                 counts = self._counts(tile, image)
-        metadata = {"key": image.file(IMAGE), "scenes": image.metadata["scenes"], **counts, "fresh": fresh}
+        metadata = cast(
+            TileImage, {"key": image.file(IMAGE), "scenes": image.metadata["scenes"], **counts, "fresh": fresh}
+        )
         if self._plan.settings.takes_series:
             months = [self._month(tile, (self._plan.period.month - month) % MONTHS) for month in range(1, MONTHS + 1)]
             metadata["series"] = [month.file(IMAGE) for month in months]
             metadata["scenes"] = [scene for month in months for scene in month.metadata["scenes"]]
         return metadata
 
-    def _month(self, tile: Tile, back: int) -> Output:
+    def _month(self, tile: Tile, back: int) -> Output[_Scenes]:
         plan = self._plan
         box = self._plan.grid.box(tile)
-        scenes = [scene for scene in map(self._settled, plan.scenes(tile, back)) if scene is not None]
+        scenes = [scene for scene in map(self._with_offset, plan.scenes(tile, back)) if scene is not None]
 
-        def build(folder: Path) -> Metadata:
-            with cog(folder / IMAGE, box, self._layout()) as canvas:
+        def build(folder: Path) -> _Scenes:
+            with cog(folder / IMAGE, box, self._profile()) as canvas:
                 if scenes and plan.aerial:
                     for block, values in mosaic(scenes, self._readers, box):
                         canvas.write(values, block)
                 elif scenes:
                     for block, values in Compositor(scenes, self._readers, plan.settings.cloud_margin).blocks([box]):
-                        canvas.write(self._recipe.apply(values), block)
+                        canvas.write(self._bands.apply(values), block)
             for name, reader in self._readers.items():
                 require_unchanged([scene for scene in scenes if scene.source == name], reader.access)
             return {"scenes": [_lineage(scene) for scene in scenes]}
@@ -81,13 +88,13 @@ class _Tiles:
         inputs = _image_inputs(plan, tile, scenes)
         return plan.store.step(f"{image_folder(plan, back)}/{tile.name}", inputs, build, revision=_IMAGE_REVISION)
 
-    def _settled(self, scene: Scene) -> Scene | None:
+    def _with_offset(self, scene: Scene) -> Scene | None:
         """Return a scene with its offset, or None if nothing tells it."""
         if not scene.offset_in_doubt:
             return scene
         reader = self._readers[scene.source]
 
-        def build(_: Path) -> Metadata:
+        def build(_: Path) -> dict[str, float | None]:
             try:
                 offset = measure_offset(scene, reader)
             except UndecidedOffsetError:
@@ -99,25 +106,26 @@ class _Tiles:
         if known not in self._offsets:
             decided = self._plan.store.step("offsets", {"scene": scene.identity()}, build, revision=_OFFSET_REVISION)
             self._offsets[known] = decided.metadata["offset"]
-        if self._offsets[known] is None:
+        offset = self._offsets[known]
+        if offset is None:
             reason = "has too little dark ground in sight to tell its reflectance offset"
             self.left_out[scene.id] = omission(scene.id, scene.source, scene.acquired, reason)
             return None
-        return with_offset(scene, self._offsets[known])
+        return with_offset(scene, offset)
 
-    def _layout(self) -> RasterProfile:
+    def _profile(self) -> RasterProfile:
         if self._plan.aerial:
-            return RasterProfile([Band(band) for band in self._recipe.bands], "uint8")
-        return RasterProfile(self._recipe.encodings, "uint16")
+            return RasterProfile([Band(band) for band in self._bands.bands], "uint8")
+        return RasterProfile(self._bands.encodings, "uint16")
 
-    def _filled(self, tile: Tile, recent: Output, earlier: Output) -> Output:
+    def _filled(self, tile: Tile, recent: Output[_Scenes], earlier: Output[_Scenes]) -> Output[_Scenes]:
         """Fill gaps from an earlier month. The count of clear observations stays that of the period."""
 
-        def build(folder: Path) -> Metadata:
+        def build(folder: Path) -> _Scenes:
             values = self._read(recent)
             older = self._read(earlier)
             np.copyto(values[:-1], older[:-1], where=values[0] == 0)
-            write_cog(folder / IMAGE, values, self._plan.grid.box(tile), self._layout())
+            write_cog(folder / IMAGE, values, self._plan.grid.box(tile), self._profile())
             return {"scenes": recent.metadata["scenes"] + earlier.metadata["scenes"]}
 
         return self._plan.store.step(
@@ -128,18 +136,20 @@ class _Tiles:
         with Reader(self._plan.store.access) as reader:
             return reader.use(self._plan.store.href(image.file(IMAGE)), lambda dataset: dataset.read(bands))
 
-    def _counts(self, tile: Tile, image: Output) -> Metadata:
+    def _counts(self, tile: Tile, image: Output) -> PixelCounts:
         """The tile's quality record."""
         box = self._plan.grid.box(tile)
-        ground = shapely.clip_by_rect(self._plan.outline, *outline_of(box).buffer(abs(box.affine.a)).bounds)
+        area = shapely.clip_by_rect(self._plan.outline, *outline_of(box).buffer(abs(box.affine.a)).bounds)
 
-        def build(_: Path) -> Metadata:
-            wanted = geometry_mask([ground], box.shape, box.affine, invert=True)
-            first, *last = self._read(image, [1] if self._plan.aerial else [1, len(self._recipe.bands)])[:, wanted]
-            observations = {"mean_clear_observations": round(float(last[0].mean()), 2)} if last and len(first) else {}
-            return {"wanted": len(first), "seen": int(np.count_nonzero(first)), **observations}
+        def build(_: Path) -> PixelCounts:
+            wanted = geometry_mask([area], box.shape, box.affine, invert=True)
+            first, *last = self._read(image, [1] if self._plan.aerial else [1, len(self._bands.bands)])[:, wanted]
+            counts: PixelCounts = {"wanted": len(first), "seen": int(np.count_nonzero(first))}
+            if last and len(first):
+                counts["mean_clear_observations"] = round(float(last[0].mean()), 2)
+            return counts
 
-        inputs = {"image": image.key, "ground": fingerprint(ground.wkb_hex)}
+        inputs = {"image": image.key, "ground": fingerprint(area.wkb_hex)}
         return self._plan.store.step(f"{image.key}/quality", inputs, build, revision=1).metadata
 
 
@@ -155,14 +165,14 @@ def image_folder(plan: Plan, months_back: int) -> str:
 
 def _image_inputs(plan: Plan, tile: Tile, scenes: list[Scene]) -> Metadata:
     box = plan.grid.box(tile)
-    ground = outline_in(outline_of(box), plan.grid.crs, LONLAT)
+    area = outline_in(outline_of(box), plan.grid.crs, LONLAT)
     return {
         "pixels": [plan.grid.crs, *box.affine[:6], *box.shape],
         "bands": stored_bands(plan).bands,
         "cloud_margin": None if plan.aerial else plan.settings.cloud_margin,
         "scenes": [scene.identity() for scene in scenes],
         # A scene is read only where its footprint lies.
-        "footprints": [_shown(scene, ground) for scene in scenes],
+        "footprints": [_shown(scene, area) for scene in scenes],
     }
 
 
@@ -182,12 +192,12 @@ def is_stored(plan: Plan, tile: Tile, months_back: int) -> bool:
     return plan.store.lookup(folder, _image_inputs(plan, tile, scenes), revision=_IMAGE_REVISION) is not None
 
 
-def _shown(scene: Scene, ground: shapely.Geometry) -> float:
-    """Return the share of some ground, given in degrees, that lies in a scene's footprint."""
-    return round(scene.footprint.intersection(ground).area / ground.area, 4)
+def _shown(scene: Scene, tile: shapely.Geometry) -> float:
+    """Return the share of a tile's outline, given in degrees, that lies in a scene's footprint."""
+    return round(scene.footprint.intersection(tile).area / tile.area, 4)
 
 
-def _lineage(scene: Scene) -> Metadata:
+def _lineage(scene: Scene) -> SceneRecord:
     href = next(iter(scene.assets.values())).href
     return {
         "id": scene.id,
@@ -211,7 +221,7 @@ def composite_batch(plan: Plan, batch: int) -> str:
     return plan.keep({"tiles": made, "left_out": list(maker.left_out.values())})
 
 
-def gather(plan: Plan, batch_keys: Sequence[str]) -> dict[str, Metadata]:
+def gather(plan: Plan, batch_keys: Sequence[str], kind: type[Record]) -> dict[str, Record]:
     """Return what the batches said of each tile, and fail if one is missing: a lost tile would change a statistic."""
     tiles = {name: metadata for key in batch_keys for name, metadata in plan.store.read(key)["tiles"].items()}
     if lost := plan.tiles.keys() - tiles.keys():
@@ -219,18 +229,20 @@ def gather(plan: Plan, batch_keys: Sequence[str]) -> dict[str, Metadata]:
     return {name: tiles[name] for name in plan.tiles}
 
 
-def _left_out(plan: Plan, batch_keys: Sequence[str]) -> list[Metadata]:
+def _left_out(plan: Plan, batch_keys: Sequence[str]) -> list[dict[str, str]]:
     """Return the scenes that the plan or a batch could not use, the latest first."""
-    records = [*plan.record["months"], *map(plan.store.read, batch_keys)]
+    records: list[Mapping[str, Any]] = [*plan.record["months"], *map(plan.store.read, batch_keys)]
     scenes = {scene["id"]: scene for record in records for scene in record.get("left_out", [])}
     return sorted(scenes.values(), key=lambda scene: (scene["acquired"], scene["id"]), reverse=True)
 
 
 def check_imagery(plan: Plan, batch_keys: Sequence[str]) -> str:
     """Catalogue the tiles' images, stop if they show too little, and return the key of their list."""
-    tiles = gather(plan, batch_keys)
+    tiles = gather(plan, batch_keys, TileImage)
     settings = plan.settings
-    wanted, seen, fresh = (sum(tile[count] for tile in tiles.values()) for count in ("wanted", "seen", "fresh"))
+    wanted = sum(tile["wanted"] for tile in tiles.values())
+    seen = sum(tile["seen"] for tile in tiles.values())
+    fresh = sum(tile["fresh"] for tile in tiles.values())
     if not wanted:
         raise CoverageError(
             f"The territory is smaller than a pixel of {settings.resolution} m. Check its file and its CRS."
@@ -249,14 +261,16 @@ def check_imagery(plan: Plan, batch_keys: Sequence[str]) -> str:
                 + left_out_note(left_out)
             )
     scenes = {scene["id"]: scene for tile in tiles.values() for scene in tile["scenes"]}
-    record = {
+    record: Imagery = {
         "tiles": {name: tile["key"] for name, tile in tiles.items()},
         "scenes": sorted(scenes.values(), key=lambda scene: (scene["acquired"], scene["id"])),
         "coverage": seen / wanted,
         "month_coverage": fresh / wanted,
-        **({"series": model_inputs(tiles)} if settings.takes_series else {}),
-        **({"left_out": left_out} if left_out else {}),
     }
+    if settings.takes_series:
+        record["series"] = {name: tile["series"] for name, tile in tiles.items()}
+    if left_out:
+        record["left_out"] = left_out
     progress.done(
         f"Imagery of {plan.period}: {seen / wanted:.1%} of the territory is seen. Scenes: {len(scenes)}."
         + left_out_note(left_out)

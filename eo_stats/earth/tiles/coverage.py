@@ -6,16 +6,16 @@ import numpy as np
 import shapely
 from rasterio.features import shapes
 
-from eo_stats.core.records import Metadata
 from eo_stats.earth.geo.grid import polygonal
 from eo_stats.earth.tiles.plan import Plan
 from eo_stats.earth.tiles.reading import read_overview
+from eo_stats.earth.tiles.records import Imagery
 from eo_stats.estimation.table import TERRITORY
 
 
 def imaged_area(plan: Plan, imagery_key: str) -> shapely.Geometry:
     """Return the part of the territory that the imagery shows, to within a few pixels."""
-    imagery = plan.store.read(imagery_key)
+    imagery = plan.store.record(imagery_key, Imagery)
     gaps = []
     for name, key in imagery["tiles"].items() if imagery["coverage"] < 1 else ():
         box, (values,) = read_overview(plan, name, key, 8, [1])
@@ -27,11 +27,11 @@ def imaged_area(plan: Plan, imagery_key: str) -> shapely.Geometry:
 def zone_coverage(plan: Plan, imagery_key: str, level: str) -> np.ndarray:
     """Return the share of each zone that the imagery shows, from a glance at each tile."""
     zones = plan.territory.levels[level]
-    imagery = plan.store.read(imagery_key)
+    imagery = plan.store.record(imagery_key, Imagery)
     if imagery["coverage"] == 1 or level == TERRITORY:
         return np.full(len(zones), imagery["coverage"])
 
-    def build(_: Path) -> Metadata:
+    def build(_: Path) -> dict[str, list[float]]:
         seen = np.zeros(len(zones))
         wanted = np.zeros(len(zones))
         for name, key in imagery["tiles"].items():

@@ -11,7 +11,8 @@ from eo_stats.earth.geo.grid import outline_of, part
 from eo_stats.earth.tiles.image_model import ImageModel
 from eo_stats.earth.tiles.placed_sampling import unit_shapes
 from eo_stats.earth.tiles.plan import Plan
-from eo_stats.earth.tiles.reading import open_imagery, seen_by
+from eo_stats.earth.tiles.reading import inputs_of, open_imagery
+from eo_stats.earth.tiles.records import Imagery, MergedTiles
 from eo_stats.pipeline.scoring import Candidate, Scoring, Speed
 
 _TIMED_PIXELS = 1024
@@ -37,7 +38,9 @@ class MapScoring(Scoring):
         plan = plan_of(candidate)
         card = model.card
         runner = model.runner
-        images = seen_by(plan.store.read(plan.store.output(candidate.merged_key).metadata["imagery"]), card)
+        images = inputs_of(
+            plan.store.record(plan.store.output(candidate.merged_key, MergedTiles).metadata["imagery"], Imagery), card
+        )
         tile = max(
             plan.tiles.values(), key=lambda tile: outline_of(plan.grid.box(tile)).intersection(plan.outline).area
         )

@@ -8,20 +8,19 @@ from pydantic import BaseModel
 
 from eo_stats.core.errors import InputError
 from eo_stats.core.periods import Month
-from eo_stats.core.records import Metadata
 from eo_stats.core.workspace import Workspace
 from eo_stats.earth.settings import Layer, Reference, TrainingLabels, earth_settings, imagery_settings
 from eo_stats.earth.sources.layers import Layers
 
 
-def pinned_inputs(workspace: Workspace, product: str, year: int) -> tuple[list[str], Metadata]:
+def pinned_inputs(workspace: Workspace, product: str, year: int) -> tuple[list[str], dict[str, dict[str, str]]]:
     """Return the crosswalks that a product's layers name, and the version of each layer."""
     settings = earth_settings(workspace)
     own = imagery_settings(workspace, product)
     sources = [settings.sources[name] for name in own.sources]
     layers = list(_layers_in([settings.territory, settings.zones, sources, own]))
     crosswalks = [layer.crosswalk for layer in layers if isinstance(layer, TrainingLabels) and layer.crosswalk]
-    versions: Metadata = {}
+    versions: dict[str, dict[str, str]] = {}
     for layer in layers:
         # A layer that is absent may never be needed, as the labels of a model that is already trained.
         with suppress(InputError):

@@ -12,7 +12,6 @@ from eo_stats.core import archives, progress
 from eo_stats.core.errors import CoverageError, listing
 from eo_stats.core.nomenclatures import load_nomenclature
 from eo_stats.core.periods import Month
-from eo_stats.core.records import Metadata
 from eo_stats.core.workspace import Workspace
 from eo_stats.earth.geo.crs import LONLAT, outline_in
 from eo_stats.earth.geo.grid import Grid, Tile, outline_of
@@ -23,6 +22,7 @@ from eo_stats.earth.sources.opening import open_source
 from eo_stats.earth.sources.scenes import Asset, Scene
 from eo_stats.earth.tiles import territory
 from eo_stats.earth.tiles.pinned_inputs import pinned_inputs
+from eo_stats.earth.tiles.records import TilePlanRecord
 from eo_stats.earth.tiles.scene_selection import latest_flights, monthly_scenes
 from eo_stats.earth.tiles.territory import Territory
 from eo_stats.pipeline.run import Run
@@ -38,6 +38,8 @@ _SHARED_OUT = 16
 
 class Plan(Run):
     """A run of a product of imagery."""
+
+    record: TilePlanRecord
 
     @property
     def settings(self) -> ImagerySettings:
@@ -176,7 +178,7 @@ def draft_plan(workspace: Workspace, product: str, period: Month, area: shapely.
             + ("." if area is None else f", or give ground that the images show in {product}.training.area.")
             + left_out_note(months[0].get("left_out", []))
         )
-    record = {
+    record: TilePlanRecord = {
         "product": product,
         "period": str(period),
         "territory": ground.key,
@@ -184,12 +186,13 @@ def draft_plan(workspace: Workspace, product: str, period: Month, area: shapely.
         "tiles": [asdict(tile) for tile in tiles],
         "batch_size": settings.tiles_per_task,
         "months": months,
-        **({} if area is None else {"area": area.wkb_hex}),
     }
+    if area is not None:
+        record["area"] = area.wkb_hex
     return Plan(workspace, "", record)
 
 
-def left_out_note(scenes: list[Metadata]) -> str:
+def left_out_note(scenes: list[dict[str, str]]) -> str:
     """Return a sentence, to follow another, that names the scenes left out; nothing if there are none."""
     named = [f"{scene['id']} {scene['reason']}" for scene in scenes]
     return f" Left out: {listing(named, 3)}." if named else ""

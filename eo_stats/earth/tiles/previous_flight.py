@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from eo_stats.core.errors import DamageError
 from eo_stats.core.periods import Month
 from eo_stats.earth.tiles.plan import Plan
+from eo_stats.earth.tiles.records import Imagery, MergedTiles
 from eo_stats.publication.vintages import Vintages
 
 Predict = Callable[[Plan, str, str, int], str]
@@ -26,16 +27,16 @@ def earlier_flight(plan: Plan, merged_key: str, predict: Predict, merge: Merge) 
 
     Two models would differ on ground that has not changed. If the model is the same, nothing is computed again.
     """
-    metadata = plan.store.output(merged_key).metadata
+    metadata = plan.store.output(merged_key, MergedTiles).metadata
     vintages = Vintages(plan.store, plan.product)
-    days = {scene["acquired"] for scene in plan.store.read(metadata["imagery"])["scenes"]}
+    days = {scene["acquired"] for scene in plan.store.record(metadata["imagery"], Imagery)["scenes"]}
     for month in sorted((month for month in vintages.periods() if month < plan.period), reverse=True):
         lineage = vintages.get(month).lineage
         if days - {scene["acquired"] for scene in lineage["imagery"]["scenes"]}:
             with needing(month):
                 # Other settings too would differ on ground that has not changed.
                 earlier = Plan.load(plan.workspace, lineage["plan"], as_planned=False)
-                imagery = plan.store.output(lineage["map"]).metadata["imagery"]
+                imagery = plan.store.output(lineage["map"], MergedTiles).metadata["imagery"]
                 if (earlier.grid.crs, earlier.grid.resolution) == (plan.grid.crs, plan.grid.resolution):
                     batches = [predict(earlier, imagery, metadata["model"], batch) for batch in earlier.batches()]
                     return earlier, merge(earlier, imagery, metadata["model"], batches)

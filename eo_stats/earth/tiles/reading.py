@@ -7,22 +7,22 @@ import numpy as np
 from affine import Affine
 from odc.geo.geobox import GeoBox
 
-from eo_stats.core.records import Metadata
 from eo_stats.earth.geo.grid import Tile
 from eo_stats.earth.geo.rasters import Reader
 from eo_stats.earth.models.image import Image
 from eo_stats.earth.models.image_card import ImageCard
 from eo_stats.earth.models.image_series import Series
 from eo_stats.earth.tiles.plan import Plan
+from eo_stats.earth.tiles.records import Imagery, TileImage, TileKeys
 
 
-def model_inputs(tiles: dict[str, Metadata]) -> Metadata:
-    """Return what a model sees of each tile that `gather` gives: its image's key, or those of its twelve months."""
+def model_inputs(tiles: dict[str, TileImage]) -> TileKeys:
+    """Return what a model reads of each tile that `gather` gives."""
     return {name: tile.get("series", tile["key"]) for name, tile in tiles.items()}
 
 
 @contextmanager
-def open_imagery(plan: Plan, tiles: Metadata) -> Iterator[Image]:
+def open_imagery(plan: Plan, tiles: TileKeys) -> Iterator[Image]:
     """Open tiles as one image. Each is given by its name, with a key or with a series of keys."""
     name = f"the imagery of {plan.period}"
     boxes = [plan.grid.box(plan.tiles[tile]) for tile in tiles]
@@ -31,10 +31,9 @@ def open_imagery(plan: Plan, tiles: Metadata) -> Iterator[Image]:
         def joined(keys: Iterable[str]) -> Image:
             return Image.of_tiles(name, dict(zip(map(plan.store.href, keys), boxes, strict=True)), reader)
 
-        if isinstance(next(iter(tiles.values())), str):
-            yield joined(tiles.values())
-        else:
-            yield Series.of(name, [joined(keys) for keys in zip(*tiles.values(), strict=True)])
+        dates = [[keys] if isinstance(keys, str) else keys for keys in tiles.values()]
+        images = [joined(keys) for keys in zip(*dates, strict=True)]
+        yield Series.of(name, images) if len(images) > 1 else images[0]
 
 
 def read_overview(
@@ -50,14 +49,14 @@ def read_overview(
     return GeoBox(shape, box.affine @ Affine.scale(box.width / shape[1], box.height / shape[0]), box.crs), values
 
 
-def with_neighbours(tiles: Metadata, tile: Tile) -> Metadata:
+def with_neighbours(tiles: TileKeys, tile: Tile) -> TileKeys:
     """Return a tile's image, then those around it, which give a network its context."""
     east, north = (int(number) for number in tile.name[1:].split("N"))
     names = [f"E{east + across}N{north + up}" for across in (0, -1, 1) for up in (0, -1, 1)]
     return {name: tiles[name] for name in names if name in tiles}
 
 
-def seen_by(imagery: Metadata, card: ImageCard) -> Metadata:
+def inputs_of(imagery: Imagery, card: ImageCard) -> TileKeys:
     """Return the key of each tile's image or, for a model of several dates, the keys of its months."""
     return imagery["series"] if card.dates > 1 and "series" in imagery else imagery["tiles"]
 

@@ -5,11 +5,11 @@ from datetime import date
 import shapely
 
 from eo_stats.core.periods import Month
-from eo_stats.core.records import Metadata
 from eo_stats.earth.preprocessing.indices import BandSpecification
 from eo_stats.earth.settings import ImagerySettings
 from eo_stats.earth.sources.scenes import Scene, Source
 from eo_stats.earth.sources.stac import Stac
+from eo_stats.earth.tiles.records import MonthScenes
 
 _COVERED = 0.999
 
@@ -20,7 +20,7 @@ class _Choice:
     def __init__(self, needs: dict[str, shapely.Geometry]) -> None:
         self._needs = needs
         self.lacking = dict(needs)
-        self.record: Metadata = {"scenes": [], "by_tile": {}}
+        self.record: MonthScenes = {"scenes": [], "by_tile": {}}
 
     def offer(self, scenes: list[Scene]) -> None:
         scenes = sorted(scenes, key=lambda scene: scene.id)
@@ -46,7 +46,7 @@ def monthly_scenes(
     area: shapely.Geometry,
     needs: dict[str, shapely.Geometry],
     month: Month,
-) -> Metadata:
+) -> MonthScenes:
     """Take the sources in order: a later one serves only the tiles that the earlier ones leave bare."""
     choice = _Choice(needs)
     query = (area, month.first_day, month.last_day, BandSpecification(settings.bands).measured)
@@ -70,7 +70,7 @@ def latest_flights(
     area: shapely.Geometry,
     needs: dict[str, shapely.Geometry],
     period: Month,
-) -> Metadata:
+) -> MonthScenes:
     """Take the flights from the newest back, so that a tile's inputs change only when it is flown again."""
     start = first_flight_day(settings, period)
     bands = BandSpecification(settings.bands).bands

@@ -8,17 +8,17 @@ import pystac
 import shapely
 
 from eo_stats.core.parallel import prefetch_map
-from eo_stats.core.records import Metadata
 from eo_stats.core.store import Store
 from eo_stats.earth.geo.crs import LONLAT, outline_in
 from eo_stats.earth.geo.grid import outline_of
 from eo_stats.earth.tiles.plan import Plan
+from eo_stats.earth.tiles.records import TileImage
 
 ROOT = "stac"
 _CATALOGUE = "catalog.json"
 
 
-def catalogue(plan: Plan, tiles: dict[str, Metadata]) -> None:
+def catalogue(plan: Plan, tiles: dict[str, TileImage]) -> None:
     """Describe a run's tiles, with their quality records. Links are relative, so the store can be moved."""
     name = f"{plan.product}-{plan.period}"
 

@@ -4,11 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 
 import pandas as pd
 
-from eo_stats.core.records import Metadata
 from eo_stats.earth.geo.stored_features import features_digest, read_features
 from eo_stats.earth.tiles.plan import Plan
+from eo_stats.earth.tiles.records import Imagery, MergedTiles
 from eo_stats.estimation.table import finish
+from eo_stats.pipeline.records import Observations
 from eo_stats.pipeline.results import Provenance, keep_results
+from eo_stats.publication.records import ImageryLineage, LineageDetails
 
 
 def label_table(
@@ -26,17 +28,23 @@ def label_table(
 def store_results(
     plan: Plan,
     map_key: str,
-    observed: Metadata,
+    observed: Observations,
     table: pd.DataFrame,
-    details: Metadata | None = None,
+    details: LineageDetails | None = None,
     layers: Mapping[str, str] | None = None,
 ) -> str:
     """Store a table as `keep_results` does. `details` go into the lineage, and `layers` are keys of features."""
-    imagery = plan.store.read(plan.store.output(map_key).metadata["imagery"])
-    shown = {key: imagery[key] for key in ("scenes", "left_out", "coverage", "month_coverage") if key in imagery}
+    imagery = plan.store.record(plan.store.output(map_key, MergedTiles).metadata["imagery"], Imagery)
+    shown: ImageryLineage = {
+        "scenes": imagery["scenes"],
+        "coverage": imagery["coverage"],
+        "month_coverage": imagery["month_coverage"],
+    }
+    if "left_out" in imagery:
+        shown["left_out"] = imagery["left_out"]
     provenance = Provenance(
         inputs=[scene["id"] for scene in imagery["scenes"]],
-        lineage={"imagery": shown, **(details or {})},
+        lineage=LineageDetails(imagery=shown) | (details or LineageDetails()),
         layers=layers or {},
         digests=[features_digest(read_features(plan.store, key)) for key in (layers or {}).values()],
     )

@@ -12,7 +12,7 @@ from odc.geo.geobox import GeoBox
 from rasterio.features import rasterize
 
 from eo_stats.core.errors import InputError
-from eo_stats.core.records import Metadata, fingerprint
+from eo_stats.core.records import fingerprint
 from eo_stats.core.store import Store
 from eo_stats.core.workspace import Workspace
 from eo_stats.earth.geo.crs import LONLAT, hectares, legal_crs, outline_in, recognise, require_metres
@@ -49,7 +49,7 @@ class Territory:
     @classmethod
     def load(cls, store: Store, key: str) -> "Territory":
         """Read what `prepare` stored."""
-        return cls(key, store.output(key).metadata["crs"], read_features(store, f"{key}/zones.parquet"))
+        return cls(key, store.output(key, dict[str, str]).metadata["crs"], read_features(store, f"{key}/zones.parquet"))
 
     @property
     def outline(self) -> shapely.Geometry:
@@ -150,7 +150,7 @@ def prepare(workspace: Workspace, product: str, year: int) -> Territory:
     def near(layer: ZonesLayer) -> shapely.Geometry | None:
         return outline_in(*placed(), LONLAT) if layer.ign else None
 
-    def build(folder: Path) -> Metadata:
+    def build(folder: Path) -> dict[str, str]:
         outline, crs = placed()
         code = (own.code if own.file else territory_code(str(own.code))) or TOTAL
         whole = {"level": TERRITORY, "code": code, "name": settings.name, "area_ha": hectares(outline, crs)}

@@ -16,6 +16,7 @@ from eo_stats.earth.tiles import territory
 from eo_stats.earth.tiles.compositing import gather
 from eo_stats.earth.tiles.plan import Plan
 from eo_stats.earth.tiles.reading import model_inputs, open_imagery
+from eo_stats.earth.tiles.records import TileImage
 from eo_stats.earth.tiles.territory import Territory
 from eo_stats.earth.tiles.training_areas import random_squares
 
@@ -42,7 +43,7 @@ def training_area(workspace: Workspace, product: str, year: int, choose: AreaCho
 
 def training_regions(plan: Plan, batches: Sequence[str]) -> tuple[Image, list[TrainingRegion]]:
     """Return a training's imagery, for its bands and its resolution, and its pixels under each part of the area."""
-    with open_imagery(plan, model_inputs(gather(plan, batches))) as image:
+    with open_imagery(plan, model_inputs(gather(plan, batches, TileImage))) as image:
         return image, _regions(plan, image)
 
 

@@ -12,7 +12,6 @@ import pandas as pd
 import shapely
 from odc.geo.geobox import GeoBox
 
-from eo_stats.core.records import Metadata
 from eo_stats.core.store import Store
 from eo_stats.earth.geo.grid import outline_of
 from eo_stats.earth.geo.stored_features import read_features
@@ -24,6 +23,7 @@ from eo_stats.estimation.table import TERRITORY
 from eo_stats.publication.draft import Draft
 from eo_stats.publication.indicator_names import Names
 from eo_stats.publication.presentation import Presentation
+from eo_stats.publication.records import Lineage
 from eo_stats.publication.report import as_records
 from eo_stats.publication.vintages import ZONES, Vintage
 
@@ -61,7 +61,7 @@ class MapPresentation(Presentation):
         kinds = features[self.outlined[1]]
         return [(features.geometry[kinds == kind].to_numpy(), *mark) for kind, mark in self.marks.items()]
 
-    def background(self, plan: Plan, lineage: Metadata, box: GeoBox) -> np.ndarray:
+    def background(self, plan: Plan, lineage: Lineage, box: GeoBox) -> np.ndarray:
         """Return the RGBA bands of the report's map, which is public."""
         return imagery_colours(plan, lineage["map"], box)
 
@@ -81,7 +81,7 @@ class MapPresentation(Presentation):
                 cv2.polylines(canvas, lines, True, (*bytes.fromhex(colour[1:]), 255), 2)
         return canvas.transpose(2, 0, 1)
 
-    def pictures(self, plan: Plan, lineage: Metadata, layers: Mapping[str, Any]) -> tuple[bytes, bytes | None]:
+    def pictures(self, plan: Plan, lineage: Lineage, layers: Mapping[str, Any]) -> tuple[bytes, bytes | None]:
         """Return a PNG of the map with the zones, and a confidential one with the features too."""
         box = pixels_for(plan, plan.outline.bounds)
         pixels = self.background(plan, lineage, box)
@@ -113,11 +113,11 @@ class MapPresentation(Presentation):
         """Return the zones with their outlines."""
         return published_zones(vintage)
 
-    def is_traceable(self, store: Store, lineage: Metadata) -> bool:
+    def is_traceable(self, store: Store, lineage: Lineage) -> bool:
         """Also check the imagery, the territory and each tile's map."""
         return is_traceable(store, lineage)
 
-    def describe_inputs(self, lineage: Metadata) -> list[str]:
+    def describe_inputs(self, lineage: Lineage) -> list[str]:
         """List the scenes, and those that were left out."""
         imagery = lineage["imagery"]
         used = [f"  {own['acquired']} {own['id']} {own['href']} {own['note']}".rstrip() for own in imagery["scenes"]]

@@ -11,6 +11,7 @@ from eo_stats.earth.geo.resampling import resample
 from eo_stats.earth.models.image import Image
 from eo_stats.earth.tiles.plan import Plan
 from eo_stats.earth.tiles.reading import colours_of, read_overview
+from eo_stats.earth.tiles.records import Imagery, MergedTiles
 from eo_stats.earth.views.map_figure import draw_map
 
 _SIDE = 1400
@@ -37,7 +38,7 @@ def tiles_under(plan: Plan, box: GeoBox) -> list[str]:
 
 def imagery_colours(plan: Plan, merged_key: str, box: GeoBox) -> np.ndarray:
     """Return the RGBA bands of the imagery behind some results."""
-    tiles = plan.store.read(plan.store.output(merged_key).metadata["imagery"])["tiles"]
+    tiles = plan.store.record(plan.store.output(merged_key, MergedTiles).metadata["imagery"], Imagery)["tiles"]
     pixels = np.zeros((4, *box.shape), np.uint8)
     step = abs(box.affine.a) / plan.grid.resolution
     with Reader(plan.store.access) as reader:

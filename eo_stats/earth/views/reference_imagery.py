@@ -24,6 +24,7 @@ from eo_stats.earth.sources.scenes import Scene
 from eo_stats.earth.tiles import territory
 from eo_stats.earth.tiles.plan import Plan
 from eo_stats.earth.tiles.reading import colours_of
+from eo_stats.earth.tiles.records import MergedTiles
 from eo_stats.publication.vintages import Vintages
 
 _PHOTO_PIXELS = 480
@@ -110,7 +111,7 @@ class ReferenceImagery:
                 continue
             lineage = self._vintages.get(month).lineage
             plan = Plan.load(self._workspace, lineage["plan"])
-            imagery = store.read(store.output(lineage["map"]).metadata["imagery"])
+            imagery = store.read(store.output(lineage["map"], MergedTiles).metadata["imagery"])
             keys = {month: imagery["tiles"]}
             for earlier in (month.shifted(-back) for back in range(1, MONTHS) if "series" in imagery):
                 keys[earlier] = {name: series[earlier.month - 1] for name, series in imagery["series"].items()}

@@ -2,16 +2,17 @@
 
 from eo_stats.core.errors import DamageError
 from eo_stats.core.parallel import prefetch_map
-from eo_stats.core.records import Metadata
 from eo_stats.core.store import Store
+from eo_stats.earth.tiles.records import Imagery, MergedTiles, TilePlanRecord
+from eo_stats.publication.records import Lineage
 
 
-def is_traceable(store: Store, lineage: Metadata) -> bool:
+def is_traceable(store: Store, lineage: Lineage) -> bool:
     """Tell whether all that a vintage's lineage names is whole."""
     try:
-        metadata = store.output(lineage["map"]).metadata
-        images = store.read(metadata["imagery"])["tiles"].values()
-        territory = store.read(lineage["plan"])["territory"]
+        metadata = store.output(lineage["map"], MergedTiles).metadata
+        images = store.record(metadata["imagery"], Imagery)["tiles"].values()
+        territory = store.record(lineage["plan"], TilePlanRecord)["territory"]
     except DamageError:
         return False
     folders = [lineage["map"], metadata["model"], territory, *metadata.get("tiles", {}).values()]

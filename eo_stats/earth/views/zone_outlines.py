@@ -6,7 +6,6 @@ import numpy as np
 import shapely
 
 from eo_stats.core.errors import InputError, suggest
-from eo_stats.core.records import Metadata
 from eo_stats.core.store import Store
 from eo_stats.earth.tiles.territory import Territory
 
@@ -20,7 +19,7 @@ def packed_outlines(store: Store, territory_key: str, level: str) -> bytes:
     ring's zone, and each ring's number of points. Floats give each point's metres east and north of the corner.
     """
 
-    def build(folder: Path) -> Metadata:
+    def build(folder: Path) -> None:
         levels = Territory.load(store, territory_key).levels
         if level not in levels:
             raise InputError(f"There is no level '{level}'. {suggest(level, levels)}")
@@ -35,6 +34,5 @@ def packed_outlines(store: Store, territory_key: str, level: str) -> bytes:
         (folder / _FILE).write_bytes(
             bounds.astype("<f8").tobytes() + counts.astype("<u4").tobytes() + points.astype("<f4").tobytes()
         )
-        return {}
 
     return store.read_bytes(store.step(f"{territory_key}/outlines", {"level": level}, build, revision=1).file(_FILE))

@@ -5,38 +5,49 @@ import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from eo_stats.core import progress
 from eo_stats.core.csv_output import to_csv
 from eo_stats.core.parquet import read_frame
-from eo_stats.core.records import Metadata, fingerprint
+from eo_stats.core.records import fingerprint
 from eo_stats.estimation.paired_scores import ACCURACY, estimate_scores
 from eo_stats.estimation.table import TERRITORY, TOTAL
 from eo_stats.pipeline.product import Product
+from eo_stats.pipeline.records import Observations
 from eo_stats.pipeline.run import Run
 from eo_stats.pipeline.scoring import Candidate
-from eo_stats.publication.comparison_records import Comparisons, field_units, verdict
+from eo_stats.publication.comparison_records import (
+    ComparedModel,
+    ComparisonFiles,
+    ComparisonFindings,
+    ComparisonRecord,
+    Comparisons,
+    Revised,
+    field_units,
+    verdict,
+)
 from eo_stats.publication.comparison_report import REPORT, REVISIONS, SCORES, render_comparison
 from eo_stats.publication.sdmx import identifier
 from eo_stats.publication.vintages import TABLE, Vintages, revisions
 
 
-def _rows(table: pd.DataFrame) -> list[Metadata]:
+def _rows(table: pd.DataFrame) -> list[Any]:
     return json.loads(table.to_json(orient="records"))
 
 
 def _table(product: Product, candidate: Candidate) -> pd.DataFrame | None:
     """Return what a candidate would publish; None if the sample is in its training set, so that it could not."""
     store = candidate.plan.store
-    if store.output(candidate.observed_key).metadata.get("learnt"):
+    if store.output(candidate.observed_key, Observations).metadata.get("learnt"):
         return None
     results = product.estimate(candidate.plan, candidate.merged_key, candidate.observed_key)
     return read_frame(store, f"{results}/{TABLE}")
 
 
-def compare(product: Product, plan: Run, merged_keys: Sequence[str], run_id: str = "") -> Metadata:
+def compare(product: Product, plan: Run, merged_keys: Sequence[str], run_id: str = "") -> ComparisonRecord:
     """Compare what some models found in a month's inputs, and return the record that the store and MLflow get."""
     from eo_stats.ml.registry import Registry
 
@@ -45,7 +56,7 @@ def compare(product: Product, plan: Run, merged_keys: Sequence[str], run_id: str
     subject = product.presentation.subject
     candidates = [Candidate(plan, key, product.observe(plan, key, strict=False)) for key in merged_keys]
     labels = [side.model.metadata["label"] for side in candidates]
-    (design, used, scores) = scoring.score(candidates)
+    design, used, scores = scoring.score(candidates)
     pairs = list(itertools.combinations(range(len(labels)), 2))
     table = pd.concat(
         [estimate_scores(design, own).assign(model=label, less="") for label, own in zip(labels, scores, strict=True)]
@@ -62,19 +73,24 @@ def compare(product: Product, plan: Run, merged_keys: Sequence[str], run_id: str
         for label, own in zip(labels, tables, strict=True)
         if own is not None and published is not None
     }
-    models = [
-        {
-            **{key: side.model.metadata[key] for key in ("label", "run_id")},
-            "architecture": side.model.card.architecture,
-            **scoring.speed(side)._asdict(),
-            "revised": _summary(moved[label], published, subject.headline)
-            if label in moved and published is not None
-            else None,
-        }
-        for label, side in zip(labels, candidates, strict=True)
-    ]
+    models: list[ComparedModel] = []
+    for label, side in zip(labels, candidates, strict=True):
+        speed = scoring.speed(side)
+        revised = (
+            _summary(moved[label], published, subject.headline) if label in moved and published is not None else None
+        )
+        models.append(
+            {
+                "label": label,
+                "run_id": side.model.metadata["run_id"],
+                "architecture": side.model.card.architecture,
+                "seconds_per_km2": speed.seconds_per_km2,
+                "device": speed.device,
+                "revised": revised,
+            }
+        )
     settings = plan.workspace.settings
-    record: Metadata = {
+    record: ComparisonFindings = {
         "product": plan.product,
         "period": str(plan.period),
         "name": settings.name,
@@ -82,11 +98,12 @@ def compare(product: Product, plan: Run, merged_keys: Sequence[str], run_id: str
         "compared": datetime.now(UTC).isoformat(timespec="seconds"),
         "dag_run": run_id,
         "sample": candidates[0].sample.number,
-        "vintage": vintage and vintage.number,
+        "vintage": vintage.number if vintage else None,
         "units": {"labelled": len(used), "scored": int(used.sum())},
         "classes": scoring.category_names(candidates[0]),
         "models": models,
         "scores": _rows(table),
+        "verdict": {},
     }
     record["verdict"] = verdict(record)
     progress.doing("Writing the comparison")
@@ -100,26 +117,26 @@ def compare(product: Product, plan: Run, merged_keys: Sequence[str], run_id: str
         if moved:
             (folder / REVISIONS).write_bytes(to_csv(pd.concat(moved.values())))
 
-    def build(folder: Path) -> Metadata:
+    def build(folder: Path) -> ComparisonFiles:
         (folder / SCORES).write_bytes(to_csv(table.assign(data="simulated" if settings.simulated else "observed")))
         # MLflow has no login, so it gets no file that shows a holding.
         confidential = subject.protected
         if not confidential:
             write_details(folder)
         children = {model["label"]: _metrics(record, model) for model in models}
-        described = {key: record[key] for key in ("product", "period", "sample", "simulated")}
+        described = {key: value for key, value in record.items() if key in ("product", "period", "sample", "simulated")}
         run = Registry.of(plan.workspace).log_comparison(described, record["verdict"]["en"], children, folder)
         if confidential:
             write_details(folder)
         return {"run_id": run, "files": sorted(file.name for file in folder.iterdir())}
 
     written = plan.store.step(f"comparisons/{plan.product}/files", {"record": fingerprint(record)}, build, revision=2)
-    kept = Comparisons(plan.store, plan.product).add(record | written.metadata | {"folder": written.key})
+    kept = Comparisons(plan.store, plan.product).add(record, written)
     progress.done(f"Comparison {kept['number']} is recorded.")
     return kept
 
 
-def _summary(moved: pd.DataFrame, published: pd.DataFrame, headline: Sequence[str]) -> Metadata:
+def _summary(moved: pd.DataFrame, published: pd.DataFrame, headline: Sequence[str]) -> Revised:
     size = moved["revision_in_se"].abs()
     main = moved[(moved["level"] == TERRITORY) & moved["indicator"].isin(headline)]
     return {
@@ -130,19 +147,18 @@ def _summary(moved: pd.DataFrame, published: pd.DataFrame, headline: Sequence[st
     }
 
 
-def _metrics(record: Metadata, model: Metadata) -> dict[str, float]:
+def _metrics(record: ComparisonFindings, model: ComparedModel) -> dict[str, float]:
     """Return a model's figures under the names that every model has, for MLflow's own compare view."""
     first = record["models"][0]["label"]
     metrics = {f"{ACCURACY}_difference": 0.0, "seconds_per_km2": model["seconds_per_km2"]}
-    metrics["largest_revision_in_se"] = model["revised"] and model["revised"]["largest_in_se"]
+    metrics["largest_revision_in_se"] = model["revised"]["largest_in_se"] if model["revised"] else None
     for row in record["scores"]:
         name = row["metric"] + ("" if row["category"] == TOTAL else f"/{identifier(row['category']).replace('$', '-')}")
         if row["model"] == model["label"] and not row["less"]:
             metrics[name] = row["value"]
         elif (row["model"], row["less"], row["category"]) == (model["label"], first, TOTAL):
-            metrics |= {
-                f"{name}_difference{end}": row[key]
-                for end, key in (("", "value"), ("_low", "ci_low"), ("_high", "ci_high"))
-            }
+            metrics[f"{name}_difference"] = row["value"]
+            metrics[f"{name}_difference_low"] = row["ci_low"]
+            metrics[f"{name}_difference_high"] = row["ci_high"]
     metrics["field_units"] = field_units(record, model["label"])
     return {name: value for name, value in metrics.items() if value is not None}

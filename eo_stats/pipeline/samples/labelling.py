@@ -16,7 +16,7 @@ from eo_stats.core.periods import Month
 from eo_stats.core.records import Metadata
 from eo_stats.core.workspace import Workspace
 from eo_stats.pipeline.samples.sampling import Sampling
-from eo_stats.pipeline.samples.versions import Sample
+from eo_stats.pipeline.samples.versions import Label, Sample
 
 # A unit shown to one person is kept from the others for this many seconds.
 _LEASE = 600
@@ -79,7 +79,7 @@ class Labelling:
                         break
         return chosen
 
-    def save(self, name: str, values: Metadata) -> None:
+    def save(self, name: str, values: Label) -> None:
         """Record a unit's label at once. No values means that it cannot be told."""
         if name not in self.sample.due(self.period).index:
             raise InputError(
@@ -90,7 +90,7 @@ class Labelling:
             raise InputError(f"A label of {self.product} needs '{self.column}'. Reload the page.")
         if values and self.nomenclature and values[self.column] not in self.nomenclature.codes:
             raise InputError(f"'{values[self.column]}' is not a class of {self.nomenclature.name}. Reload the page.")
-        self.sample.add_annotation(self.period, self.author, {"labels": {name: values}})
+        self.sample.add_annotation(self.period, self.author, {name: values})
         _leases.pop((self.sample.record["key"], str(self.period), name), None)
 
     def undo(self) -> str | None:
@@ -98,7 +98,7 @@ class Labelling:
         own = [entry for entry in self.sample.unrevoked(self.period) if entry.get("author") == self.author]
         if not own:
             return None
-        self.sample.add_annotation(self.period, self.author, {"labels": {}, "undoes": own[-1]["number"]})
+        self.sample.add_annotation(self.period, self.author, {}, undoes=own[-1]["number"])
         return next(iter(own[-1]["labels"]))
 
     def progress(self) -> Metadata:

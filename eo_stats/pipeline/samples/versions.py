@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from eo_stats.core.periods import Month
 from eo_stats.core.records import Metadata, fingerprint
 from eo_stats.core.store import MANIFEST, Store
 from eo_stats.core.workspace import Workspace
+from eo_stats.publication.records import SampleOrigin, SampleRecord
 
 WAVES = 3
 _UNITS = "units.parquet"
@@ -27,6 +29,29 @@ _COLUMNS = re.compile(
 )
 
 
+#: A unit's label: the value of each of its columns. It is empty if its author could not tell.
+Label = dict[str, Any]
+
+
+class LabelRecord(TypedDict):
+    """An import of labels, or what one person saved.
+
+    Attributes:
+        labels: By the unit's name.
+        author: Who saved them on screen. An import has its `file` instead.
+        imported: The time.
+        undoes: The number of the record that this one revokes.
+        number: Its place among the month's records.
+    """
+
+    labels: dict[str, Label]
+    author: NotRequired[str]
+    file: NotRequired[str]
+    imported: str
+    undoes: NotRequired[int]
+    number: int
+
+
 @dataclass(frozen=True)
 class Sample:
     """One version of a product's sample.
@@ -34,13 +59,12 @@ class Sample:
     Attributes:
         store: Where it is.
         ledger: The folder of the product's samples.
-        record: `number`, `key`, `crs`, the `territory`'s identity, `origin` (`run`, `command` or `survey`)
-            and, if it was drawn here, its `design`, its `period` and the `map` that stratified it.
+        record: What the store says of it.
     """
 
     store: Store
     ledger: str
-    record: Metadata
+    record: SampleRecord
 
     @property
     def number(self) -> int:
@@ -89,18 +113,18 @@ class Sample:
         months = map(Month.parse, self.store.sizes(f"{self.ledger}/v{self.number}"))
         return [month for month in months if any(any(entry["labels"].values()) for entry in self.unrevoked(month))]
 
-    def unrevoked(self, period: Month) -> list[Metadata]:
+    def unrevoked(self, period: Month) -> list[LabelRecord]:
         """Return a month's imports and single labels in order, without those that were undone."""
-        entries = self.store.entries(f"{self.ledger}/v{self.number}/{period}")
+        entries = self.store.entries(f"{self.ledger}/v{self.number}/{period}", LabelRecord)
         undone = {entry.get("undoes") for entry in entries}
         return [entry for entry in entries if entry["labels"] and entry["number"] not in undone]
 
-    def annotations_by_unit(self, period: Month) -> dict[str, dict[str, Metadata]]:
+    def annotations_by_unit(self, period: Month) -> dict[str, dict[str, Label]]:
         """Return, for each unit, what each author said; nothing if they could not tell. An import has no author.
 
         A later label corrects the same author's earlier one, and an import everyone's.
         """
-        merged: dict[str, dict[str, Metadata]] = {}
+        merged: dict[str, dict[str, Label]] = {}
         for entry in self.unrevoked(period):
             for name, values in entry["labels"].items():
                 given = merged.setdefault(name, {})
@@ -117,8 +141,9 @@ class Sample:
         }
         return pd.DataFrame.from_dict({name: values for name, values in first.items() if values}, orient="index")
 
-    def add_annotation(self, period: Month, author: str, record: Metadata) -> None:
-        """Record one person's `labels`, or that they undo some."""
+    def add_annotation(self, period: Month, author: str, labels: dict[str, Label], undoes: int | None = None) -> None:
+        """Record one person's labels, or that they revoke the record of some number."""
+        record = {"labels": labels} if undoes is None else {"labels": labels, "undoes": undoes}
         self.store.append(f"{self.ledger}/v{self.number}/{period}", {"author": author, "imported": _now(), **record})
 
     def add_labels(self, period: Month, labels: pd.DataFrame, origin: str) -> None:
@@ -140,26 +165,25 @@ class Samples:
 
     def newest_first(self) -> Iterator[Sample]:
         """Yield the versions."""
-        for record in reversed(self._store.entries(self._ledger)):
+        for record in reversed(self._store.entries(self._ledger, SampleRecord)):
             yield Sample(self._store, self._ledger, record)
 
     def latest(self) -> Sample | None:
         """Return the newest version, if there is one."""
         return next(self.newest_first(), None)
 
-    def add(self, units: pd.DataFrame, strata: pd.DataFrame | None, record: Metadata) -> Sample:
+    def add(self, units: pd.DataFrame, strata: pd.DataFrame | None, origin: SampleOrigin) -> Sample:
         """Store a new version, unless the newest is the very same."""
 
-        def build(folder: Path) -> Metadata:
+        def build(folder: Path) -> None:
             units.to_parquet(folder / _UNITS)
             if strata is not None:
                 strata.to_parquet(folder / _STRATA)
-            return {}
 
         inputs = _inputs(units, strata)
         key = self._store.step(f"{self._ledger}/designs", inputs, build, revision=1).key
         same = (key, f"{self._ledger}/designs/{fingerprint(inputs)}")  # the second is its key in format 1
-        record = {**record, "key": key, "has_strata": strata is not None, "drawn": _now()}
+        record = {**origin, "key": key, "has_strata": strata is not None, "drawn": _now()}
         while True:  # another run may be drawing the same sample
             number = max(self._store.numbers(self._ledger), default=0) + 1
             latest = self.latest()

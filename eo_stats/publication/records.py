@@ -1,0 +1,194 @@
+"""What the store's records of samples and vintages hold. Their keys are part of the stored format."""
+
+from typing import Any, NotRequired, TypedDict
+
+
+class SceneRecord(TypedDict):
+    """An image that was read. `acquired` is an ISO date, and `href` is confidential."""
+
+    id: str
+    source: str
+    sensor: str
+    acquired: str
+    href: NotRequired[str]
+    note: str
+
+
+class ImageryLineage(TypedDict):
+    """The imagery behind some figures.
+
+    Attributes:
+        scenes: Those that were read, the oldest first.
+        coverage: The share of the territory that they show, from 0 to 1.
+        month_coverage: Likewise, without the earlier months that fill gaps.
+        left_out: The `id`, `source` and `acquired` of each scene that could not be used, and the `reason`.
+    """
+
+    scenes: list[SceneRecord]
+    coverage: float
+    month_coverage: float
+    left_out: NotRequired[list[dict[str, str]]]
+
+
+class ModelLineage(TypedDict):
+    """The model behind some figures: its version, its MLflow run, the `key` of its copy, and part of its card."""
+
+    label: str
+    run_id: str
+    key: str
+    architecture: str
+    encoder: str
+    scores: dict[str, float]
+    origin: NotRequired[str]
+
+
+class SampleOrigin(TypedDict):
+    """Where a sample comes from.
+
+    Attributes:
+        origin: `run`, `command` or `survey`.
+        period: The month whose results it was drawn on.
+        design: Its settings, with the seed.
+        crs: That of its units' coordinates, if they have some.
+        territory: The identity of the territory that it was drawn in.
+        map: The key and the digest of each tile of the map that stratified it. Format 1 has the key alone.
+    """
+
+    origin: str
+    period: NotRequired[str]
+    design: NotRequired[dict[str, Any]]
+    crs: NotRequired[str]
+    territory: NotRequired[str]
+    map: NotRequired[dict[str, list[str]] | dict[str, str] | None]
+
+
+class SampleRecord(SampleOrigin):
+    """One version of a sample. `key` is the folder of its units and strata, and `drawn` a time."""
+
+    number: int
+    key: str
+    has_strata: bool
+    drawn: str
+
+
+class DisclosureRecord(TypedDict):
+    """What disclosure control was applied.
+
+    Attributes:
+        unit: What a figure must not single out, such as a holding.
+        holdings: A digest of the layer of holdings, if there is one.
+        checked: Whether the table was audited.
+        all_identified: Whether nearly all the area has a known unit.
+        unidentified_share: The share that has none, which is confidential.
+    """
+
+    unit: str
+    holdings: str | None
+    checked: bool
+    all_identified: bool
+    unidentified_share: NotRequired[float]
+
+
+class LineageDetails(TypedDict, total=False):
+    """What a product adds to the lineage.
+
+    Attributes:
+        imagery: The scenes, if it reads any.
+        classes: The fields of each class of its nomenclature.
+        confusion: The estimated shares of the area, by true class (rows) and mapped class (columns).
+        lonely_strata: How many strata have a single labelled unit.
+        worth: The regression coefficient of each auxiliary variable.
+        disclosure: The control applied, if its subject is protected.
+    """
+
+    imagery: ImageryLineage
+    classes: list[dict[str, Any]]
+    confusion: list[list[float]]
+    lonely_strata: int
+    worth: dict[str, float]
+    disclosure: DisclosureRecord | None
+
+
+class Lineage(LineageDetails):
+    """All that some figures were made from.
+
+    Attributes:
+        name: The workspace's.
+        simulated: Whether its data is simulated.
+        credits: Those of its data.
+        eo_stats: The release that made the figures.
+        plan: The key of the run's plan.
+        map: The key of the model's merged results.
+        model: That model.
+        sample: The sample, if the period had labels.
+        since: The month from which change is measured.
+        settings: The product's, which are confidential.
+    """
+
+    name: str
+    simulated: bool
+    credits: list[str]
+    eo_stats: str
+    plan: str
+    map: str
+    model: ModelLineage
+    sample: SampleRecord | None
+    since: str | None
+    settings: NotRequired[dict[str, Any]]
+
+
+class ConfidentialFiles(TypedDict):
+    """A vintage's confidential folder, and the names of its files."""
+
+    folder: str
+    files: list[str]
+
+
+class VintageDetails(TypedDict, total=False):
+    """What a run and its product add to a vintage's record.
+
+    Attributes:
+        dag_run: The run's name in Airflow.
+        label_records: For each version of the sample, the number of its last record of the month's labels.
+        layers: The key of each table of confidential details.
+        territory: The key of the zones' outlines.
+        levels: The levels of those zones.
+    """
+
+    dag_run: str
+    label_records: dict[str, int]
+    layers: dict[str, str]
+    territory: str
+    levels: list[str]
+
+
+class VintageRecord(VintageDetails):
+    """One publication.
+
+    Attributes:
+        product: Its key.
+        period: The month.
+        number: 1 for the month's first publication.
+        folder: Its public folder.
+        files: The size of each file there, in bytes.
+        confidential: Its confidential side. Format 1 had none.
+        substance: A content hash of all that decided it.
+        published: The time.
+        planned: When its run began to choose its inputs, in seconds since 1970.
+        lineage: What may be public of its lineage.
+        withdrawn: When figures or files were last withdrawn from it.
+        replaced: The public folder that it had until then.
+    """
+
+    product: str
+    period: str
+    number: int
+    folder: str
+    files: dict[str, int]
+    confidential: NotRequired[ConfidentialFiles]
+    substance: str
+    published: str
+    planned: NotRequired[float]
+    lineage: Lineage
+    withdrawn: NotRequired[str]
+    replaced: NotRequired[str]
