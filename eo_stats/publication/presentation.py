@@ -1,13 +1,13 @@
 """What a product adds to the files and the report that every vintage has."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 
-from eo_stats.core.records import Metadata
 from eo_stats.core.store import Store
 from eo_stats.publication.draft import Draft, Subject
+from eo_stats.publication.records import Lineage
 from eo_stats.publication.vintages import Vintage
 
 
@@ -22,6 +22,8 @@ class Presentation:
     template = "publication/templates/report.html"
     #: Whether its zones have outlines, so that the workbench can draw them.
     has_map = False
+    #: A sentence for the report on each method of its table that `report.METHODS` lacks.
+    methods: ClassVar[dict[str, str]] = {}
 
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
@@ -44,7 +46,7 @@ class Presentation:
         """Return the zones as they were published, the whole first."""
         return zones_in(vintage.table())
 
-    def is_traceable(self, store: Store, lineage: Metadata) -> bool:
+    def is_traceable(self, store: Store, lineage: Lineage) -> bool:
         """Tell whether all that a vintage's lineage names is whole.
 
         If a run has just made the period again and it is not, the run made it under other keys, and only a new
@@ -52,7 +54,7 @@ class Presentation:
         """
         return store.has(lineage["plan"]) and all(map(store.is_whole, (lineage["map"], lineage["model"]["key"])))
 
-    def describe_inputs(self, lineage: Metadata) -> list[str]:
+    def describe_inputs(self, lineage: Lineage) -> list[str]:
         """Return lines for `eo-stats explain` on what the model read."""
         return []
 

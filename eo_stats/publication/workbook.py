@@ -27,7 +27,8 @@ def write_workbook(draft: Draft, path: Path) -> None:
         styles = _styles(book)
         main = draft.table[draft.table["indicator"].isin(draft.subject.by_zone)]
         english, french = draft.subject.indicators[draft.main]
-        for name, column in ((f"{french} - {english}", "value"), ("Écart-type - Standard error", "se")):
+        by_zone = {f"{french} - {english}": "value", "Écart-type - Standard error": "se"} if len(main) else {}
+        for name, column in by_zone.items():
             _wide(_sheet(book, name, draft, styles), main, column, styles)
         others = draft.table[draft.table["level"] == TERRITORY].drop(main.index, errors="ignore")
         if len(others):
