@@ -32,7 +32,7 @@ def _about(
 
 
 def main() -> None:
-    """Run the command, and end a fault that the user can mend with one message."""
+    """Run the command, and end a fault that the user can correct with one message."""
     reuse_freed_memory()
     try:
         app(prog_name="eo-stats")

@@ -93,7 +93,7 @@ def doctor(
     for name, passed, said in findings:
         typer.echo(f"{_VERDICTS[passed]}  {name}: {said}")
     if failed := [name for name, passed, _ in findings if passed is False]:
-        raise EoStatsError(f"To mend: {listing(failed)}.")
+        raise EoStatsError(f"These checks failed: {listing(failed)}.")
 
 
 @app.command()

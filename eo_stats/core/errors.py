@@ -8,7 +8,7 @@ from eo_stats.core.text import fold
 
 
 class EoStatsError(Exception):
-    """A fault that the user can mend. Commands print its message and no traceback."""
+    """A fault that the user can correct. Commands print its message and no traceback."""
 
     #: Whether the same work may succeed later, so that Airflow should retry it.
     transient = False

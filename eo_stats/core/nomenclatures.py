@@ -44,7 +44,7 @@ class Category:
 
 @dataclass(frozen=True)
 class Nomenclature:
-    """Classes that share out the ground, and optional groups of them.
+    """Mutually exclusive classes, and optional groups of them.
 
     Attributes:
         name: That of its file, without the suffix.

@@ -47,7 +47,7 @@ class ImageryProduct(Product):
     pool_slots: ClassVar = {IGN: IGN_SLOTS}
     #: What its runs cost.
     rates: ClassVar[Rates]
-    #: Whether its model runs at the resolution that it learnt from, whatever that of the imagery.
+    #: Whether its model runs at the resolution that it was trained at, whatever that of the imagery.
     resamples: ClassVar[bool] = False
 
     @property
@@ -127,7 +127,7 @@ class ImageryProduct(Product):
         resolution = imagery_settings(workspace, self.key).resolution
         if not self.resamples and card.resolution and not 0.9 < card.resolution / resolution < 1.1:
             raise ModelError(
-                f"{label} learnt from pixels of {card.resolution} m, but {self.key}.resolution is {resolution}. "
+                f"{label} was trained on pixels of {card.resolution} m, but {self.key}.resolution is {resolution}. "
                 f"Set it to {card.resolution}, or train another model."
             )
 

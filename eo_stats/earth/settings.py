@@ -60,7 +60,7 @@ class Layer(Section):
 
 
 class TerritorySettings(Layer):
-    """The ground that the figures cover."""
+    """The area that the figures cover."""
 
     code: str | None = None
     year: int = 2025
@@ -80,7 +80,7 @@ class ZonesLayer(Layer):
 
 
 class LabelLayer(Layer):
-    """A layer that gives the class of the ground."""
+    """A layer that gives the class of each place."""
 
     column: str = "class"
 

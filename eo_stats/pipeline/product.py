@@ -110,19 +110,48 @@ class Product(ABC):
 
     @abstractmethod
     def prepare(self, plan: Any, batch: int) -> str:
-        """Make a batch of inputs ready for a model."""
+        """Make a batch of inputs ready for a model.
+
+        Returns:
+            The key of the prepared batch.
+        """
 
     @abstractmethod
     def check(self, plan: Any, batches: Sequence[str]) -> str:
-        """List all the prepared inputs, or stop the run if they are too few."""
+        """List all the prepared inputs, or stop the run if they are too few.
+
+        Args:
+            plan: The run.
+            batches: What `prepare` returned for each batch.
+
+        Returns:
+            The key of a record of all the inputs.
+        """
 
     @abstractmethod
     def predict(self, plan: Any, inputs: str, model: str, batch: int) -> str:
-        """Run a stored model over a batch of those inputs."""
+        """Run a stored model over a batch of those inputs.
+
+        Args:
+            plan: The run.
+            inputs: What `check` returned.
+            model: The key of a `StoredModel`.
+            batch: The batch's number, from 0.
+
+        Returns:
+            The key of the batch's results.
+        """
 
     @abstractmethod
     def merge(self, plan: Any, inputs: str, model: str, batches: Sequence[str]) -> str:
-        """Put the batches' results together, in an output whose metadata is `Merged`."""
+        """Put the batches' results together, in an output whose metadata is `Merged`.
+
+        Args:
+            plan: The run.
+            inputs: What `check` returned.
+            model: The key of a `StoredModel`.
+            batches: What `predict` returned for each batch.
+        """
 
     @abstractmethod
     def observe(self, plan: Any, merged: str, *, strict: bool = True) -> str:
@@ -133,7 +162,16 @@ class Product(ABC):
 
     @abstractmethod
     def estimate(self, plan: Any, merged: str, observed: str) -> str:
-        """Compute the indicator table, and store it with `keep_results`."""
+        """Compute the indicator table, and store it with `keep_results`.
+
+        Args:
+            plan: The run.
+            merged: What `merge` returned.
+            observed: What `observe` returned.
+
+        Returns:
+            The key of an output whose metadata is `Results`.
+        """
 
     # Publishing.
 
@@ -187,7 +225,15 @@ class Product(ABC):
     def train(
         self, plan: Any, registry: "Registry", name: str, batches: Sequence[str], hyperparameters: "Hyperparameters"
     ) -> "Version":
-        """Train a model on prepared batches, and register it under a name."""
+        """Train a model on prepared batches, and register it under a name.
+
+        Args:
+            plan: What `plan_training` returned.
+            registry: Where the model is registered.
+            name: The name that it is a new version of.
+            batches: What `prepare` returned for each batch.
+            hyperparameters: Those of the settings, or those that the user asked for.
+        """
 
     def pretrained_model(self, settings: ProductSettings) -> str | None:
         """Return the model on the hub that it starts from, if it has none of its own and trains none."""

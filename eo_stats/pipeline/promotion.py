@@ -81,7 +81,18 @@ def _model_name(workspace: Workspace, product: str) -> str:
 def promote(
     workspace: Workspace, product: Product, reference: str, author: str, *, force: bool = False
 ) -> PromotionRecord:
-    """Make a version the champion, and return the record. One of another name is copied under the product's."""
+    """Make a version the champion, and return the record. One of another name is copied under the product's.
+
+    Args:
+        workspace: Where the registry and the store are.
+        product: Whose champion changes.
+        reference: The version, as in `land-cover/3`.
+        author: Who asks.
+        force: Whether to overrule their latest comparison.
+
+    Raises:
+        ModelError: If that comparison shows it to be worse, or the sample to be in its training set.
+    """
     from eo_stats.ml.registry import CHAMPION, Registry, name_in
 
     registry = Registry.of(workspace)

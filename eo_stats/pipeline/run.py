@@ -60,7 +60,13 @@ class Run:
 
     @classmethod
     def load(cls, workspace: Workspace, key: str, *, as_planned: bool = True) -> Self:
-        """Read a stored plan. One of format 1 froze no settings, and takes today's."""
+        """Read a stored plan. One of format 1 froze no settings, and takes today's.
+
+        Args:
+            workspace: As it is today.
+            key: Where the plan is stored.
+            as_planned: Whether to take the settings that it froze, rather than today's.
+        """
         record = workspace.store.record(key, PlanRecord)
         return cls(workspace, key, record, as_planned and "frozen" in record)
 

@@ -112,7 +112,7 @@ class Scoring(ABC):
 
 
 def require_enough(used: np.ndarray) -> None:
-    """Refuse a comparison on too few units."""
+    """Refuse a comparison on too few units, given whether each labelled unit is scored."""
     if used.sum() < _FEWEST_UNITS:
         raise DesignError(
             f"Only {used.sum()} labelled units lie outside these models' training data, and a comparison "

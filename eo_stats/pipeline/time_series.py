@@ -17,7 +17,15 @@ from eo_stats.publication.vintages import TABLE, Vintage, Vintages, joined
 def series(
     workspace: Workspace, product: Product, level: str, zones_of: int | None = None, *, confidential: bool = False
 ) -> pd.DataFrame:
-    """Return one level's rows of every month. With `zones_of`, each is estimated again on the zones of that year."""
+    """Return one level's rows of every month. With `zones_of`, each is estimated again on the zones of that year.
+
+    Args:
+        workspace: Where the vintages are.
+        product: Whose figures they are.
+        level: A level of zones.
+        zones_of: A year, or None for the zones as they were published.
+        confidential: Whether to give the hidden figures too.
+    """
     months = []
     for past in Vintages(workspace.store, product.key).each_month():
         rows = None if zones_of is None else _restated(workspace, product, past, zones_of, confidential)
@@ -35,7 +43,8 @@ def _restated(
 ) -> pd.DataFrame | None:
     """Return a vintage's table on a year's zones, or None if those are its own.
 
-    Adding up old communes would give no standard error, and could not undo a split. No pixel is mapped again.
+    Each is estimated again, since adding up old communes would give no standard error, and
+    could not undo a split. No pixel is mapped again.
     """
     published = product.run_class.load(workspace, vintage.lineage["plan"])
     restated = product.on_zones_of(published, year, vintage.lineage["map"])

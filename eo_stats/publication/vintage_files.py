@@ -16,9 +16,9 @@ from eo_stats.publication.workbook import write_workbook
 
 
 def write_files(draft: Draft, presentation: Presentation, folder: Path) -> None:
-    """Write every format of a public edition into a folder."""
+    """Write every format of a public draft into a folder."""
     if draft.confidential or draft.layers:
-        raise ValueError("a confidential edition was about to be published")
+        raise ValueError("a confidential draft was about to be published")
     draft.table.to_parquet(folder / TABLE, index=False)
     _write_documents(draft, presentation, folder)
     presentation.write_public(draft, folder)

@@ -190,7 +190,16 @@ def joined(parts: list[tuple[pd.DataFrame, int, Lineage]]) -> pd.DataFrame:
 
 
 def revisions(before: pd.DataFrame, after: pd.DataFrame, protected: bool = False) -> pd.DataFrame:
-    """Return the figures that differ between two tables, with the revision beside the new standard error."""
+    """Return the figures that differ between two tables, with the revision beside the new standard error.
+
+    Args:
+        before: An indicator table.
+        after: Its revision.
+        protected: Whether a figure that `after` leaves out must not show its earlier value.
+
+    Returns:
+        A row for each, with its `revision` in its own unit and its `revision_in_se`.
+    """
     kept = [*KEYS, "label_en", "value", "se", "quality"]
     both = after[kept].merge(before[kept], how="outer", on=KEYS, suffixes=("", "_before"), sort=False)
     same = both["quality"] == both["quality_before"]

@@ -1,4 +1,4 @@
-"""The calendar of months: what is published, and what is held and why."""
+"""The calendar of months: what is published, and what failed and why."""
 
 from fastapi import APIRouter, Response
 

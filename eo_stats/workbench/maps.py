@@ -1,4 +1,4 @@
-"""What the map draws: the zones' outlines and values, and pictures of the ground in view."""
+"""What the map draws: the zones' outlines and values, and the imagery in view."""
 
 from typing import Annotated, Literal
 
@@ -18,7 +18,7 @@ from eo_stats.workbench.permissions import SignedIn
 from eo_stats.workbench.rendering import encoded
 
 router = APIRouter(prefix="/map")
-# Beyond this many tiles in view, the ground is drawn only once the user zooms in.
+# Beyond this many tiles in view, the imagery is drawn only once the user zooms in.
 _MOST_TILES = 150
 Metres = Annotated[float, Query(ge=-4e7, le=4e7)]
 

@@ -71,10 +71,10 @@ def observe(plan: Plan, buildings_key: str) -> str:
         listed = register(settings.parcels, "PARCELLE")
         now = _survey(plan, buildings_key)
         parcels = gpd.GeoDataFrame({"parcel": identifiers(listed, "")}, geometry=listed.geometry)
-        learnt = ImageModel(plan.store, plan.store.output(buildings_key, MergedTiles).metadata["model"]).card.ground(
-            crs
-        )
-        parcels["training_ground"] = shapely.intersects_xy(learnt, inner_points(parcels))
+        training_region = ImageModel(
+            plan.store, plan.store.output(buildings_key, MergedTiles).metadata["model"]
+        ).card.ground(crs)
+        parcels["training_ground"] = shapely.intersects_xy(training_region, inner_points(parcels))
         recorded = register(settings.buildings, "BATIMENT").geometry.to_numpy()
         rules = Rules(settings.max_shift, settings.min_area)
         before = _survey(*earlier) if earlier else None

@@ -26,7 +26,7 @@ from eo_stats.earth.tiles.image_model import ImageModel
 from eo_stats.earth.tiles.plan import Plan
 from eo_stats.earth.tiles.records import MergedTiles
 
-#: The legend of a model that learnt from footprints.
+#: The legend of a model that was trained on footprints.
 BUILDINGS = "buildings"
 _BUILT = 1
 _OPEN = 2
@@ -44,7 +44,15 @@ def cadastre_settings(plan: Plan) -> CadastreSettings:
 
 
 def footprint_labels(layers: Sequence[np.ndarray], margins: Sequence[float]) -> Callable[[GeoBox], np.ndarray]:
-    """Return a reader of training labels in which all the ground without a footprint is open land."""
+    """Return a reader of training labels in which every pixel without a footprint is open land.
+
+    Args:
+        layers: Arrays of buildings' footprints, in the run's CRS.
+        margins: For each layer, the metres on each side of an outline that are left unlabelled.
+
+    Returns:
+        A function that gives a box's labels as (rows, columns).
+    """
     footprints = shapely.STRtree(np.concatenate(layers))
     widths = np.repeat(margins, [len(layer) for layer in layers])
 

@@ -16,7 +16,7 @@ from eo_stats.publication.disclosure import Topic
 # The square metres of one tree. Orchards whose trees cannot be counted weigh as if they had so many, and a smaller
 # overlap is only a disagreement between two outlines.
 TREE_AREA = 25
-# Metres within which ground between zones goes to the nearest one.
+# Metres within which a gap between zones goes to the nearest one.
 _REACH = 25
 
 Contributions = list[tuple[Topic, pd.DataFrame]]

@@ -30,7 +30,7 @@ _MOST_UNLABELLED = 0.05
 def observe(plan: Plan, map_key: str, *, strict: bool = True) -> str:
     """Join the period's sample to its labels and to the map, and return the key of the result.
 
-    Unless `strict`, a model that learnt from sampled points is noted as such, and not refused.
+    Unless `strict`, a model that was trained on sampled points is noted as such, and not refused.
     """
     sample = choose_sample(plan, lambda: PointFrame(plan, map_key, land_settings(plan).sample).draw("run"))
     if sample is None:
@@ -45,11 +45,11 @@ def observe(plan: Plan, map_key: str, *, strict: bool = True) -> str:
         places = due[["x", "y"]].to_numpy()
         metadata = plan.store.output(map_key, MergedTiles).metadata
         model = ImageModel(plan.store, metadata["model"])
-        beside, learnt = in_training_region(model, places, plan.grid.crs, plan.grid.resolution)
-        if strict and learnt.any():
+        beside, leaked = in_training_region(model, places, plan.grid.crs, plan.grid.resolution)
+        if strict and leaked.any():
             raise DesignError(
-                f"{model.metadata['label']} was trained on {learnt.sum()} points of sample {sample.number} "
-                f"({listing(due.index[learnt], 4)}), which would make its errors look small. Train on another area, "
+                f"{model.metadata['label']} was trained on {leaked.sum()} points of sample {sample.number} "
+                f"({listing(due.index[leaked], 4)}), which would make its errors look small. Train on another area, "
                 "or draw a new sample with `eo-stats sample draw`."
             )
         points = pd.concat([due, labels, map_at(plan, map_key, places).set_axis(due.index)], axis=1)
@@ -60,7 +60,7 @@ def observe(plan: Plan, map_key: str, *, strict: bool = True) -> str:
             "sample": sample.record | {"map": None},
             "by_map": same_map(plan.store, sample.record.get("map"), metadata["tiles"]),
             "since": str(since) if since else None,
-            "learnt": bool(learnt.any()),
+            "learnt": bool(leaked.any()),
         }
 
     inputs = {

@@ -91,7 +91,15 @@ class TileMap:
         return self.plan.territory.zone_raster(level, self.box, self.inside)[self.inside]
 
     def tally(self, group: np.ndarray, count: int) -> np.ndarray:
-        """Return, for each group of pixels, their number and then the sum of each class's probability."""
+        """Return, for each group of pixels, their number and then the sum of each class's probability.
+
+        Args:
+            group: The group's number of each pixel in the territory.
+            count: How many groups there are.
+
+        Returns:
+            An array of (groups, 1 + classes), in pixels.
+        """
         percent = self.read(PROBABILITIES)
         mapped = self.classes < len(self.model.card.classes)
         # Rounded percents do not quite add up to 100.
@@ -212,7 +220,11 @@ def merge_maps(plan: Plan, imagery_key: str, model_key: str, batch_keys: Sequenc
 
 
 def map_at(plan: Plan, map_key: str, places: np.ndarray) -> pd.DataFrame:
-    """Return the map's class and probabilities at some places, given as rows of x and y."""
+    """Return the map's class and probabilities at some places, given as rows of x and y.
+
+    Returns:
+        A row for each place: `map_class`, and a probability from 0 to 1 for each class.
+    """
     metadata = plan.store.output(map_key, MergedTiles).metadata
     model = ImageModel(plan.store, metadata["model"])
     codes = model_codes(model, nomenclature_of(plan))
@@ -230,6 +242,6 @@ def map_at(plan: Plan, map_key: str, places: np.ndarray) -> pd.DataFrame:
                     numbers[inside] = class_numbers(values[:, 0], model)
                 elif len(inside):
                     percent[inside] = values
-    chances = percent / percent.sum(1, keepdims=True).clip(1) * (numbers < len(codes))[:, None]
-    table = pd.DataFrame(chances, columns=[f"{PROBABILITY_PREFIX}{code}" for code in codes])
+    probabilities = percent / percent.sum(1, keepdims=True).clip(1) * (numbers < len(codes))[:, None]
+    table = pd.DataFrame(probabilities, columns=[f"{PROBABILITY_PREFIX}{code}" for code in codes])
     return table.assign(map_class=np.array([*codes, UNMAPPED], object)[numbers])

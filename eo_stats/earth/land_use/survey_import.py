@@ -26,7 +26,7 @@ def import_survey(workspace: Workspace, survey: SurveyFiles, period: Month, samp
     path = survey.units
     strata_path = survey.strata
     crs = survey.crs
-    ground = territory.prepare(workspace, "land_use", period.year)
+    zoned = territory.prepare(workspace, "land_use", period.year)
     strata = read_strata(strata_path, []) if strata_path else None
     table = one_reading([read_points(path, survey.columns, PLACE_ALIASES, crs, "command with --crs")])
     axes = ("x", "y") if table.has("x") else ("lon", "lat")
@@ -37,15 +37,15 @@ def import_survey(workspace: Workspace, survey: SurveyFiles, period: Month, samp
         labels = sampling.parse_labels(workspace, table)
         require_labels(table, labels)
         given = pd.DataFrame({axis: table.numbers(axis, signed=True) for axis in axes}).dropna()
-        stated = LONLAT if "lon" in axes else recognise(crs or ground.crs, "--crs")
-        places = to_crs(shapely.points(given.to_numpy()), stated, ground.crs)
-        shapely.prepare(ground.outline)
+        stated = LONLAT if "lon" in axes else recognise(crs or zoned.crs, "--crs")
+        places = to_crs(shapely.points(given.to_numpy()), stated, zoned.crs)
+        shapely.prepare(zoned.outline)
         table.reject(
-            pd.Series(~shapely.dwithin(ground.outline, places, _EDGE_METRES), given.index),
+            pd.Series(~shapely.dwithin(zoned.outline, places, _EDGE_METRES), given.index),
             lambda _: f"the point lies outside the territory. Check {axes[0]}, {axes[1]} and --crs.",
         )
     units[["x", "y"]] = shapely.get_coordinates(places).round(3)
-    area = ground.zones["area_ha"].iloc[0]
+    area = zoned.zones["area_ha"].iloc[0]
     if strata is not None and "area_ha" in strata and abs(strata["area_ha"].sum() / area - 1) > 0.02:
         raise InputError(
             f"The strata of {strata_path} cover {strata['area_ha'].sum():,.0f} ha, but the territory has "
@@ -61,7 +61,7 @@ def import_survey(workspace: Workspace, survey: SurveyFiles, period: Month, samp
     samples = Samples(workspace.store, "land_use")
     units = units.set_axis(names.tolist()).sort_index()
     sample = samples.latest()
-    if sample and sample.record["territory"] == ground.identity and _same_design(sample, units, strata):
+    if sample and sample.record["territory"] == zoned.identity and _same_design(sample, units, strata):
         names = names.map(code_key).map({code_key(name): name for name in sample.units.index})
     else:
         if sample and sample.record["origin"] == "survey":
@@ -69,7 +69,7 @@ def import_survey(workspace: Workspace, survey: SurveyFiles, period: Month, samp
                 f"The points, strata or weights differ from those of sample {sample.number}, so this is a new "
                 "sample. No change is estimated between the two."
             )
-        sample = samples.add(units, strata, {"origin": "survey", "crs": ground.crs, "territory": ground.identity})
+        sample = samples.add(units, strata, {"origin": "survey", "crs": zoned.crs, "territory": zoned.identity})
     tell_replaced(sample, period, labels.set_axis(names))
     sample.add_labels(period, labels.set_axis(names), path.name)
     return sample, int(sample.labels(period)["ref_class"].notna().sum())

@@ -30,7 +30,7 @@ from eo_stats.pipeline.samples.versions import Samples
 def train(
     plan: Plan, registry: Registry, name: str, batches: Sequence[str], hyperparameters: Hyperparameters
 ) -> Version:
-    """Train on the labelled area's imagery, without the ground around the sample's points."""
+    """Train on the labelled area's imagery, without the labels around the sample's points."""
     training = plan.settings.training
     assert training is not None
     layers = Layers(plan.workspace, plan.period.year)
@@ -53,7 +53,7 @@ def _land_cover_data(
         def opened(layer: TrainingLabels, region: TrainingRegion) -> Labels:
             return open_labels(layers, layer, outline_in(region.outline, run.grid.crs, LONLAT), reader, nomenclature)
 
-        # A file is read once. IGN is asked for each ground alone, rather than for all that lies between them.
+        # A file is read once. IGN is asked for each region alone, rather than for all that lies between them.
         files = {layer: opened(layer, regions[0]) for layer in training.labels if layer.file}
         labels = []
         read: list[Labels] = []

@@ -94,7 +94,15 @@ class OrchardProtection(Protection):
 def of_orchards(
     orchards: gpd.GeoDataFrame, trees: np.ndarray, units: gpd.GeoSeries, zonings: Zonings, table: pd.DataFrame
 ) -> Contributions:
-    """Return the contributions to trees and area, given the centres of the detected trees."""
+    """Return the contributions to trees and area, given the centres of the detected trees.
+
+    Args:
+        orchards: Those that were outlined.
+        trees: Rows of x and y, in the orchards' CRS.
+        units: The outlines of the holdings or orchards to protect, indexed by their names.
+        zonings: The zones of this table and of the other vintages.
+        table: The indicator table.
+    """
     pieces = unit_pieces(orchards[["canopy", *BREAKDOWNS, "geometry"]], units, zonings)
     detected = np.bincount(PointIndex(trees).owners(pieces.geometry.to_numpy()) + 1, minlength=len(pieces) + 1)[1:]
     pieces["trees"] = np.where(pieces["canopy"] == HEDGEROW, 0, detected)

@@ -27,7 +27,7 @@ from eo_stats.pipeline.samples.versions import Sample
 
 
 def observe(plan: Plan, trees_key: str, *, strict: bool = True) -> str:
-    """Join the period's plots to their labels and to the orchards. See that of `land_use`."""
+    """Join the period's plots to their labels and to the orchards. See `Product.observe`."""
     sample = choose_sample(plan, lambda: PlotFrame(plan, trees_key).draw("run"))
     if sample is None:
         return no_observations(plan)
@@ -37,13 +37,13 @@ def observe(plan: Plan, trees_key: str, *, strict: bool = True) -> str:
 
     def build(folder: Path) -> Observations:
         shapes = shapely.from_wkb(due["outline"].to_numpy())
-        learnt = _is_in_training_set(plan, trees_key, sample, shapes, strict)
+        leaked = _is_in_training_set(plan, trees_key, sample, shapes, strict)
         auxiliaries = found.auxiliaries(shapes, PointIndex(found.places).owners(shapes))
         plots = auxiliaries.groupby("shape")[AUXILIARIES].sum().reindex(range(len(due)), fill_value=0)
         plots = plots.set_axis(due.index)
         plots = plots.assign(counted=labels["counted"], planted=labels[PERCENT] * shapely.area(shapes) / 1e4)
         plots.assign(**due[["stratum", "x", "y"]]).to_parquet(folder / OBSERVED)
-        return {"sample": sample.record, "learnt": learnt}
+        return {"sample": sample.record, "learnt": leaked}
 
     inputs = {"sample": fingerprint(sample.record), "orchards": found.key, "strict": strict}
     digest = str(pd.util.hash_pandas_object(labels).sum())
@@ -56,14 +56,14 @@ def _is_in_training_set(plan: Plan, trees_key: str, sample: Sample, shapes: np.n
     model = ImageModel(plan.store, plan.store.output(trees_key, MergedTiles).metadata["model"])
     sizes = sample.strata.set_index("stratum")["n_units"]
     take_all = due.groupby("stratum")["stratum"].transform("size") == due["stratum"].map(sizes)
-    learnt = (shapely.area(shapely.intersection(shapes, model.card.ground(plan.grid.crs))) > SLIVER) & ~take_all
-    if strict and learnt.any():
+    leaked = (shapely.area(shapely.intersection(shapes, model.card.ground(plan.grid.crs))) > SLIVER) & ~take_all
+    if strict and leaked.any():
         raise DesignError(
-            f"{model.metadata['label']} was trained on {learnt.sum()} plots of sample {sample.number} "
-            f"({listing(due.index[learnt], 4)}), which would make its errors look small. Train on another area, "
+            f"{model.metadata['label']} was trained on {leaked.sum()} plots of sample {sample.number} "
+            f"({listing(due.index[leaked], 4)}), which would make its errors look small. Train on another area, "
             "or draw a new sample with `eo-stats sample draw orchards`."
         )
-    return bool(learnt.any())
+    return bool(leaked.any())
 
 
 def _labels(plan: Plan, sample: Sample) -> pd.DataFrame:

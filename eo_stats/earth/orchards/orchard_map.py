@@ -1,4 +1,4 @@
-"""The orchards that a run's trees and rows form, and what they show of any piece of ground."""
+"""The orchards that a run's trees and rows form, and what they show of any zone or plot."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -32,7 +32,7 @@ from eo_stats.earth.tiles.records import Imagery, MergedTiles
 _ORCHARDS = "orchards.parquet"
 _OWNERS = "owners.parquet"
 _CHANGES = "changes.parquet"
-#: The columns that break the figures down, each with its value for ground outside the orchards that were found.
+#: The columns that break the figures down, each with its value for land outside the orchards that were found.
 BREAKDOWNS = {"species": UNDECLARED, "density_class": "unknown"}
 
 
@@ -139,7 +139,7 @@ class OrchardMap:
         )
 
     def changes(self) -> tuple[str, str] | None:
-        """Return the month of the flight before, and the key of the ground planted and grubbed since."""
+        """Return the month of the flight before, and the key of the areas planted and grubbed since."""
         earlier = earlier_flight(self.plan, self.trees_key, detect_batch, merge_trees)
         if earlier is None:
             return None

@@ -58,7 +58,7 @@ def _detect(plan: Plan, tile: Tile, images: dict[str, str], model: ImageModel) -
 
 
 def rows_of(plan: Plan, tile: Tile, images: dict[str, str]) -> str:
-    """Return the key of a tile's striped squares."""
+    """Find the squares of a tile whose texture shows planted rows, and return the key of their table."""
     context = with_neighbours(images, tile)
 
     def build(folder: Path) -> None:

@@ -46,5 +46,5 @@ class OrchardSettings(ImagerySettings):
     @classmethod
     def _annotated_area(cls, training: ImageryTraining | None) -> ImageryTraining | None:
         if training and (training.area is None or len(training.labels) > 1):
-            raise ValueError("give one layer of trees in 'labels', and in 'area' the ground where every tree is in it.")
+            raise ValueError("give one layer of trees in 'labels', and in 'area' the region where every tree is in it.")
         return training

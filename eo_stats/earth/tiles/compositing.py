@@ -237,7 +237,14 @@ def _left_out(plan: Plan, batch_keys: Sequence[str]) -> list[dict[str, str]]:
 
 
 def check_imagery(plan: Plan, batch_keys: Sequence[str]) -> str:
-    """Catalogue the tiles' images, stop if they show too little, and return the key of their list."""
+    """Catalogue the tiles' images, stop if they show too little, and return the key of their list.
+
+    Returns:
+        The key of an `Imagery` record.
+
+    Raises:
+        CoverageError: If the share of valid pixels is below `min_coverage` or `min_month_coverage`.
+    """
     tiles = gather(plan, batch_keys, TileImage)
     settings = plan.settings
     wanted = sum(tile["wanted"] for tile in tiles.values())

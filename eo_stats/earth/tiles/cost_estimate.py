@@ -163,7 +163,7 @@ class _Estimator:
         month = needs.training_period(training, run.period)
         areas = []
         if self._rates.area_from_labels and training.area is None:
-            # The run fetches all of the territory's labels to choose its ground, which is too much for a dry run.
+            # The run fetches all of the territory's labels to choose its training region: too much for a dry run.
             area = squares_anywhere(run.outline, run.grid.resolution, training.seed)
             areas.append(run.near)
         else:
@@ -193,7 +193,7 @@ class _Estimator:
         self._maps.update(keys)
         rate = self._rates.seconds_per_megapixel
         if model.architecture == "deepforest":
-            # It works on pixels of the size that it learnt from.
+            # It works on pixels of the size that it was trained on.
             rate = (
                 _DEEPFOREST_SECONDS_A_MEGAPIXEL
                 * (plan.grid.resolution / (model.resolution or plan.grid.resolution)) ** 2
@@ -217,9 +217,9 @@ def _tile_key(plan: Plan, tile: Tile, back: int) -> str:
 def _decoded_bytes(plan: Plan, tile: Tile, back: int) -> float:
     if plan.aerial:  # a mosaic reads each pixel once
         return tile.width * tile.height * len(plan.settings.bands)
-    ground = outline_in(outline_of(plan.grid.box(tile)), plan.grid.crs, LONLAT)
+    tile_outline = outline_in(outline_of(plan.grid.box(tile)), plan.grid.crs, LONLAT)
     scenes = plan.scenes(tile, back)
-    shares = shapely.area(shapely.intersection([scene.footprint for scene in scenes], ground)) / ground.area
+    shares = shapely.area(shapely.intersection([scene.footprint for scene in scenes], tile_outline)) / tile_outline.area
     return tile.width * tile.height * float(np.dot(shares, [_bytes_a_pixel(plan, scene) for scene in scenes]))
 
 

@@ -1,4 +1,4 @@
-"""Which ground the imagery shows."""
+"""Which part of the territory the imagery shows."""
 
 from pathlib import Path
 
@@ -25,7 +25,7 @@ def imaged_area(plan: Plan, imagery_key: str) -> shapely.Geometry:
 
 
 def zone_coverage(plan: Plan, imagery_key: str, level: str) -> np.ndarray:
-    """Return the share of each zone that the imagery shows, from a glance at each tile."""
+    """Return the share of each zone that the imagery shows, from each tile's overviews."""
     zones = plan.territory.levels[level]
     imagery = plan.store.record(imagery_key, Imagery)
     if imagery["coverage"] == 1 or level == TERRITORY:

@@ -12,16 +12,16 @@ from eo_stats.publication.vintages import Vintages
 
 
 def months_to_revise(workspace: Workspace, product: str, period: Month) -> list[Month]:
-    """Return those before a period that are held or have other scenes now.
+    """Return those before a period whose last run failed, or that have other scenes now.
 
     A revision keeps the month's model, so that what moves in it is due to the scenes.
     """
     vintages = Vintages(workspace.store, product)
-    holds = FailedRuns(workspace.store, product)
+    failures = FailedRuns(workspace.store, product)
     found = []
     for month in period.shifted(-workspace.settings.schedule.revise_months).through(period.shifted(-1)):
         vintage = vintages.current(month)
-        if vintage is None and holds.of(month) is None:
+        if vintage is None and failures.of(month) is None:
             continue
         before = Plan.load(workspace, vintage.lineage["plan"]).scene_ids if vintage else set()
         with suppress(CoverageError):  # it still has no image

@@ -24,7 +24,7 @@ from eo_stats.ml.card import NO_PRETRAINING
 from eo_stats.pipeline.product import Product
 from eo_stats.publication.vintages import Vintages
 
-# In metres: that of the pictures that DeepForest's own models learnt from.
+# In metres: that of the images that DeepForest's own models were trained on.
 _DEEPFOREST_RESOLUTION = 0.1
 
 

@@ -63,7 +63,7 @@ class Plan(Run):
 
     @cached_property
     def outline(self) -> shapely.Geometry:
-        """The ground to cover: the territory, or the area of a training."""
+        """The area to cover: the territory, or the area of a training."""
         return shapely.from_wkb(self.record["area"]) if "area" in self.record else self.territory.outline
 
     @cached_property
@@ -150,20 +150,20 @@ def draft_plan(workspace: Workspace, product: str, period: Month, area: shapely.
         workspace: Where the settings are.
         product: Its name.
         period: The month to produce.
-        area: Ground to cover instead of the territory, in the territory's CRS.
+        area: What to cover instead of the territory, in the territory's CRS.
     """
     settings = imagery_settings(workspace, product)
     for name in settings.code_lists:  # a faulty list is refused before any work
         load_nomenclature(workspace.table(name))
     progress.doing(f"Finding the imagery of {period}")
     workspace.store.check()
-    ground = territory.prepare(workspace, product, period.year)
-    grid = Grid(ground.crs, settings.resolution, settings.tile_size)
-    outline = ground.outline if area is None else area
+    zoned = territory.prepare(workspace, product, period.year)
+    grid = Grid(zoned.crs, settings.resolution, settings.tile_size)
+    outline = zoned.outline if area is None else area
     tiles = grid.tiles(outline, CONTEXT)
     needs = {tile.name: _needed(grid, tile, outline) for tile in tiles}
     sources = [open_source(workspace, name, period.year) for name in settings.sources]
-    degrees = outline_in(outline, ground.crs, LONLAT)
+    degrees = outline_in(outline, zoned.crs, LONLAT)
     if earth_settings(workspace).is_aerial(settings.sources[0]):
         months = [latest_flights(sources, settings, degrees, needs, period)]
         span = f"the {settings.flight_years} years up to {period}"
@@ -175,13 +175,13 @@ def draft_plan(workspace: Workspace, product: str, period: Month, area: shapely.
         raise CoverageError(
             f"No image of {span} covers the {'territory' if area is None else 'training area'} in "
             f"{listing(settings.sources)}. Nothing was published. Choose another month, or add imagery"
-            + ("." if area is None else f", or give ground that the images show in {product}.training.area.")
+            + ("." if area is None else f", or give an area that the images show in {product}.training.area.")
             + left_out_note(months[0].get("left_out", []))
         )
     record: TilePlanRecord = {
         "product": product,
         "period": str(period),
-        "territory": ground.key,
+        "territory": zoned.key,
         "grid": asdict(grid),
         "tiles": [asdict(tile) for tile in tiles],
         "batch_size": settings.tiles_per_task,
@@ -199,7 +199,7 @@ def left_out_note(scenes: list[dict[str, str]]) -> str:
 
 
 def _needed(grid: Grid, tile: Tile, outline: shapely.Geometry) -> shapely.Geometry:
-    """Return the ground that a tile must show, in degrees."""
+    """Return the area that a tile must show, in degrees."""
     square = outline_of(grid.box(tile))
     inside = square if outline.contains(square) else square.intersection(outline)
     return outline_in(inside.simplify(grid.resolution), grid.crs, LONLAT)

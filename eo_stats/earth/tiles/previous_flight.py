@@ -25,7 +25,7 @@ def needing(month: Month) -> Iterator[None]:
 def earlier_flight(plan: Plan, merged_key: str, predict: Predict, merge: Merge) -> tuple[Plan, str] | None:
     """Return the last publication that lacked a date of this imagery, and what this run's model finds on its own.
 
-    Two models would differ on ground that has not changed. If the model is the same, nothing is computed again.
+    Two models would differ where nothing has changed. If the model is the same, nothing is computed again.
     """
     metadata = plan.store.output(merged_key, MergedTiles).metadata
     vintages = Vintages(plan.store, plan.product)
@@ -34,7 +34,7 @@ def earlier_flight(plan: Plan, merged_key: str, predict: Predict, merge: Merge) 
         lineage = vintages.get(month).lineage
         if days - {scene["acquired"] for scene in lineage["imagery"]["scenes"]}:
             with needing(month):
-                # Other settings too would differ on ground that has not changed.
+                # Other settings too would differ where nothing has changed.
                 earlier = Plan.load(plan.workspace, lineage["plan"], as_planned=False)
                 imagery = plan.store.output(lineage["map"], MergedTiles).metadata["imagery"]
                 if (earlier.grid.crs, earlier.grid.resolution) == (plan.grid.crs, plan.grid.resolution):

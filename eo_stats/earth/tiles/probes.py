@@ -58,9 +58,9 @@ class _Place:
 
     @property
     def middle(self) -> shapely.Geometry:
-        """A little ground inside it, in degrees."""
-        ground = self.outline.representative_point().buffer(_SEARCH_METRES).intersection(self.outline)
-        return outline_in(ground, self.crs, LONLAT)
+        """A small area inside it, in degrees."""
+        extent = self.outline.representative_point().buffer(_SEARCH_METRES).intersection(self.outline)
+        return outline_in(extent, self.crs, LONLAT)
 
 
 def probe(workspace: Workspace, products: Sequence[Product], period: Month) -> list[Finding]:

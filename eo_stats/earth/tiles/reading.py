@@ -62,7 +62,15 @@ def inputs_of(imagery: Imagery, card: ImageCard) -> TileKeys:
 
 
 def colours_of(bands: dict[str, np.ndarray], *, eight_bit: bool) -> np.ndarray:
-    """Return RGBA bands from named ones that have NaN for no data. Without red, green and blue, the first is grey."""
+    """Return RGBA bands from named ones that have NaN for no data. Without red, green and blue, the first is grey.
+
+    Args:
+        bands: Arrays of (rows, columns), by name.
+        eight_bit: Whether they run from 0 to 255, rather than being reflectance.
+
+    Returns:
+        An 8-bit array of (4, rows, columns).
+    """
     names = ["red", "green", "blue"] if {"red", "green", "blue"} <= bands.keys() else [next(iter(bands))] * 3
     values = np.nan_to_num([bands[name] for name in names])
     # One stretch for every month, so that they can be compared by eye.

@@ -33,9 +33,9 @@ def _source(name: str, product: str, workspace: Workspace) -> str:
     # A layer named by {year} may not have this year's file yet.
     with suppress(ValueError):
         year = max(Vintages(workspace.store, product).periods()).year
-    ground = territory.prepare(workspace, product, year)
+    zoned = territory.prepare(workspace, product, year)
     source = open_source(workspace, name, year)
-    place = outline_in(ground.outline.representative_point().buffer(500), ground.crs, LONLAT)
+    place = outline_in(zoned.outline.representative_point().buffer(500), zoned.crs, LONLAT)
     end = last
     for months in (2, 10, 48, 480):
         start = end.shifted(1 - months)

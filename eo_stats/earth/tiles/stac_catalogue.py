@@ -25,7 +25,7 @@ def catalogue(plan: Plan, tiles: dict[str, TileImage]) -> None:
     def describe(tile: str) -> None:
         metadata = tiles[tile]
         box = plan.grid.box(plan.tiles[tile])
-        ground = outline_in(outline_of(box), plan.grid.crs, LONLAT).simplify(1e-6)
+        tile_outline = outline_in(outline_of(box), plan.grid.crs, LONLAT).simplify(1e-6)
         days = sorted(scene["acquired"] for scene in metadata["scenes"]) or [str(plan.period.last_day)]
         first, last = (datetime.combine(datetime.fromisoformat(day), time(), UTC) for day in (days[0], days[-1]))
         quality = {
@@ -36,7 +36,13 @@ def catalogue(plan: Plan, tiles: dict[str, TileImage]) -> None:
             "eo_stats:simulated": plan.workspace.settings.simulated,
         }
         item = pystac.Item(
-            f"{name}-{tile}", shapely.geometry.mapping(ground), list(ground.bounds), last, quality, first, last
+            f"{name}-{tile}",
+            shapely.geometry.mapping(tile_outline),
+            list(tile_outline.bounds),
+            last,
+            quality,
+            first,
+            last,
         )
         item.ext.add("proj")
         named = {"code" if plan.grid.crs.startswith("EPSG:") else "wkt2": plan.grid.crs}

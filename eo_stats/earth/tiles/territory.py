@@ -33,7 +33,7 @@ _GAP = 0.001
 
 @dataclass(frozen=True)
 class Territory:
-    """The ground that the figures cover.
+    """The area that the figures cover.
 
     Attributes:
         key: Where it is in the store.
@@ -63,7 +63,7 @@ class Territory:
 
     @cached_property
     def identity(self) -> str:
-        """Changes when the territory's ground does."""
+        """Changes when the territory's outline does."""
         return fingerprint([self.crs, round(self.outline.area), np.round(self.outline.bounds).tolist()])
 
     @cached_property
@@ -77,7 +77,13 @@ class Territory:
         return {str(level): zones.reset_index(drop=True) for level, zones in self.zones.groupby("level", sort=False)}
 
     def zone_numbers(self, level: str, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Return the number of the zone at each place, or of the nearest zone."""
+        """Return the number of the zone at each place, or of the nearest zone.
+
+        Args:
+            level: A level of zones.
+            x: Eastings in the territory's CRS.
+            y: Northings.
+        """
         zones = self.levels[level]
         numbers = np.full(len(x), -1)
         if len(zones) == 1:
@@ -114,9 +120,9 @@ class Territory:
 
     def _burn(self, level: str, box: GeoBox) -> np.ndarray:
         zones = self.levels[level]
-        ground = outline_of(box).buffer(abs(box.affine.a), join_style="mitre")
-        near = zones.sindex.query(ground, "intersects")
-        shapes = zip(shapely.clip_by_rect(zones.geometry.to_numpy()[near], *ground.bounds), near.tolist(), strict=True)
+        extent = outline_of(box).buffer(abs(box.affine.a), join_style="mitre")
+        near = zones.sindex.query(extent, "intersects")
+        shapes = zip(shapely.clip_by_rect(zones.geometry.to_numpy()[near], *extent.bounds), near.tolist(), strict=True)
         return rasterize(
             [pair for pair in shapes if not pair[0].is_empty], box.shape, -1, transform=box.affine, dtype="int32"
         )
@@ -216,6 +222,6 @@ def _refuse_overlaps(zones: gpd.GeoDataFrame, owner: str) -> None:
     if len(shared) and shared.max() > 0.05:
         one, other = (zones["code"].iloc[index[shared.argmax()]] for index in (first, second))
         raise InputError(
-            f"{owner}: the zones {one} and {other} overlap, so ground would be counted twice. "
+            f"{owner}: the zones {one} and {other} overlap, so an area would be counted twice. "
             "Correct them, or put them in separate levels."
         )

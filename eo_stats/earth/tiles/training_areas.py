@@ -1,4 +1,4 @@
-"""Training ground drawn at random, for settings that name none."""
+"""Training regions drawn at random, for settings that name none."""
 
 import numpy as np
 import shapely
@@ -9,9 +9,9 @@ from eo_stats.core.errors import InputError
 _SQUARES = 60
 _SQUARE_PIXELS = 128
 _AROUND_PIXELS = 500
-# The map is no help to the estimate on its own training ground, so little of that may lie in the territory.
+# The map is no help to the estimate in its own training region, so little of that may lie in the territory.
 _MOST_INSIDE = 0.05
-# On its training ground a model has learnt unrecorded buildings as open land, so it gets few of the built squares.
+# In its training region a model has learnt unrecorded buildings as open land, so it gets few of the built squares.
 _MOST_BUILT = 0.15
 
 
@@ -29,7 +29,13 @@ def _shuffled(area: shapely.Geometry, side: float, seed: int) -> np.ndarray:
 
 
 def random_squares(outline: shapely.Geometry, resolution: float, seed: int) -> shapely.Geometry:
-    """Return squares in and around a territory."""
+    """Return squares in and around a territory.
+
+    Args:
+        outline: The territory, in a CRS of metres.
+        resolution: The size of a pixel, in metres.
+        seed: That of the training.
+    """
     side = _SQUARE_PIXELS * resolution
     reach = outline.simplify(10 * resolution).buffer(_AROUND_PIXELS * resolution)
     squares = _shuffled(reach, side, seed)
@@ -50,7 +56,14 @@ def squares_anywhere(outline: shapely.Geometry, resolution: float, seed: int) ->
 
 
 def squares_around(buildings: np.ndarray, outline: shapely.Geometry, resolution: float, seed: int) -> shapely.Geometry:
-    """Return squares of a territory that hold buildings, and a third as many anywhere."""
+    """Return squares of a territory that hold buildings, and a third as many anywhere.
+
+    Args:
+        buildings: Their footprints, in the territory's CRS.
+        outline: The territory, in a CRS of metres.
+        resolution: The size of a pixel, in metres.
+        seed: That of the training.
+    """
     side = 2 * _SQUARE_PIXELS * resolution
     places = shapely.get_coordinates(shapely.centroid(buildings))
     built = np.unique(places[shapely.contains_xy(outline, places)] // side, axis=0)
@@ -58,7 +71,7 @@ def squares_around(buildings: np.ndarray, outline: shapely.Geometry, resolution:
     if count < 2:
         raise InputError(
             f"The training labels have buildings on only {len(built)} squares of {side:g} m in the territory. "
-            "Name ground to learn from, outside it, in cadastre.training.area."
+            "Name an area to train on, outside it, in cadastre.training.area."
         )
     cols, rows = np.random.default_rng(seed).permutation(built)[:count].T
     return shapely.union_all([*_squares(cols, rows, side), *_shuffled(outline, side, seed)[: count // 3]])

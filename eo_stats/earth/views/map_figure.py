@@ -22,7 +22,14 @@ def _outlines(shapes: np.ndarray, colour: str, width: float) -> LineCollection:
 
 
 def draw_map(pixels: np.ndarray, box: GeoBox, zones: gpd.GeoDataFrame, marks: list[tuple[np.ndarray, str]]) -> bytes:
-    """Return a PNG of RGBA bands with zones, a scale bar, and some shapes outlined in each colour."""
+    """Return a PNG of RGBA bands with zones, a scale bar, and some shapes outlined in each colour.
+
+    Args:
+        pixels: An 8-bit array of (4, rows, columns).
+        box: Where it lies.
+        zones: The outlines to draw, in the same CRS.
+        marks: Arrays of geometries, each with its colour.
+    """
     west, south, east, north = outline_of(box).bounds
     figure = Figure(figsize=(8, float(np.clip(8 * box.height / box.width, 2, 8))))
     axes = figure.add_axes((0, 0, 1, 1))

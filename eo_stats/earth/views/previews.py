@@ -21,7 +21,7 @@ _FEWER = (31, 95, 139, 255)
 
 
 def pixels_for(plan: Plan, bounds: tuple[float, float, float, float], side: int = _SIDE) -> GeoBox:
-    """Return about `side` pixels over some ground, or the run's own if those are fewer."""
+    """Return about `side` pixels over an area, or the run's own if those are fewer."""
     west, south, east, north = bounds
     grid = Grid(plan.grid.crs, max(max(east - west, north - south) / side, plan.grid.resolution), side)
     return grid.box(grid.cover(bounds))

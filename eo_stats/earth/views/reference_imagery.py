@@ -80,8 +80,8 @@ class ReferenceImagery:
             filter(settings.is_aerial, settings.sources)
         )
         sources = {name: open_source(self._workspace, name, period.year) for name in names}
-        ground = territory.prepare(self._workspace, self._product, period.year)
-        area = outline_in(ground.outline, ground.crs, LONLAT)
+        zoned = territory.prepare(self._workspace, self._product, period.year)
+        area = outline_in(zoned.outline, zoned.crs, LONLAT)
         start = period.shifted(1 - 12 * own.flight_years).first_day
         scenes = [scene for source in sources.values() for scene in source.search(area, start, period.last_day, _RGB)]
         return scenes, {name: self._open.enter_context(source.reader()) for name, source in sources.items()}
@@ -91,7 +91,7 @@ class ReferenceImagery:
         west, south, east, north = bounds
         grid = Grid(crs, max(0.2, round(max(east - west, north - south) / 2 / _PHOTO_PIXELS, 1)), 1)
         box = grid.box(grid.cover(bounds))
-        (scenes, readers) = self._flights
+        scenes, readers = self._flights
         near = outline_in(outline_of(box), crs, LONLAT)
         over = [scene for scene in scenes if scene.footprint.intersects(near)]
         remote = any(asset.href.startswith("http") for scene in over for asset in scene.assets.values())

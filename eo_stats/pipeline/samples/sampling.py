@@ -56,7 +56,14 @@ class Sampling(ABC):
 
     @abstractmethod
     def allocate(self, workspace: Workspace, period: Month | None, size: int | None, cv: float | None) -> Allocation:
-        """Design a sample on a published period's results: of a size, for a CV from 0 to 1, or as the settings say."""
+        """Design a sample on a published period's results.
+
+        Args:
+            workspace: Where those are.
+            period: By default, the latest.
+            size: The number of units; by default, the settings'.
+            cv: In place of a size, the coefficient of variation to reach, from 0 to 1.
+        """
 
     def code_lists(self, workspace: Workspace) -> dict[str, Nomenclature]:
         """Return the classes of each column of labels that has some."""
@@ -92,13 +99,28 @@ class Sampling(ABC):
         raise InputError(f"A survey with its own design cannot be imported for {self.product}. Draw a sample here.")
 
     def agreement(self, workspace: Workspace, first: np.ndarray, second: np.ndarray) -> dict[str, float | None]:
-        """Return how well two people's labels of the same units agree, from 0 to 1."""
+        """Return how well two people's labels of the same units agree, from 0 to 1.
+
+        Args:
+            workspace: Where the nomenclature is.
+            first: One person's label of each unit.
+            second: The other's.
+
+        Returns:
+            Each measure by its name.
+        """
         return {"agreement": float(1 - np.abs(first - second).sum() / max((first + second).sum() / 2, 1))}
 
     def totals(
         self, workspace: Workspace, units: pd.DataFrame, strata: pd.DataFrame | None
     ) -> tuple[list[str], Estimates]:
-        """Return the names and the estimates of the totals that the units' column `label` gives by itself."""
+        """Return the names and the estimates of the totals that the units' column `label` gives by itself.
+
+        Args:
+            workspace: Where the nomenclature is.
+            units: Their `stratum` and their `label`, which is missing where there is none yet.
+            strata: As `Design.of` takes them.
+        """
         known = units.dropna(subset="label")
         return [TOTAL], Design.of(known, strata, keep_lonely=True).totals(known["label"].to_numpy(float))
 

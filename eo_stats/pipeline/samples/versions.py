@@ -147,7 +147,13 @@ class Sample:
         self.store.append(f"{self.ledger}/v{self.number}/{period}", {"author": author, "imported": _now(), **record})
 
     def add_labels(self, period: Month, labels: pd.DataFrame, origin: str) -> None:
-        """Record an import. Empty cells say nothing, and erase nothing."""
+        """Record an import. Empty cells say nothing, and erase nothing.
+
+        Args:
+            period: The month that they describe.
+            labels: A row for each unit, indexed by its name.
+            origin: The file's name.
+        """
         rows = {
             name: {key: value for key, value in row.items() if pd.notna(value)}
             for name, row in labels.to_dict("index").items()
@@ -173,7 +179,13 @@ class Samples:
         return next(self.newest_first(), None)
 
     def add(self, units: pd.DataFrame, strata: pd.DataFrame | None, origin: SampleOrigin) -> Sample:
-        """Store a new version, unless the newest is the very same."""
+        """Store a new version, unless the newest is the very same.
+
+        Args:
+            units: A row for each, indexed by its name, with its `stratum`.
+            strata: Each `stratum` with its `n_units`; None for a survey that has weights alone.
+            origin: How it was drawn.
+        """
 
         def build(folder: Path) -> None:
             units.to_parquet(folder / _UNITS)

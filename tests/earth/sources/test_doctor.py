@@ -91,7 +91,7 @@ def test_faults_of_layers_and_pictures_are_all_listed(place):
     place.ign.faults["wms"] = [unknown_layer(200)] * 6
     place.ign.pictures[f"{FAMILY}2018"] = (OUTLINE, (1, 2, 3))
     result = invoke("doctor", "--period", "2019-06", home=place.home)
-    result.refused("To mend")
+    result.refused("These checks failed")
     causes = {
         "Layer zones.epci": "siren",
         "Layer land_use.training.labels 4": "no field code_group",
