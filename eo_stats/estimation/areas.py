@@ -1,4 +1,9 @@
-"""Design-based areas and map accuracies (Stehman 2014)."""
+"""Design-based estimates of class areas and of map accuracy.
+
+Source: Stehman (2014), International Journal of Remote Sensing 35, 4923-4939, whose strata need not be the map's
+classes. T and V are the total and its variance, as in `Design.totals`; y is the indicator of a reference category,
+and d that of a zone. A category is a class or a group of classes. `intervals` defines the guarded interval.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +18,7 @@ from eo_stats.estimation.table import TOTAL, figures
 
 
 def one_hot(values: pd.Series, classes: Sequence[str]) -> np.ndarray:
-    """Return, for each point, 1 in the column of its class."""
+    """Return the one-hot encoding of classes, (points, classes). A value that is no class gives a row of zeros."""
     return (values.to_numpy(object)[:, None] == np.asarray(classes, object)).astype(float)
 
 
@@ -25,14 +30,21 @@ def method_name(design: Design) -> str:
 def planned_areas(
     design: Design, truth: np.ndarray, zone: np.ndarray, sizes: np.ndarray, fitted: np.ndarray | None = None
 ) -> tuple[Estimates, Interval]:
-    """Estimate areas in zones that are made of whole strata, such as the territory itself.
+    """Estimate areas in planned domains: zones that are made of whole strata, such as the territory itself.
+
+    The area is the zone's known size A times a ratio, whose variance is that of `Design.ratios`:
+
+        area = A T(y d) / T(d)
 
     Args:
         design: The sample's design.
-        truth: For each point, 1 in the columns of its reference categories.
-        zone: For each point, its zone's number.
-        sizes: Each zone's area.
-        fitted: What is expected of `truth` at each point; by default, its stratum's means.
+        truth: The indicators of the reference categories, (points, categories).
+        zone: Each point's zone number, (points,).
+        sizes: Each zone's area A, (zones,).
+        fitted: The fitted values of `truth`, for the interval; by default, the means of each point's stratum.
+
+    Returns:
+        The areas in the unit of `sizes`, and their guarded interval, all of shape (zones, categories).
     """
     count = len(sizes)
     shares = design.ratios(within(truth, zone, count), within(np.ones_like(truth), zone, count))
@@ -41,16 +53,34 @@ def planned_areas(
 
 
 def guarded_for(design: Design, areas: Estimates, fitted: np.ndarray, zone: np.ndarray, sizes: np.ndarray) -> Interval:
-    """Return the guarded interval of areas by zone and category. See `planned_areas`."""
+    """Return the guarded interval of areas in planned domains. The arguments are those of `planned_areas`.
+
+    With the weights w scaled to each zone's size, and over the zone's points outside take-all strata:
+
+        J downwards = max w fitted
+        J upwards = max w (1 - fitted)
+    """
     scale = sizes / np.maximum(np.bincount(zone, design.weight, len(sizes)), 1e-300)
     weight = (design.at_risk * scale[zone])[:, None]
     fitted = fitted.clip(0, 1)
-    down, up = (group_maxima(weight * chance, zone, len(sizes)) for chance in (fitted, 1 - fitted))
+    down, up = (group_maxima(weight * error, zone, len(sizes)) for error in (fitted, 1 - fitted))
     return guarded(areas, down, up, quantile_for(design))
 
 
 def domain_totals(design: Design, variables: Variables, domain: np.ndarray, count: int) -> tuple[Estimates, Interval]:
-    """Estimate totals in domains that cut across strata. A domain without a point has no estimate."""
+    """Estimate totals in any domains, planned or not, by the direct estimator T(y d), with the variance V(y d).
+
+    The guarded interval's J is the largest weight in the strata that have a point in the domain, take-all ones aside.
+
+    Args:
+        design: The sample's design.
+        variables: y, of shape (points, variables).
+        domain: Each point's domain number, (points,); negative for none.
+        count: The number of domains.
+
+    Returns:
+        The totals and their interval, of shape (domains, variables). A domain without a point gets NaN.
+    """
     totals = design.totals(within(variables, domain, count)).reshape(count, -1)
     sampled = np.where(np.bincount(domain[domain >= 0], minlength=count) > 0, 1, np.nan)[:, None]
     heaviest = group_maxima(design.at_risk[:, None], design.stratum, len(design.strata))[design.stratum]
@@ -59,7 +89,10 @@ def domain_totals(design: Design, variables: Variables, domain: np.ndarray, coun
 
 
 def possible_areas(design: Design, truth: np.ndarray, zone: np.ndarray, sizes: np.ndarray) -> Interval:
-    """Return the least and the most that each zone can hold of each category, given the sampled units themselves."""
+    """Return the logical bounds of each area, as (zones, categories). The arguments are those of `planned_areas`.
+
+    A category covers at least the sampled units that have it, and at most the zone less those that do not.
+    """
     members = indicators(zone, len(sizes)).T
     inside = members @ (truth * design.unit_size[:, None])
     outside = (members @ design.unit_size)[:, None] - inside
@@ -67,11 +100,24 @@ def possible_areas(design: Design, truth: np.ndarray, zone: np.ndarray, sizes: n
 
 
 def variance_saved(areas: Estimates, sizes: np.ndarray, points: int) -> np.ndarray:
-    """Return the share of the variance of a simple random sample of as many points that has been saved."""
+    """Return 1 minus the design effect: 1 - V / V_srs, where V_srs is the variance under simple random sampling.
+
+    For a zone of size A, in which the category's share is p:
+
+        V_srs = A^2 p (1 - p) / m, with m = n A / sum A
+
+    Args:
+        areas: The estimates and their variances V, (zones, categories).
+        sizes: Each zone's area A, (zones,).
+        points: The whole sample's size n.
+
+    Returns:
+        Shape (zones, categories), with NaN where p is 0 or 1.
+    """
     share = areas.value / sizes[:, None]
-    expected = (points * sizes / sizes.sum())[:, None]
-    random = sizes[:, None] ** 2 * share * (1 - share) / expected
-    return 1 - areas.variance / np.where(random > 1e-12, random, np.nan)
+    expected_points = (points * sizes / sizes.sum())[:, None]
+    srs_variance = sizes[:, None] ** 2 * share * (1 - share) / expected_points
+    return 1 - areas.variance / np.where(srs_variance > 1e-12, srs_variance, np.nan)
 
 
 def accuracy_rows(
@@ -82,27 +128,42 @@ def accuracy_rows(
     zone: str = TOTAL,
     response: Response | None = None,
 ) -> pd.DataFrame:
-    """Return the map's overall, user's and producer's accuracies, over the points that have a map class."""
+    """Return the indicator table's rows of the map's accuracy, with Korn-Graubard intervals.
+
+    Each is a ratio, over the points that have a map class:
+
+        overall accuracy = T(map = reference) / T(1)
+        user's accuracy of k = T(map = reference = k) / T(map = k)
+        producer's accuracy of k = T(map = reference = k) / T(reference = k)
+
+    Args:
+        design: The sample's design.
+        truth: The one-hot reference classes, (points, classes).
+        mapped: The one-hot map classes, (points, classes). A row of zeros leaves its point out.
+        classes: The columns' codes.
+        zone: The code for the rows' `territory`.
+        response: If given, the rows get a response rate and non-response bounds.
+    """
     scored = mapped.sum(1, keepdims=True)
-    right = truth * mapped
+    correct = truth * mapped
     parts = []
-    for name, above, below, categories in (
-        ("overall_accuracy", right.sum(1, keepdims=True), scored, [TOTAL]),
-        ("users_accuracy", right, mapped, classes),
-        ("producers_accuracy", right, truth * scored, classes),
+    for name, numerators, denominators, categories in (
+        ("overall_accuracy", correct.sum(1, keepdims=True), scored, [TOTAL]),
+        ("users_accuracy", correct, mapped, classes),
+        ("producers_accuracy", correct, truth * scored, classes),
     ):
-        shares = design.ratios(above, below)
-        points = below.sum(0)
-        strata = (indicators(design.stratum).T @ below > 0).sum(0)
+        shares = design.ratios(numerators, denominators)
+        points = denominators.sum(0)
+        strata = (indicators(design.stratum).T @ denominators > 0).sum(0)
         interval = korn_graubard(shares, points, np.minimum(points - strata, design.degrees_of_freedom))
         named: dict[str, Any] = {"indicator": name, "unit": "ratio", "method": method_name(design)}
         named["interval_name"] = "korn-graubard"
         if response:
-            named |= response.of_shares(shares.value, design.weight @ below, above, below)
+            named |= response.of_shares(shares.value, design.weight @ denominators, numerators, denominators)
         parts.append(figures([zone], categories, shares, interval, (0, 1), n=len(truth), n_category=points, **named))
     return pd.concat(parts, ignore_index=True)
 
 
 def confusion(design: Design, truth: np.ndarray, mapped: np.ndarray) -> np.ndarray:
-    """Return the estimated area of each map class (rows) in each reference class (columns)."""
+    """Return the confusion matrix in estimated area, (map classes, reference classes). See `accuracy_rows`."""
     return (mapped * design.weight[:, None]).T @ truth

@@ -1,4 +1,12 @@
-"""A probability sample's design, and the totals and ratios that it estimates, with their variances."""
+"""A probability sample's design, and the totals and ratios that it estimates, with their variances.
+
+Stratum h has N_h primary units, of which n_h were drawn. A primary unit is a cluster, or else the unit itself.
+A *take-all* stratum has n_h = N_h. A *lonely* stratum has n_h = 1 < N_h, so its variance cannot be estimated
+from within it; R's survey package speaks of a "lonely PSU".
+
+The estimators are the standard ones (Särndal, Swensson and Wretman 1992, Model Assisted Survey Sampling).
+The tests compare them with R's survey package.
+"""
 
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -9,7 +17,7 @@ from scipy import sparse
 
 from eo_stats.core.errors import DesignError, listing
 
-#: One row a sampled unit and one column a variable. Sparse, so that there can be half a million variables.
+#: Study variables, of shape (units, variables). They may be sparse, so that there can be half a million.
 Variables: TypeAlias = np.ndarray | sparse.sparray
 
 
@@ -36,17 +44,20 @@ class Estimates:
 
 @dataclass(frozen=True)
 class Design:
-    """How the units of a sample were drawn.
+    """How the units of a sample were drawn: stratified, in one stage or in clusters.
 
     Attributes:
         strata: The strata's names.
-        stratum: For each unit, its stratum's number.
-        weight: For each unit, how much of the population it stands for.
-        fraction: For each stratum, the share of its primary units that was drawn; 0 leaves out the correction.
-        cluster: For each unit, its cluster's number; None if units were drawn one by one.
-        inner_fraction: For each cluster, the share of its units that was drawn, for the exact two-stage variance.
-        keep_lonely: Whether to accept a stratum with one primary unit. Its variance is then measured from
-            the whole sample's mean, which overstates it on average.
+        stratum: Each unit's stratum number, (units,).
+        weight: Each unit's sampling weight, in population units or in hectares, (units,).
+        fraction: The sampling fraction n_h / N_h, (strata,). 0 leaves out the finite population correction.
+        cluster: Each unit's cluster number, (units,); None for a one-stage sample.
+        inner_fraction: The second-stage sampling fraction, (clusters,); None for the ultimate-cluster variance.
+        keep_lonely: Whether to accept a lonely stratum. Its unit is then centred on the whole sample's mean, as with
+            R's `survey.lonely.psu = "adjust"`, which overstates the variance on average.
+
+    Raises:
+        DesignError: A stratum has no sampled unit, or is lonely without `keep_lonely`.
     """
 
     strata: list[str]
@@ -81,15 +92,22 @@ class Design:
         fpc: bool = True,
         keep_lonely: bool = False,
     ) -> "Design":
-        """Return the design that two tables describe. Leaving out non-respondents reweights the others.
+        """Build the design from the tables of the sample and of its strata.
+
+        The weight is the stratum's size over n_h. With clusters it is N_h / n_h over the second-stage fraction.
+        Pass the respondents alone to reweight them for non-response within their strata.
 
         Args:
-            sample: `stratum`; and `cluster` with `n_units_in_cluster`, or `weight`, if the survey has them.
+            sample: `stratum`; and `cluster` with `n_units_in_cluster`, or `weight`, if the survey has them. Given
+                weights are scaled to the strata's sizes, if known, and get no finite population correction.
             strata: `stratum`, and `n_units` or `n_clusters`. A sample that has weights needs none.
             size: The column of `strata` that the weights add up to.
             fpc: Whether to apply the finite population correction. Clusters then get the exact
                 two-stage variance, and otherwise the ultimate-cluster one.
             keep_lonely: See the class.
+
+        Raises:
+            DesignError: A sampled stratum has no size, or a stratum or a cluster is smaller than its sample.
         """
         names = list((sample if strata is None else strata)["stratum"].unique())
         stratum = pd.Index(names).get_indexer(sample["stratum"])
@@ -132,33 +150,41 @@ class Design:
 
     @property
     def drawn(self) -> np.ndarray:
-        """The number of primary units in each stratum."""
+        """The number n_h of sampled primary units, (strata,)."""
         return np.bincount(_primary_strata(self.stratum, self.cluster), minlength=len(self.strata))
 
     @property
     def lonely(self) -> np.ndarray:
-        """Which strata have a single primary unit, without being counted in full."""
+        """Which strata have a single sampled primary unit and are not take-all, (strata,)."""
         return (self.drawn == 1) & (self.fraction < 1)
 
     @property
     def degrees_of_freedom(self) -> int:
-        """Primary units less strata, outside the strata that are counted in full."""
+        """The design's degrees of freedom: the sum of n_h - 1 over the strata that are not take-all."""
         return int((self.drawn - 1)[self.fraction < 1].sum())
 
     @property
     def at_risk(self) -> np.ndarray:
-        """Each unit's weight, or 0 if its stratum is counted in full and can hide nothing."""
+        """Each unit's weight, or 0 in a one-stage take-all stratum, which has no sampling error; (units,)."""
         return self.weight * ((self.fraction < 1) | (self.cluster is not None))[self.stratum]
 
     @property
     def unit_size(self) -> np.ndarray:
-        """How much of the population each unit is by itself; 0 where the design does not say."""
+        """Each unit's own size, such as a pixel's hectares, or 0 where the design does not say; (units,)."""
         return self.weight * self.fraction[self.stratum] * (self.cluster is None)
 
     def effective_freedom(self, variables: np.ndarray) -> np.ndarray:
-        """Return Satterthwaite's degrees of freedom for the total of each column, where units were drawn one by one.
+        """Return Satterthwaite's degrees of freedom for each variable's total, in a one-stage sample.
 
-        With V the variance that each stratum adds, they are (sum of V)^2 / sum of V^2 / (n - 1).
+        With V_h the variance that stratum h contributes:
+
+            df = (sum_h V_h)^2 / sum_h (V_h^2 / (n_h - 1))
+
+        Args:
+            variables: Of shape (units, variables).
+
+        Returns:
+            Shape (variables,). A total without variance gets `degrees_of_freedom`.
         """
         parts = self.totals(within(variables, self.stratum, len(self.strata))).variance.reshape(len(self.strata), -1)
         squares = (parts**2 / np.maximum(self.drawn - 1, 1)[:, None]).sum(0)
@@ -166,45 +192,88 @@ class Design:
         return np.divide(parts.sum(0) ** 2, squares, out=most, where=squares > 0)
 
     def totals(self, variables: Variables) -> Estimates:
-        """Estimate the population total of each variable."""
+        """Estimate each variable's population total by the expansion (Horvitz-Thompson) estimator.
+
+        With t_i the sum of w y over primary unit i, and f_h the sampling fraction:
+
+            T(y) = sum w y
+            V(y) = sum_h (1 - f_h) n_h / (n_h - 1) sum_i (t_i - mean_h(t))^2
+
+        A lonely stratum adds (t_i - W_i T(y) / sum w)^2, where W_i is the primary unit's total weight.
+        With `inner_fraction` g_i, a cluster of m_i sampled units adds the second-stage term:
+
+            f_h (1 - g_i) m_i / (m_i - 1) sum_j (w_j y_j - mean_i(w y))^2
+
+        Args:
+            variables: Of shape (units, variables), or (units,) for one.
+
+        Returns:
+            Arrays of shape (variables,), in the variable's unit times the weights' unit.
+        """
         weighted = sparse.diags_array(self.weight) @ _columns(variables)
         primary = weighted if self.cluster is None else indicators(self.cluster).T @ weighted
         strata = _primary_strata(self.stratum, self.cluster)
-        variance = _spread(primary, strata, 1 - self.fraction)
+        variance = _within_group_variance(primary, strata, 1 - self.fraction)
         if self.lonely.any():
-            alone = np.flatnonzero(self.lonely[strata])
-            size = (self.weight if self.cluster is None else np.bincount(self.cluster, self.weight))[alone]
-            own = sparse.csr_array(primary)[alone]
+            lonely_units = np.flatnonzero(self.lonely[strata])
+            size = (self.weight if self.cluster is None else np.bincount(self.cluster, self.weight))[lonely_units]
+            own = sparse.csr_array(primary)[lonely_units]
             mean = weighted.sum(axis=0) / self.weight.sum()
             variance += ((own * own).sum(axis=0) - 2 * mean * (size @ own) + mean**2 * (size @ size)).clip(0)
         if self.cluster is not None and self.inner_fraction is not None:
-            variance += _spread(weighted, self.cluster, self.fraction[strata] * (1 - self.inner_fraction))
+            variance += _within_group_variance(
+                weighted, self.cluster, self.fraction[strata] * (1 - self.inner_fraction)
+            )
         return Estimates(weighted.sum(axis=0), variance)
 
-    def ratios(self, above: Variables, below: Variables) -> Estimates:
-        """Estimate the ratio of the totals of each pair of variables; NaN where the second is 0."""
-        above = _columns(above)
-        below = _columns(below)
-        base = self.weight @ below
-        base = np.where(base == 0, np.nan, base)
-        ratio = self.weight @ above / base
-        residuals = above - below @ sparse.diags_array(np.nan_to_num(ratio))
-        return Estimates(ratio, self.totals(residuals).variance / base**2)
+    def ratios(self, numerators: Variables, denominators: Variables) -> Estimates:
+        """Estimate ratios of two totals, with their variances by Taylor linearisation.
+
+        With T and V as in `totals`:
+
+            R = T(u) / T(v)
+            variance = V(u - R v) / T(v)^2
+
+        Args:
+            numerators: u, of shape (units, variables), or (units,) for one.
+            denominators: v, of the same shape.
+
+        Returns:
+            Arrays of shape (variables,), with NaN where T(v) is 0.
+        """
+        numerators = _columns(numerators)
+        denominators = _columns(denominators)
+        denominator_totals = self.weight @ denominators
+        denominator_totals = np.where(denominator_totals == 0, np.nan, denominator_totals)
+        ratio = self.weight @ numerators / denominator_totals
+        residuals = numerators - denominators @ sparse.diags_array(np.nan_to_num(ratio))
+        return Estimates(ratio, self.totals(residuals).variance / denominator_totals**2)
 
     def stratum_means(self, variables: np.ndarray) -> np.ndarray:
-        """Return, for each unit, the means of the variables in its stratum."""
+        """Return the weighted means of the variables in each unit's stratum, (units, variables)."""
         return group_means(variables, self.stratum, self.weight, len(self.strata))[self.stratum]
 
 
 def indicators(group: np.ndarray, count: int | None = None) -> sparse.csr_array:
-    """Return, for each unit, 1 in the column of its group. A negative group gives a row of zeros."""
+    """Return the indicator matrix of some groups, (units, groups). A negative group gives a row of zeros."""
     rows = np.flatnonzero(group >= 0)
     shape = (len(group), int(group.max()) + 1 if count is None else count)
     return sparse.csr_array((np.ones(len(rows)), (rows, group[rows])), shape=shape)
 
 
 def within(variables: Variables, domain: np.ndarray, count: int) -> sparse.csr_array:
-    """Return each variable once for each domain, with zeros outside it: a domain is never a subset of the sample."""
+    """Return the domain variables y d, where d is 1 inside a domain and 0 outside it.
+
+    A domain's variance needs these zeros: taking a subset of the sample would treat its sample size as fixed.
+
+    Args:
+        variables: Of shape (units, variables).
+        domain: Each unit's domain number, (units,); negative for none.
+        count: The number of domains.
+
+    Returns:
+        Shape (units, domains x variables), with all the variables of domain 0 first.
+    """
     entries = sparse.coo_array(variables)
     inside = domain[entries.row] >= 0
     rows = entries.row[inside]
@@ -214,14 +283,14 @@ def within(variables: Variables, domain: np.ndarray, count: int) -> sparse.csr_a
 
 
 def group_means(variables: np.ndarray, group: np.ndarray, weight: np.ndarray, count: int) -> np.ndarray:
-    """Return the weighted means of the variables in each group; NaN for a group without units."""
+    """Return the weighted means of (units, variables) by group, as (count, variables); NaN for an empty group."""
     members = indicators(group, count).T
     total = members @ weight
     return members @ (variables * weight[:, None]) / np.where(total > 0, total, np.nan)[:, None]
 
 
 def group_maxima(variables: np.ndarray, group: np.ndarray, count: int) -> np.ndarray:
-    """Return the largest of each variable in each group; 0 for a group without units."""
+    """Return the maxima of (units, variables) by group, as (count, variables); 0 for an empty group."""
     return pd.DataFrame(variables).groupby(group).max().reindex(range(count), fill_value=0).to_numpy()
 
 
@@ -234,15 +303,15 @@ def _primary_strata(stratum: np.ndarray, cluster: np.ndarray | None) -> np.ndarr
     return stratum if cluster is None else stratum[np.unique(cluster, return_index=True)[1]]
 
 
-def _spread(values: sparse.sparray, group: np.ndarray, factor: np.ndarray) -> np.ndarray:
-    """Return, for each column, the sum over groups of factor x n / (n - 1) x the squares about the group's mean."""
+def _within_group_variance(values: sparse.sparray, group: np.ndarray, factor: np.ndarray) -> np.ndarray:
+    """Return, for each column, the sum over groups of factor n / (n - 1) sum (value - the group's mean)^2."""
     sizes = np.bincount(group, minlength=len(factor))
     width = values.shape[1]
     entries = values.tocoo()
     cells, cell = np.unique(group[entries.row].astype(np.int64) * width + entries.col, return_inverse=True)
-    owner, column = np.divmod(cells, width)
-    mean = np.bincount(cell, entries.data, len(cells)) / sizes[owner]
+    cell_group, column = np.divmod(cells, width)
+    mean = np.bincount(cell, entries.data, len(cells)) / sizes[cell_group]
     # The zeros are not stored, but they too lie away from the mean.
     squares = np.bincount(cell, (entries.data - mean[cell]) ** 2, len(cells))
-    squares = squares + (sizes[owner] - np.bincount(cell, minlength=len(cells))) * mean**2
-    return np.bincount(column, squares * (factor * sizes / np.maximum(sizes - 1, 1))[owner], width).astype(float)
+    squares = squares + (sizes[cell_group] - np.bincount(cell, minlength=len(cells))) * mean**2
+    return np.bincount(column, squares * (factor * sizes / np.maximum(sizes - 1, 1))[cell_group], width).astype(float)

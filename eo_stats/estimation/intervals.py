@@ -1,4 +1,9 @@
-"""95 % intervals."""
+"""95 % confidence intervals.
+
+The *guarded interval* is this project's own score-type interval. It widens Wald's by a *jump* J: the most that one
+more misclassified unit could move the estimate. It is backed by simulation, and not by a publication.
+docs/methods.md has a section on it.
+"""
 
 import numpy as np
 from scipy.special import betaincinv, ndtri, stdtrit
@@ -6,47 +11,69 @@ from scipy.special import betaincinv, ndtri, stdtrit
 from eo_stats.estimation.design import Design, Estimates
 
 Z = float(ndtri(0.975))
+#: The lower and the upper limits.
 Interval = tuple[np.ndarray, np.ndarray]
 
 
 def student_quantile(freedom: int | np.ndarray) -> np.ndarray:
-    """Return Student's 97.5 % quantile."""
+    """Return the 97.5 % quantile of Student's t, on at least one degree of freedom."""
     return stdtrit(np.maximum(freedom, 1), 0.975)
 
 
 def quantile_for(design: Design) -> float:
-    """Return the quantile for a design: clusters are often few, and then need Student's."""
+    """Return the 97.5 % quantile for a design: Student's for clusters, which are often few, else the normal one."""
     return Z if design.cluster is None else float(student_quantile(design.degrees_of_freedom))
 
 
 def guarded(
     estimates: Estimates, down: np.ndarray | float, up: np.ndarray | float, z: np.ndarray | float = Z
 ) -> Interval:
-    """Return an interval that allows for the misclassified points that the sample may have missed.
+    """Return the guarded interval, which allows for misclassified units that the sample may have missed.
 
-    It holds each t with (t - estimate)^2 <= z^2 (variance + J |t - estimate|). Wald's interval,
-    which has J = 0, is far too short for a rare class that hides in a large stratum.
+    For an estimate T of variance V, it holds each t with (t - T)^2 <= z^2 (V + J |t - T|). On each side, with
+    that side's J:
+
+        half-width = z^2 J / 2 + z sqrt(V + (z J / 2)^2)
+
+    J = 0 gives Wald's interval, which is far too short for a rare class that hides in a large stratum.
 
     Args:
         estimates: Totals or shares.
-        down: J below the estimate: the most that one more point could lower it.
-        up: Likewise, raise it.
+        down: The most that one more unit could lower the estimate, in its unit. It broadcasts to `estimates`.
+        up: The most that one more unit could raise it.
         z: The quantile.
+
+    Returns:
+        The limits, shaped like `estimates`, and not clipped to the possible range.
     """
 
-    def reach(jump: np.ndarray | float) -> np.ndarray:
+    def half_width(jump: np.ndarray | float) -> np.ndarray:
         return z**2 * jump / 2 + z * np.sqrt(estimates.variance + (z * jump / 2) ** 2)
 
-    return estimates.value - reach(down), estimates.value + reach(up)
+    return estimates.value - half_width(down), estimates.value + half_width(up)
 
 
 def korn_graubard(shares: Estimates, units: int | np.ndarray, freedom: int | np.ndarray) -> Interval:
-    """Return Clopper and Pearson's interval for shares, at the sample's effective size."""
+    """Return the Clopper-Pearson interval for proportions, at the effective sample size m.
+
+    Source: Korn and Graubard (1998), Survey Methodology 24, 193-201. With t Student's 97.5 % quantile:
+
+        m = p (1 - p) / V x (t(n - 1) / t(df))^2
+        lower = the 2.5 % quantile of Beta(m p, m - m p + 1)
+        upper = the 97.5 % quantile of Beta(m p + 1, m - m p)
+
+    Where V is 0, n takes the place of p (1 - p) / V.
+
+    Args:
+        shares: The proportions p, from 0 to 1, with their variances V.
+        units: The number n of sampled units in each proportion's denominator.
+        freedom: The degrees of freedom df of each variance.
+    """
     share = np.clip(shares.value, 0, 1)
     with np.errstate(divide="ignore", invalid="ignore"):
-        size = np.where(shares.variance > 1e-20, share * (1 - share) / shares.variance, units)
-    size = size * (student_quantile(units - 1) / student_quantile(freedom)) ** 2
-    hits = size * share
-    low = betaincinv(hits, size - hits + 1, 0.025)
-    high = betaincinv(hits + 1, size - hits, 0.975)
+        effective_size = np.where(shares.variance > 1e-20, share * (1 - share) / shares.variance, units)
+    effective_size = effective_size * (student_quantile(units - 1) / student_quantile(freedom)) ** 2
+    successes = effective_size * share
+    low = betaincinv(successes, effective_size - successes + 1, 0.025)
+    high = betaincinv(successes + 1, effective_size - successes, 0.975)
     return np.where(share == 0, 0, low), np.where(share == 1, 1, high)

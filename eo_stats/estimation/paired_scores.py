@@ -1,6 +1,6 @@
 """Scores of several models on one probability sample, and their paired differences.
 
-Every score is a ratio of two totals, so one linearisation gives all their variances.
+Every score is a ratio of two totals, T(u) / T(v), so one Taylor linearisation gives all their variances.
 """
 
 from collections.abc import Sequence
@@ -14,38 +14,58 @@ from eo_stats.estimation.design import Design, Estimates
 from eo_stats.estimation.intervals import guarded
 from eo_stats.estimation.table import TOTAL
 
-#: The score that decides, and the share of a random sample's variance that a model explains.
+#: The score that decides a comparison.
 ACCURACY = "accuracy"
+#: The R^2 of the observations on a model's output: the share of a simple random sample's variance that it removes.
 SAVED = "variance_saved"
 
 
 @dataclass(frozen=True)
 class UnitScores:
-    """For each sampled unit (rows) and each metric and category (columns), the terms of a ratio."""
+    """The sampled units' terms of some ratios, with a row for each unit and a column for each (metric, category).
+
+    Attributes:
+        above: The numerators u.
+        below: The denominators v.
+    """
 
     above: pd.DataFrame
     below: pd.DataFrame
 
     @classmethod
     def of(cls, used: np.ndarray, terms: dict[tuple[str, str], tuple[np.ndarray, np.ndarray]]) -> "UnitScores":
-        """Keep the units that are `used`. The others stay in the design with zeros, as outside any domain."""
+        """Build the terms, with zeros for the units that are not `used`: these stay in the design, outside the domain.
+
+        Args:
+            used: Which units to score, (units,).
+            terms: For each (metric, category), the numerators and the denominators, each of shape (units,).
+        """
         above, below = (
             pd.DataFrame({key: pair[side] * used for key, pair in terms.items()}, dtype=float) for side in (0, 1)
         )
         return cls(above, below)
 
     def linearised(self, design: Design) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the scores, how much each unit moves them, and how much it would by one more error."""
-        above = self.above.to_numpy()
-        below = self.below.to_numpy()
-        base = design.weight @ below
+        """Linearise the ratios.
+
+        Returns:
+            The scores R = T(u) / T(v), (scores,); the linearised variable (u - R v) / T(v), (units, scores); and the
+            effect of one more error, 1 / T(v) where v > 0, (units, scores).
+        """
+        numerators = self.above.to_numpy()
+        denominators = self.below.to_numpy()
+        base = design.weight @ denominators
         base = np.where(base > 0, base, np.nan)
-        value = design.weight @ above / base
-        return value, np.nan_to_num((above - value * below) / base), np.nan_to_num((below > 0) / base)
+        value = design.weight @ numerators / base
+        return (
+            value,
+            np.nan_to_num((numerators - value * denominators) / base),
+            np.nan_to_num((denominators > 0) / base),
+        )
 
 
 def _explained(observed: np.ndarray, predictors: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each unit's square about the mean that a regression explains, and the whole of it."""
+    """Return each unit's terms of a weighted linear regression's R^2: its explained square, and its total square."""
     root = np.sqrt(weight)[:, None]
     y = observed - np.average(observed, weights=weight)
     x = predictors - np.average(predictors, 0, weight)
@@ -54,26 +74,32 @@ def _explained(observed: np.ndarray, predictors: np.ndarray, weight: np.ndarray)
 
 
 def map_scores(
-    design: Design, truth: np.ndarray, mapped: np.ndarray, chances: np.ndarray, used: np.ndarray, classes: Sequence[str]
+    design: Design,
+    truth: np.ndarray,
+    mapped: np.ndarray,
+    probabilities: np.ndarray,
+    used: np.ndarray,
+    classes: Sequence[str],
 ) -> UnitScores:
-    """Score a map. Ground that it leaves without a class counts as wrong.
+    """Score a land-cover map: its accuracies, and the variance that it saves. A point without a class is wrong.
 
-    The variance saved is that of a simple random sample, whichever map stratified this one, so that none is favoured.
+    The variance saved is the weighted R^2 of each class's indicator on the map's probability of that class; the total
+    pools the classes' sums of squares. It ignores the strata, so the map that made them is not favoured.
 
     Args:
         design: That of the labelled points.
-        truth: For each point, 1 in the column of its reference class.
-        mapped: Likewise, of the map's class.
-        chances: The map's probabilities.
-        used: Which points to score.
+        truth: The one-hot reference classes, (points, classes).
+        mapped: The one-hot map classes, (points, classes).
+        probabilities: The map's class probabilities, (points, classes).
+        used: Which points to score, (points,).
         classes: The columns' codes.
     """
-    right = truth * mapped
-    saved = [_explained(truth[:, k], chances[:, [k]], design.weight * used) for k in range(len(classes))]
-    terms = {(ACCURACY, TOTAL): (right.sum(1), np.ones(len(truth))), (SAVED, TOTAL): tuple(np.sum(saved, 0))}
+    correct = truth * mapped
+    saved = [_explained(truth[:, k], probabilities[:, [k]], design.weight * used) for k in range(len(classes))]
+    terms = {(ACCURACY, TOTAL): (correct.sum(1), np.ones(len(truth))), (SAVED, TOTAL): tuple(np.sum(saved, 0))}
     for k, code in enumerate(classes):
-        terms["users_accuracy", code] = right[:, k], mapped[:, k]
-        terms["producers_accuracy", code] = right[:, k], truth[:, k]
+        terms["users_accuracy", code] = correct[:, k], mapped[:, k]
+        terms["producers_accuracy", code] = correct[:, k], truth[:, k]
         terms[SAVED, code] = saved[k]
     return UnitScores.of(used, terms)
 
@@ -81,14 +107,18 @@ def map_scores(
 def count_scores(
     design: Design, counted: np.ndarray, auxiliaries: np.ndarray, used: np.ndarray, kinds: np.ndarray
 ) -> UnitScores:
-    """Score a detector. Its accuracy is 1 less its absolute error on the plots, over their trees.
+    """Score a tree detector, from the trees y counted on plots and its detections x in orchards.
+
+        accuracy = 1 - T(|x - y|) / T(y)
+        detected over counted = T(x) / T(y)
+        variance saved = the weighted R^2 of y on all the auxiliary variables
 
     Args:
         design: That of the counted plots.
-        counted: Their trees.
-        auxiliaries: What the imagery shows there, the detections in orchards first.
-        used: Which plots to score.
-        kinds: A category for each plot.
+        counted: y, of shape (plots,).
+        auxiliaries: The auxiliary variables, with x first, (plots, auxiliaries).
+        used: Which plots to score, (plots,).
+        kinds: Each plot's category, which gets an accuracy of its own, (plots,).
     """
     right = counted - np.abs(auxiliaries[:, 0] - counted)
     terms = {
@@ -100,21 +130,33 @@ def count_scores(
     return UnitScores.of(used, terms)
 
 
-def estimate_scores(design: Design, scores: UnitScores, less: UnitScores | None = None, tests: int = 1) -> pd.DataFrame:
-    """Return each `metric` and `category` with its guarded interval; with `less`, the paired differences.
+def estimate_scores(
+    design: Design, scores: UnitScores, baseline: UnitScores | None = None, tests: int = 1
+) -> pd.DataFrame:
+    """Estimate a model's scores, or their paired differences from a baseline's, with guarded intervals.
 
-    `tests` widens the intervals so that as many of them all hold together 95 % of the time.
+    The variance is that of the total of the linearised variable z, or of the difference of the two models' z.
+    The interval takes Student's quantile, and J = max w max(|z|, the effect of one more error) / 2.
+
+    Args:
+        design: That of the scored units.
+        scores: The model's terms.
+        baseline: The terms of the model to subtract, on the same units.
+        tests: How many intervals must hold together 95 % of the time, for Bonferroni's correction.
+
+    Returns:
+        The columns `metric`, `category`, `value`, `se`, `ci_low` and `ci_high`.
     """
-    value, moves, step = scores.linearised(design)
-    if less is not None:
-        other, its_moves, _ = less.linearised(design)
-        value = value - other
-        moves = moves - its_moves
-    found = Estimates(value, np.where(np.isnan(value), np.nan, design.totals(moves).variance))
+    value, influence, step = scores.linearised(design)
+    if baseline is not None:
+        baseline_value, baseline_influence, _ = baseline.linearised(design)
+        value = value - baseline_value
+        influence = influence - baseline_influence
+    found = Estimates(value, np.where(np.isnan(value), np.nan, design.totals(influence).variance))
     # Two maps that agree on every sampled point may still differ on one that was not drawn.
-    jump = (design.at_risk[:, None] * np.maximum(np.abs(moves), step)).max(0) / 2
+    jump = (design.at_risk[:, None] * np.maximum(np.abs(influence), step)).max(0) / 2
     low, high = guarded(found, jump, jump, stdtrit(max(design.degrees_of_freedom, 1), 1 - 0.025 / tests))
-    if less is None:
+    if baseline is None:
         metric = scores.above.columns.get_level_values(0)
         low = np.where(metric.str.endswith("s_accuracy"), low.clip(0), low)
         high = np.where(metric.str.startswith("detected"), high, high.clip(None, 1))

@@ -1,4 +1,8 @@
-"""Non-response: the share of each zone's sample that has a label, and how far the rest could move a figure."""
+"""Non-response: each zone's weighted response rate, and worst-case bounds on its figures.
+
+Estimates assume that labels are missing at random within strata. The bounds assume nothing: they give every
+non-respondent the lowest possible value, and then the highest. They leave out the sampling error.
+"""
 
 from dataclasses import dataclass
 
@@ -15,9 +19,9 @@ class Response:
     """The response in some zones.
 
     Attributes:
-        design: That of the units that have a label.
-        rate: For each zone, the weighted share of its units that have one; NaN if none was drawn there.
-        missing: The weight of the units without a label, by zone (rows) and stratum (columns).
+        design: That of the respondents: the units that have a label.
+        rate: The weighted response rate, (zones,); NaN where no unit was drawn.
+        missing: The total weight of the non-respondents, (zones, strata).
     """
 
     design: Design
@@ -26,13 +30,13 @@ class Response:
 
     @classmethod
     def of(cls, drawn: Design, design: Design, answered: np.ndarray, members: sparse.sparray) -> "Response":
-        """Measure the response.
+        """Measure the response: a zone's rate is 1 - its non-respondents' weight / its sampled units' weight.
 
         Args:
-            drawn: The design of all the units that were due.
-            design: That of those with a label, in the same strata.
-            answered: For each unit that was due, whether it has a label.
-            members: For each unit that was due (rows), its share in each zone (columns).
+            drawn: The design of all the units that were to be labelled.
+            design: That of the respondents, in the same strata.
+            answered: Whether each unit of `drawn` has a label, (units,).
+            members: The share of each unit of `drawn` that lies in each zone, (units, zones).
         """
         due = members.T @ drawn.weight
         missing = members.T @ sparse.diags_array(drawn.weight * ~answered) @ indicators(drawn.stratum)
@@ -40,10 +44,20 @@ class Response:
         return cls(design, rate.round(9), missing)
 
     def reach(self, variables: Variables, least: float = 0, most: float = 1) -> tuple[np.ndarray, np.ndarray]:
-        """Return how far the units without a label could lower, and raise, each zone's total of each variable.
+        """Return how far the non-respondents could lower, and raise, each zone's total of each variable.
 
-        The estimate takes them to have their stratum's mean. They could all have `least`, or all `most`.
-        Both arrays are zones by variables, with NaN for a zone whose units all have a label.
+        With M_h their weight in the zone and in stratum h, the estimate imputes I = sum_h M_h mean_h(y) to them:
+
+            down = I - least sum_h M_h
+            up = most sum_h M_h - I
+
+        Args:
+            variables: The respondents' values y, (respondents, variables).
+            least: The lowest value that a unit can have.
+            most: The highest.
+
+        Returns:
+            Two arrays of shape (zones, variables), with NaN for a zone in which every unit responded.
         """
         by_stratum = indicators(self.design.stratum).T @ sparse.diags_array(self.design.weight)
         means = sparse.diags_array(1 / by_stratum.sum(axis=1)) @ by_stratum @ sparse.csr_array(variables)
@@ -53,14 +67,28 @@ class Response:
         return imputed - least * weight, most * weight - imputed
 
     def of_totals(self, value: np.ndarray, variables: Variables, least: float = 0, most: float = 1) -> Columns:
-        """Return the `response_rate`, `bound_low` and `bound_high` of totals by zone and variable. See `reach`."""
+        """Return the columns `response_rate`, `bound_low` and `bound_high` for totals of shape (zones, variables).
+
+        The bounds are `value` - down and `value` + up. See `reach` for these, and for the other arguments.
+        """
         down, up = self.reach(variables, least, most)
         return {"response_rate": self.rate[:, None], "bound_low": value - down, "bound_high": value + up}
 
-    def of_shares(self, share: np.ndarray, base: np.ndarray, above: np.ndarray, below: np.ndarray) -> Columns:
-        """Return the same columns for shares of `base`, the total of `below`. Both variables are 0 or 1."""
-        down, up = self.reach(above)
-        widest = base + self.reach(below)[1]
+    def of_shares(
+        self, share: np.ndarray, base: np.ndarray, numerators: np.ndarray, denominators: np.ndarray
+    ) -> Columns:
+        """Return the columns `response_rate`, `bound_low` and `bound_high` for proportions.
+
+        The bounds put every non-respondent in the denominator, and then none or all of them in the numerator.
+
+        Args:
+            share: The estimated proportions, which broadcast to (zones, variables).
+            base: The estimated totals of their denominators.
+            numerators: The respondents' indicators, 0 or 1, (respondents, variables).
+            denominators: Likewise.
+        """
+        down, up = self.reach(numerators)
+        widest = base + self.reach(denominators)[1]
         return {
             "response_rate": self.rate[:, None],
             "bound_low": (share * base - down) / widest,

@@ -1,4 +1,9 @@
-"""Model-based estimates for zones with few points. Their error holds on average over zones, not for each."""
+"""Small-area models: empirical best linear unbiased predictors (EBLUP) for zones with few points.
+
+Their mean squared error (MSE) holds on average over zones, and not for each. It has the form g1 + g2 + 2 g3 of
+Prasad and Rao (1990), Journal of the American Statistical Association 85, 163-171. The tests compare both models
+with R's packages sae and JoSAE.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +16,14 @@ from eo_stats.estimation.design import Estimates, indicators
 
 @dataclass(frozen=True)
 class Fit:
-    """Each zone's best linear unbiased prediction with its mean squared error, and the model's parameters."""
+    """A fitted small-area model.
+
+    Attributes:
+        estimates: Each zone's EBLUP, with its MSE as the variance, (zones,).
+        slopes: The regression coefficients, (predictors,).
+        zone_variance: The variance of the zones' random effects.
+        unit_variance: The residual variance of a unit-level model.
+    """
 
     estimates: Estimates
     slopes: np.ndarray
@@ -19,11 +31,12 @@ class Fit:
     unit_variance: float = 0.0
 
 
-def _best(likelihood: Callable[[float], float], scale: float, adjusted: bool) -> float:
-    """Return the variance that maximises a restricted log-likelihood.
+def _reml_variance(likelihood: Callable[[float], float], scale: float, adjusted: bool) -> float:
+    """Return the variance that maximises a restricted log-likelihood (REML).
 
-    With few points a zone, the maximum is often at 0, which would call every zone exact. Li and
-    Lahiri's adjustment multiplies the likelihood by the variance, and keeps it positive.
+    With few points in each zone, the maximum is often at 0, which would call every zone exact. If `adjusted`, the
+    likelihood is multiplied by the variance, which keeps it positive: Li and Lahiri (2010), Journal of Multivariate
+    Analysis 101, 882-902.
     """
 
     def cost(logarithm: float) -> float:
@@ -45,35 +58,51 @@ def _inverse(matrix: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 def fay_herriot(direct: Estimates, predictors: np.ndarray, *, adjusted: bool = False, least: float = 0.0) -> Fit:
-    """Fit Fay and Herriot's model by REML.
+    """Fit Fay and Herriot's area-level model by REML, and predict each zone.
+
+    The model is y_d = x_d' B + u_d + e_d, where u_d has the variance A, and e_d the known variance D_d:
+
+        Q = (sum x x' / (A + D))^-1
+        gamma = A / (A + D_d)
+        EBLUP = gamma y_d + (1 - gamma) x_d' B
+        g3 = D_d^2 / (A + D_d)^3 x 2 / sum_j (A + D_j)^-2
+        MSE = gamma D_d + (1 - gamma)^2 x_d' Q x_d + 2 g3
+
+    A zone without a direct estimate gets x_d' B, with the MSE A + x_d' Q x_d.
 
     Args:
-        direct: Each zone's direct estimate, NaN if it has none, with its known sampling variance.
-        predictors: Zones by predictors, with a column of ones if an intercept is wanted.
-        adjusted: See `_best`.
-        least: A floor for the variance between zones.
+        direct: The direct estimates y, NaN where there is none, with their variances D, (zones,).
+        predictors: x, of shape (zones, predictors), with a column of ones if an intercept is wanted.
+        adjusted: Whether to use Li and Lahiri's adjusted likelihood, which keeps A above 0.
+        least: A floor for A.
     """
     sampled = ~np.isnan(direct.value)
     y = direct.value[sampled]
-    noise = direct.variance[sampled]
+    sampling_variance = direct.variance[sampled]
     x = predictors[sampled]
 
     def solve(variance: float) -> tuple[np.ndarray, np.ndarray, float]:
-        precision = 1 / (variance + noise)
+        precision = 1 / (variance + sampling_variance)
         covariance, determinant = _inverse((x * precision[:, None]).T @ x)
-        slopes = covariance @ (x.T @ (precision * y))
-        return slopes, covariance, (np.log(precision).sum() - determinant - precision @ (y - x @ slopes) ** 2) / 2
+        coefficients = covariance @ (x.T @ (precision * y))
+        return (
+            coefficients,
+            covariance,
+            (np.log(precision).sum() - determinant - precision @ (y - x @ coefficients) ** 2) / 2,
+        )
 
-    variance = _best(lambda candidate: solve(candidate)[2], float(y.var() + np.median(noise)), adjusted)
+    variance = _reml_variance(
+        lambda candidate: solve(candidate)[2], float(y.var() + np.median(sampling_variance)), adjusted
+    )
     variance = max(variance, least)
-    slopes, covariance, _ = solve(variance)
-    value = predictors @ slopes
-    error = variance + _quadratic(predictors, covariance)
-    trust = variance / (variance + noise)
-    value[sampled] += trust * (y - value[sampled])
-    from_variance = noise**2 / (variance + noise) ** 3 * 2 / ((variance + noise) ** -2).sum()
-    error[sampled] = trust * noise + (1 - trust) ** 2 * _quadratic(x, covariance) + 2 * from_variance
-    return Fit(Estimates(value, error), slopes, variance)
+    coefficients, covariance, _ = solve(variance)
+    value = predictors @ coefficients
+    mse = variance + _quadratic(predictors, covariance)
+    gamma = variance / (variance + sampling_variance)
+    value[sampled] += gamma * (y - value[sampled])
+    g3 = sampling_variance**2 / (variance + sampling_variance) ** 3 * 2 / ((variance + sampling_variance) ** -2).sum()
+    mse[sampled] = gamma * sampling_variance + (1 - gamma) ** 2 * _quadratic(x, covariance) + 2 * g3
+    return Fit(Estimates(value, mse), coefficients, variance)
 
 
 def battese_harter_fuller(
@@ -85,15 +114,28 @@ def battese_harter_fuller(
     *,
     adjusted: bool = False,
 ) -> Fit:
-    """Fit Battese, Harter and Fuller's model by REML, and predict each zone's mean, with Prasad and Rao's error.
+    """Fit the nested-error unit-level model by REML, and predict each zone's mean.
+
+    Source: Battese, Harter and Fuller (1988), Journal of the American Statistical Association 83, 28-36.
+    The model is y_dj = x_dj' B + u_d + e_dj, with the variances su and se, and it ignores the sampling weights.
+    Zone d has n_d of its N_d segments in the sample, the sample means x_d and y_d, and the population mean X_d:
+
+        a = se + n_d su
+        gamma = n_d su / a
+        EBLUP = X_d' B + (f + (1 - f) gamma) (y_d - x_d' B), with f = n_d / N_d
+        g2 = (X_d - gamma x_d)' Q (X_d - gamma x_d)
+        g3 = n_d (se^2 C_uu + su^2 C_ee - 2 se su C_ue) / a^3
+        MSE = (1 - gamma) su + g2 + 2 g3
+
+    Q is the covariance of B, and C the inverse of the information matrix of (su, se). The MSE takes f as 0.
 
     Args:
-        observed: The value on each sampled segment.
-        predictors: Segments by predictors.
-        zone: Each segment's zone number.
-        zone_predictors: The predictors' means over each whole zone.
-        zone_units: The number of segments in each zone; None if the sample is a negligible part.
-        adjusted: See `_best`.
+        observed: y, of shape (segments,).
+        predictors: x, of shape (segments, predictors).
+        zone: Each segment's zone number, (segments,).
+        zone_predictors: X, of shape (zones, predictors).
+        zone_units: N, of shape (zones,); None if the sampling fraction is negligible.
+        adjusted: Whether to use Li and Lahiri's adjusted likelihood, which keeps su above 0.
     """
     members = indicators(zone, len(zone_predictors)).T
     n = members.sum(axis=1)
@@ -104,22 +146,27 @@ def battese_harter_fuller(
     def solve(ratio: float) -> tuple[np.ndarray, np.ndarray, float, float]:
         shared = n * n * ratio / (1 + n * ratio)
         inverse, determinant = _inverse(predictors.T @ predictors - (mean_x * shared[:, None]).T @ mean_x)
-        slopes = inverse @ (predictors.T @ observed - mean_x.T @ (shared * mean_y))
-        squares = ((observed - predictors @ slopes) ** 2).sum() - shared @ (mean_y - mean_x @ slopes) ** 2
+        coefficients = inverse @ (predictors.T @ observed - mean_x.T @ (shared * mean_y))
+        squares = ((observed - predictors @ coefficients) ** 2).sum() - shared @ (mean_y - mean_x @ coefficients) ** 2
         unit = max(squares / freedom, 1e-12)
-        return slopes, inverse * unit, unit, -(np.log1p(n * ratio).sum() + determinant + freedom * np.log(unit)) / 2
+        return (
+            coefficients,
+            inverse * unit,
+            unit,
+            -(np.log1p(n * ratio).sum() + determinant + freedom * np.log(unit)) / 2,
+        )
 
-    ratio = _best(lambda candidate: solve(candidate)[3], 1.0, adjusted)
-    slopes, covariance, unit, _ = solve(ratio)
+    ratio = _reml_variance(lambda candidate: solve(candidate)[3], 1.0, adjusted)
+    coefficients, covariance, unit, _ = solve(ratio)
     between = ratio * unit
-    spread = unit * (1 + n * ratio)
-    trust = n * between / spread
-    seen = 0 if zone_units is None else n / zone_units
-    value = zone_predictors @ slopes + (seen + (1 - seen) * trust) * (mean_y - mean_x @ slopes)
-    cross = (n / spread**2).sum()
-    own = ((n - 1) / unit**2 + spread**-2)[n > 0].sum()
-    c = np.linalg.pinv(np.array([[(n**2 / spread**2).sum(), cross], [cross, own]]) / 2)
-    from_variances = n * (unit**2 * c[0, 0] + between**2 * c[1, 1] - 2 * unit * between * c[0, 1]) / spread**3
-    from_slopes = _quadratic(zone_predictors - trust[:, None] * mean_x, covariance)
-    error = (1 - trust) * between + from_slopes + 2 * from_variances
-    return Fit(Estimates(value, error), slopes, between, unit)
+    a = unit * (1 + n * ratio)
+    gamma = n * between / a
+    fraction = 0 if zone_units is None else n / zone_units
+    value = zone_predictors @ coefficients + (fraction + (1 - fraction) * gamma) * (mean_y - mean_x @ coefficients)
+    cross = (n / a**2).sum()
+    own = ((n - 1) / unit**2 + a**-2)[n > 0].sum()
+    c = np.linalg.pinv(np.array([[(n**2 / a**2).sum(), cross], [cross, own]]) / 2)
+    g3 = n * (unit**2 * c[0, 0] + between**2 * c[1, 1] - 2 * unit * between * c[0, 1]) / a**3
+    g2 = _quadratic(zone_predictors - gamma[:, None] * mean_x, covariance)
+    mse = (1 - gamma) * between + g2 + 2 * g3
+    return Fit(Estimates(value, mse), coefficients, between, unit)

@@ -1,4 +1,8 @@
-"""The indicator table, which every product and command gives."""
+"""The indicator table, which every product and command gives.
+
+A *map count* is the pixel-counting estimate: what the map or the detector gives alone, without a sample.
+It carries the model's errors as a bias, and has no standard error.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,9 +16,10 @@ from eo_stats.estimation.intervals import Interval, Z
 #: The level, and the code by default, of the whole territory.
 TERRITORY = "territory"
 TOTAL = "total"
-#: The map class of ground without imagery.
+#: The map class of land without imagery.
 UNMAPPED = "unmapped"
 
+# The quality flags, which docs/methods.md defines.
 GOOD = "good"
 CAUTION = "caution"
 UNRELIABLE = "unreliable"
@@ -27,6 +32,7 @@ SUPPRESSED = "suppressed"
 UNDERCOUNT = "undercount"
 #: A prediction of a small-area model, whose error holds on average over zones.
 MODELLED = "modelled"
+#: With fewer sampled units of its category, a figure is `unreliable`.
 FEWEST_POINTS = 10
 #: The largest CV of a `good` figure, and of one to use with `caution`.
 GOOD_CV = 0.15
@@ -53,18 +59,20 @@ def figures(
     limits: tuple[Any, Any] = (0, np.inf),
     **columns: Any,
 ) -> pd.DataFrame:
-    """Return a row for each zone and category.
+    """Return rows of the indicator table, one for each zone and category.
 
-    Units that all agree give a variance of 0, though others may differ. Such a figure gets the standard error of
-    half a unit that does, J / sqrt(2), as under Jeffreys's prior. Its interval reaches z^2 J, which gives J.
+    Sampled units that all agree give a variance of 0, though unsampled ones may differ. Such a figure gets the
+    standard error J / sqrt(2): that of half a unit that differs, as under Jeffreys's prior. The jump J is found from
+    the interval's longer side, which is z^2 J when the variance is 0. This floor is the project's own rule.
 
     Args:
-        zones: The codes of the first axis of the arrays.
-        categories: Those of the second.
-        estimates: The figures.
+        zones: The zones' codes.
+        categories: The categories' codes.
+        estimates: The figures, which broadcast to (zones, categories).
         interval: Their 95 % interval, if they have one.
-        limits: The possible range, to which the interval and the non-response bounds are cut.
-        **columns: Other columns: each a constant, or an array that broadcasts to zones by categories.
+        limits: The possible range, to which the interval and the non-response bounds are clipped.
+        **columns: Other columns: each a constant, or an array that broadcasts to (zones, categories). The column
+            `interval` is given as `interval_name`.
     """
     shape = (len(zones), len(categories))
     low, high = (np.clip(end, *limits) for end in interval) if interval else (np.nan, np.nan)
@@ -85,31 +93,41 @@ def figures(
 
 
 def counted(values: np.ndarray) -> Estimates:
-    """Return figures that have no standard error."""
+    """Return map counts as figures without a standard error."""
     return Estimates(values, np.full(values.shape, np.nan))
 
 
 def grade(table: pd.DataFrame, cv: pd.Series | None = None) -> np.ndarray:
-    """Return the quality flag of figures that rest on the design: by their own CV, or by a larger one."""
+    """Return the quality flag of each design-based figure, from its CV, its sample size and its response.
+
+    Args:
+        table: Rows of the indicator table.
+        cv: Coefficients of variation to use instead of the table's own.
+    """
     cv = table["cv"] if cv is None else cv
     few = table["n_category"].astype(float) < FEWEST_POINTS
-    # A class that is counted in full has no error, however few its points.
+    # A figure from take-all strata alone has no sampling error, however few its points.
     exact = np.isclose(table["ci_low"], table["ci_high"], rtol=1e-9)
     # Non-response can bias a figure in ways that its standard error does not show.
     response = table["response_rate"].fillna(1)
     slack = 1e-9 * table["value"].abs()
-    exposed = (table["bound_low"] < table["ci_low"] - slack) | (table["bound_high"] > table["ci_high"] + slack)
+    bounds_outside = (table["bound_low"] < table["ci_low"] - slack) | (table["bound_high"] > table["ci_high"] + slack)
     flags = {
         MISSING: table["value"].isna(),
         SYNTHETIC: table["se"].isna(),
-        GOOD: (exact | (~few & (cv <= GOOD_CV))) & (response >= 0.9) & ~exposed,
+        GOOD: (exact | (~few & (cv <= GOOD_CV))) & (response >= 0.9) & ~bounds_outside,
         CAUTION: (exact | (~few & (cv <= CAUTION_CV))) & (response >= 0.7),
     }
     return np.select(list(flags.values()), list(flags), UNRELIABLE).astype(object)
 
 
 def finish(parts: Sequence[pd.DataFrame], **constants: str) -> pd.DataFrame:
-    """Join rows into the indicator table, with every column, the CV and the quality flag."""
+    """Join rows into the indicator table, with every column, the CV and the quality flag.
+
+    Args:
+        parts: Rows from `figures`. One that has a value and a `quality` keeps its flag.
+        **constants: Columns that are the same in every row, such as `period`.
+    """
     table = pd.concat([part.dropna(axis=1, how="all") for part in parts], ignore_index=True).assign(**constants)
     table = table.reindex(columns=COLUMNS)
     table[NUMBERS] = table[NUMBERS].astype(float)

@@ -1,4 +1,8 @@
-"""Numbers of trees, from detections on every plot and counts on a sample of plots."""
+"""Numbers of trees, from detections on every plot and counts on a stratified sample of plots.
+
+The estimators are those of Cochran (1977), Sampling Techniques, and the tests compare them with R's survey package.
+y is a plot's counted trees and x its detections. T and V are the total and its variance, as in `Design.totals`.
+"""
 
 from functools import cached_property
 
@@ -16,7 +20,7 @@ METHODS = ("combined-ratio", "separate-ratio", "difference", "expansion")
 
 
 class TreeSurvey:
-    """Counted plots, and the detections that they correct."""
+    """A sample of counted plots, with the detections as its auxiliary variable."""
 
     def __init__(
         self,
@@ -29,22 +33,25 @@ class TreeSurvey:
         """Take the sample and its strata.
 
         Args:
-            sample: `stratum`, `detected`, and `counted`, which is NaN for a plot that was not.
+            sample: `stratum`, `detected`, and `counted`, which is NaN for a non-respondent.
             strata: `stratum`, `n_units` and `detected_total`.
             detections: Those of the whole territory, if the strata have no `detected_total`.
-            keep_lonely: See `Design`.
+            keep_lonely: Whether to accept a stratum with a single counted plot. See `Design`.
+
+        Raises:
+            DesignError: The design is invalid, or a stratum's plots have more detections than the whole stratum.
         """
         self.plots = sample[sample["counted"].notna()]
         self.design = Design.of(self.plots, strata, keep_lonely=keep_lonely)
         self._sample = sample
         self._strata = strata
         self._all_detections = float(strata["detected_total"].sum() if detections is None else detections)
-        # A stratum that is counted in full needs no detections, and must not shape the others' ratio.
+        # A take-all stratum needs no detections, and must not shape the others' ratio.
         self._sampled = self.design.fraction < 1
-        self._open = self._sampled[self.design.stratum]
+        self._in_sampled_stratum = self._sampled[self.design.stratum]
         self._counted = self.plots["counted"].to_numpy(float)
-        self._detected = self.plots["detected"].to_numpy(float) * self._open
-        self._detections = self._all_detections - self.plots["detected"].to_numpy(float) @ ~self._open
+        self._detected = self.plots["detected"].to_numpy(float) * self._in_sampled_stratum
+        self._detections = self._all_detections - self.plots["detected"].to_numpy(float) @ ~self._in_sampled_stratum
         if detections is None:
             excess = np.bincount(self.design.stratum, self.plots["detected"]) > strata["detected_total"].to_numpy()
             if excess.any():
@@ -55,14 +62,32 @@ class TreeSurvey:
 
     @cached_property
     def ratio(self) -> Estimates:
-        """Trees for each detection."""
-        return self.design.ratios(self._counted * self._open, self._detected)
+        """The combined ratio R = T(y) / T(x) outside the take-all strata: counted trees for each detection."""
+        return self.design.ratios(self._counted * self._in_sampled_stratum, self._detected)
 
     def total(self, method: str = METHODS[0]) -> tuple[Estimates, str]:
-        """Return the number of trees, and the method used: without any detection, there can be no ratio."""
+        """Estimate the number of trees.
+
+        Take-all strata add their counts. In the others, whose detections total X:
+
+            combined-ratio   R X, with the variance X^2 V(y - R x) / T(x)^2
+            separate-ratio   the sum over strata of the same, each with its own ratio
+            difference       X + T(y - x), with the variance V(y - x)
+            expansion        T(y), with the variance V(y)
+
+        Args:
+            method: One of `METHODS`.
+
+        Returns:
+            The total, of shape (1,), and the method used. That is `expansion` if X is 0, and `difference` instead of
+            the combined ratio if no sampled plot has a detection.
+
+        Raises:
+            DesignError: The method is unknown, or a separate ratio meets a stratum without a sampled detection.
+        """
         if method not in METHODS:
             raise DesignError(f"There is no method '{method}'. {suggest(method, METHODS)}")
-        known = self._counted @ ~self._open
+        take_all_trees = self._counted @ ~self._in_sampled_stratum
         if method == "expansion" or not self._detections:
             return self.design.totals(self._counted), "expansion"
         if method == "difference" or (method == "combined-ratio" and not self._detected.any()):
@@ -78,26 +103,34 @@ class TreeSurvey:
                     f"The plots of the stratum {listing(bare)} have no detection. Use the combined ratio."
                 )
             ratios = ratios.times(self._strata["detected_total"].to_numpy()[self._sampled])
-        return Estimates(np.array([ratios.value.sum() + known]), np.array([ratios.variance.sum()])), method
+        return Estimates(np.array([ratios.value.sum() + take_all_trees]), np.array([ratios.variance.sum()])), method
 
     def slope(self, method: str) -> float:
-        """Return the trees that a method expects for each detection."""
+        """Return the coefficient of x in a method: 1 for `difference`, 0 for `expansion`, else the combined ratio."""
         return {"difference": 1.0, "expansion": 0.0}.get(method, self.ratio.value[0])
 
     def variance_saved(self, variance: float) -> float:
-        """Return 1 less a total's variance over that of a simple random sample of as many plots."""
+        """Return 1 minus the design effect of a total: 1 - `variance` / V_srs, or NaN if all the counts are equal.
+
+        For n plots out of N, with S^2 the weighted variance of their counts, V_srs = N^2 (1 - n / N) S^2 / (n - 1).
+        """
         weights = self.design.weight
         counted = self._counted
-        spread = np.average((counted - np.average(counted, weights=weights)) ** 2, weights=weights)
-        random = weights.sum() ** 2 * spread / max(len(counted) - 1, 1) * (1 - len(counted) / weights.sum())
-        return 1 - variance / random if random > 1e-9 else np.nan
+        population_variance = np.average((counted - np.average(counted, weights=weights)) ** 2, weights=weights)
+        srs_variance = (
+            weights.sum() ** 2 * population_variance / max(len(counted) - 1, 1) * (1 - len(counted) / weights.sum())
+        )
+        return 1 - variance / srs_variance if srs_variance > 1e-9 else np.nan
 
     def total_row(self, method: str = METHODS[0]) -> pd.DataFrame:
-        """Return the territory's row of the indicator table, with Student's interval."""
+        """Return the territory's row of the indicator table, with Student's interval.
+
+        If the estimated variance is 0, the interval is the guarded one, and the figure is flagged `unreliable`.
+        """
         total, used = self.total(method)
-        # Plots that all agree do not show that the unseen ones do: allow for one that differs by a tree.
-        unproven = total.se[0] < 1e-9 * max(total.value[0], 1) and self._sampled.any()
-        jump = self.design.at_risk.max() * unproven
+        # Plots that all agree do not show that the unsampled ones do: allow for one that differs by a tree.
+        zero_variance = total.se[0] < 1e-9 * max(total.value[0], 1) and self._sampled.any()
+        jump = self.design.at_risk.max() * zero_variance
         drawn = Design.of(self._sample, self._strata, keep_lonely=True)
         everywhere = indicators(np.zeros(len(self._sample), int))
         response = Response.of(drawn, self.design, self._sample["counted"].notna().to_numpy(), everywhere)
@@ -109,9 +142,9 @@ class TreeSurvey:
             (min(self._counted.sum(), total.value[0]), np.inf),
             indicator="trees",
             unit="trees",
-            interval_name="guarded" if unproven else "student",
+            interval_name="guarded" if zero_variance else "student",
             method=used,
-            quality=UNRELIABLE if unproven else "",
+            quality=UNRELIABLE if zero_variance else "",
             n=len(self._counted),
             n_category=np.count_nonzero(self._counted),
             map_count=self._all_detections,

@@ -1,4 +1,12 @@
-"""Areas in zones that the sample was not designed for, such as communes."""
+"""Areas in unplanned domains: zones that are not made of whole strata, such as communes.
+
+Each estimator starts from a synthetic estimate, which converts the zone's map by the whole sample's confusion matrix:
+
+    r_mk = the weighted share of reference category k among the points of map class m
+    synthetic_dk = sum_m A_dm r_mk, where A_dm is the area of zone d in map class m
+
+The models are those of `small_areas`. Their predictor, smoothed variances and intervals are this project's own.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,14 +26,14 @@ MODELS = ("fay-herriot", "battese-harter-fuller")
 
 @dataclass(frozen=True)
 class ZoneData:
-    """What is known of the zones of one level.
+    """The sample and the map, for the zones of one level.
 
     Attributes:
         design: The sample's design, with weights in hectares.
-        truth: For each point, 1 in the columns of its reference categories.
-        map_class: For each point, the number of its map class.
-        zone: For each point, the number of its zone.
-        mapped: The hectares of each zone (rows) in each map class (columns).
+        truth: The indicators of the reference categories, (points, categories).
+        map_class: Each point's map class number, (points,).
+        zone: Each point's zone number, (points,).
+        mapped: The hectares A, (zones, map classes).
     """
 
     design: Design
@@ -36,12 +44,15 @@ class ZoneData:
 
     @cached_property
     def mix(self) -> np.ndarray:
-        """The share of each zone in each map class."""
+        """The share of each zone in each map class, (zones, map classes)."""
         return self.mapped / self.mapped.sum(1, keepdims=True)
 
     @cached_property
     def doubt(self) -> np.ndarray:
-        """The variance of a point's truth (columns) given its map class (rows), kept above 0."""
+        """The variance s (1 - s) of a category's indicator given the map class, (map classes, categories).
+
+        s is the rate r, smoothed by half a point at the category's overall share, so that no variance is 0.
+        """
         points = np.bincount(self.map_class, minlength=self.mapped.shape[1])[:, None]
         overall = np.average(self.truth, 0, self.design.weight).clip(1e-4, 1 - 1e-4)
         smoothed = (self.rates * points + 0.5 * overall) / (points + 0.5)
@@ -49,60 +60,72 @@ class ZoneData:
 
     @cached_property
     def rates(self) -> np.ndarray:
-        """What each map class (rows) turns out to be on the ground (columns)."""
+        """The rates r, (map classes, categories). A map class without points gets the categories' overall shares."""
         rates = group_means(self.truth, self.map_class, self.design.weight, self.mapped.shape[1])
         return np.where(np.isnan(rates), np.average(self.truth, 0, self.design.weight), rates)
 
 
-def estimate_zones(evidence: ZoneData) -> tuple[Estimates, Interval, str]:
-    """Return areas by zone and category, their interval, and the name of the estimator that suits the sample."""
-    if len(np.unique(evidence.zone)) < FEWEST_ZONES:
-        return *_assisted(evidence), "map-assisted"
-    clustered = evidence.design.cluster is not None
-    sizes = evidence.mapped.sum(1, keepdims=True)
-    shares = (_segments if clustered else _points)(evidence)
-    # Maps err by whole patches. The error over the doubt is the size of one, and guards the interval.
-    patch = sizes * shares.variance / (evidence.mix @ evidence.doubt)
+def estimate_zones(data: ZoneData) -> tuple[Estimates, Interval, str]:
+    """Estimate areas in unplanned domains, by the estimator that suits the sample.
+
+    - `map-assisted`, if under `FEWEST_ZONES` zones have points: the synthetic estimate plus T((y - r) d), the estimated
+    total of the zone's own residuals.
+    - `fay-herriot` otherwise, or `battese-harter-fuller` for a clustered sample: the EBLUP of each category's share,
+    with the synthetic share as the predictor. The guarded interval takes the MSE as V, and J = the zone's area x the
+    share's MSE / the zone's mean conditional variance (`ZoneData.doubt`).
+
+    Returns:
+        The hectares and their interval, of shape (zones, categories), and the estimator's name.
+    """
+    if len(np.unique(data.zone)) < FEWEST_ZONES:
+        return *_assisted(data), "map-assisted"
+    clustered = data.design.cluster is not None
+    sizes = data.mapped.sum(1, keepdims=True)
+    shares = (_unit_level if clustered else _area_level)(data)
+    # Maps err by whole patches. If k patches err independently, the MSE is the conditional variance over k.
+    # This gives the area of one patch, which is the guarded interval's jump.
+    patch = sizes * shares.variance / (data.mix @ data.doubt)
     areas = shares.times(sizes)
     return areas, guarded(areas, patch, patch), MODELS[clustered]
 
 
-def _assisted(evidence: ZoneData) -> tuple[Estimates, Interval]:
-    """Correct each zone's prediction by its own points. A zone without points keeps it, without an error."""
-    predicted = evidence.mapped @ evidence.rates
-    misses = evidence.truth - evidence.rates[evidence.map_class]
-    errors, (low, high) = domain_totals(evidence.design, misses, evidence.zone, len(predicted))
-    in_zone = indicators(evidence.zone, len(predicted)).T
+def _assisted(data: ZoneData) -> tuple[Estimates, Interval]:
+    """Add each zone's residuals to its synthetic estimate. A zone without points gets no variance."""
+    predicted = data.mapped @ data.rates
+    residuals = data.truth - data.rates[data.map_class]
+    errors, (low, high) = domain_totals(data.design, residuals, data.zone, len(predicted))
+    in_zone = indicators(data.zone, len(predicted)).T
     value = predicted + np.nan_to_num(errors.value)
     # Points that all miss a class show next to no variance for it, so that comes from their map classes.
-    unmet = (in_zone @ evidence.truth == 0) & (predicted > 0) & (high > low)
-    modelled = in_zone @ (evidence.doubt[evidence.map_class] * evidence.design.weight[:, None] ** 2)
-    return Estimates(value, np.maximum(errors.variance, modelled * unmet)), (predicted + low, predicted + high)
+    unobserved = (in_zone @ data.truth == 0) & (predicted > 0) & (high > low)
+    modelled = in_zone @ (data.doubt[data.map_class] * data.design.weight[:, None] ** 2)
+    return Estimates(value, np.maximum(errors.variance, modelled * unobserved)), (predicted + low, predicted + high)
 
 
-def _points(evidence: ZoneData) -> Estimates:
-    weight = evidence.design.weight
-    count = len(evidence.mapped)
-    rates = evidence.rates
-    doubt = evidence.doubt
-    predicted = evidence.mix @ rates
-    direct = predicted + group_means(evidence.truth - rates[evidence.map_class], evidence.zone, weight, count)
+def _area_level(data: ZoneData) -> Estimates:
+    """Return Fay-Herriot shares, (zones, categories), whose random effects scale with the map's uncertainty."""
+    weight = data.design.weight
+    count = len(data.mapped)
+    rates = data.rates
+    conditional_variance = data.doubt
+    predicted = data.mix @ rates
+    direct = predicted + group_means(data.truth - rates[data.map_class], data.zone, weight, count)
     # A zone's own few points would often show no variance at all, so it comes from the map classes.
-    noise = group_means(doubt[evidence.map_class] * weight[:, None], evidence.zone, weight, count)
-    noise /= np.maximum(np.bincount(evidence.zone, weight, count), 1e-300)[:, None]
-    # A zone can stray from its prediction only as far as its map classes are in doubt.
-    room = np.sqrt(evidence.mix @ doubt)
+    sampling_variance = group_means(conditional_variance[data.map_class] * weight[:, None], data.zone, weight, count)
+    sampling_variance /= np.maximum(np.bincount(data.zone, weight, count), 1e-300)[:, None]
+    # A zone's random effect is in proportion to the conditional standard deviation of its map classes.
+    scale = np.sqrt(data.mix @ conditional_variance)
 
     def fit(k: int, least: float = 0.0) -> Fit:
-        scaled = Estimates(direct[:, k], noise[:, k]).times(1 / room[:, k])
-        predictors = np.column_stack([np.ones(count), predicted[:, k]]) / room[:, k, None]
+        scaled = Estimates(direct[:, k], sampling_variance[:, k]).times(1 / scale[:, k])
+        predictors = np.column_stack([np.ones(count), predicted[:, k]]) / scale[:, k, None]
         return fay_herriot(scaled, predictors, adjusted=True, least=least)
 
     fits = [fit(k) for k in range(predicted.shape[1])]
-    # A rare class's few points cannot show how patchy it is: take it to be no less so than the others.
-    usual = float(np.average([found.zone_variance for found in fits], weights=evidence.truth.sum(0)))
+    # A rare class's few points cannot show its variance between zones, so the categories' mean is a floor.
+    usual = float(np.average([found.zone_variance for found in fits], weights=data.truth.sum(0)))
     fits = [found if found.zone_variance >= usual else fit(k, usual) for k, found in enumerate(fits)]
-    return _side_by_side(fits).times(room)
+    return _side_by_side(fits).times(scale)
 
 
 def _side_by_side(fits: list[Fit]) -> Estimates:
@@ -110,15 +133,16 @@ def _side_by_side(fits: list[Fit]) -> Estimates:
     return Estimates(np.column_stack([own.value for own in each]), np.column_stack([own.variance for own in each]))
 
 
-def _segments(evidence: ZoneData) -> Estimates:
-    assert evidence.design.cluster is not None
-    rates = evidence.rates
-    count = len(evidence.mapped)
-    predicted = evidence.mix @ rates
+def _unit_level(data: ZoneData) -> Estimates:
+    """Return Battese-Harter-Fuller shares, (zones, categories), with the clusters' means as the units."""
+    assert data.design.cluster is not None
+    rates = data.rates
+    count = len(data.mapped)
+    predicted = data.mix @ rates
     # A cluster that straddles a boundary is one segment on each side.
-    pairs, segment = np.unique(evidence.design.cluster * count + evidence.zone, return_inverse=True)
-    observed = group_means(evidence.truth, segment, evidence.design.weight, len(pairs))
-    expected = group_means(rates[evidence.map_class], segment, evidence.design.weight, len(pairs))
+    pairs, segment = np.unique(data.design.cluster * count + data.zone, return_inverse=True)
+    observed = group_means(data.truth, segment, data.design.weight, len(pairs))
+    expected = group_means(rates[data.map_class], segment, data.design.weight, len(pairs))
     fits = [
         battese_harter_fuller(
             observed[:, k],
@@ -133,7 +157,17 @@ def _segments(evidence: ZoneData) -> Estimates:
 
 
 def rake(areas: np.ndarray, sizes: np.ndarray, parent: np.ndarray, parent_areas: np.ndarray) -> np.ndarray:
-    """Scale areas by zone and class until they add up to each zone's size, and to each parent zone's areas."""
+    """Benchmark areas by iterative proportional fitting, to each zone's size and to each parent zone's areas.
+
+    Args:
+        areas: The estimates, (zones, classes).
+        sizes: Each zone's area, (zones,).
+        parent: The number of the zone of the level above that each lies in, (zones,).
+        parent_areas: That level's estimates, (parent zones, classes). Negative ones count as 0.
+
+    Returns:
+        Areas of the same shape, none negative: `areas` itself, if it already meets these conditions.
+    """
     children = indicators(parent, len(parent_areas)).T
     adds_up = np.allclose(children @ areas, parent_areas, 1e-9) and np.allclose(areas.sum(1), sizes, 1e-9)
     if adds_up and areas.min() >= 0:
