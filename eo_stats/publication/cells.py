@@ -13,18 +13,25 @@ CELL = ["zoning", "territory", "by", "category"]
 #: The contributions' column of holdings, or of what stands for them. It is empty where none is identified.
 UNIT = "unit"
 _PLACE = "place"
-_RAKINGS = 60
+_RAKING_ROUNDS = 60
 
 
-def _indicator(rows: np.ndarray, height: int) -> sparse.csr_array:
+def _membership(rows: np.ndarray, height: int) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(rows)), (rows, np.arange(len(rows)))), shape=(height, len(rows)))
 
 
 class Cells:
     """The cells of some zonings and breakdowns. Those made of the same elementary cells count as one.
 
-    A *place* is what lies in one zone of every zoning. An elementary cell is a place with a category of each breakdown.
-    Places are cells too, although no table shows them: levels that cut across each other could give one away.
+    A *zoning* is a level of zones, and a *breakdown* a classification, such as the species. A *place* is the
+    intersection of one zone of every zoning. An *elementary cell* is a place with one category of each breakdown.
+    Places are cells too, although no table shows them: zonings that are not nested could disclose one by differencing.
+
+    Attributes:
+        sums: 1 where a cell holds an elementary cell, (cells, elementary cells).
+        place: The number of each elementary cell's place, (elementary cells,).
+        families: For each pair of a zoning and a breakdown, the numbers of its cells.
+        zones: 1 where a zone holds a place, (zones of all zonings, places).
     """
 
     def __init__(
@@ -48,7 +55,7 @@ class Cells:
         breakdowns = list(breakdowns)
         contributions = contributions.assign(**{_PLACE: contributions.groupby(zonings).ngroup()})
         places = contributions.drop_duplicates(_PLACE)[[_PLACE, *zonings]]
-        # An outsider sees a zone's species and its density classes, and not which go together.
+        # An intruder sees a zone's species and its density classes, and not which go together.
         possible = places
         for by in breakdowns:
             possible = possible.merge(_categories(places, rows[rows["by"] == by], by), on=_PLACE)
@@ -64,18 +71,16 @@ class Cells:
         for zoning, by in itertools.product([*zonings, _PLACE], [""] * totals + breakdowns):
             cells = pd.MultiIndex.from_arrays([atoms[zoning], atoms[by] if by else [""] * len(atoms)])
             number, found = cells.factorize()
-            families.append(_indicator(number, len(found)))
+            families.append(_membership(number, len(found)))
             keys += [(zoning, code, by, category) for code, category in found]
         for zoning in zonings:
             number, found = pd.factorize(places.sort_values(_PLACE)[zoning])
-            zones.append(_indicator(number, len(found)))
+            zones.append(_membership(number, len(found)))
         every = sparse.vstack(families, format="csr")
         members = [row.tobytes() for row in np.split(every.indices, every.indptr[1:-1])]
         number = pd.factorize(np.array(members, object))[0]
         self._numbers = dict(zip(keys, number.tolist(), strict=True))
-        #: For each cell, a row with 1 for its elementary cells.
         self.sums = every[np.unique(number, return_index=True)[1]]
-        #: The cells of each zoning and breakdown.
         self.families = np.split(number, np.cumsum([family.shape[0] for family in families])[:-1])
         self.zones = sparse.vstack(zones, format="csr")
 
@@ -83,15 +88,15 @@ class Cells:
         return self.sums.shape[0]
 
     def numbers(self, rows: pd.DataFrame) -> np.ndarray:
-        """Return the number of each row's cell, or -1 if nothing lies in it."""
+        """Return the cell number of each of some rows, which have the `CELL` columns; -1 if nothing lies in it."""
         return np.array([self._numbers.get(key, -1) for key in zip(*(rows[name] for name in CELL), strict=True)], int)
 
     def marked(self, numbers: np.ndarray) -> np.ndarray:
-        """Return, for each cell, whether it is among some."""
+        """Return a mask of shape (cells,) that is true for these cell numbers."""
         return np.isin(np.arange(len(self)), numbers)
 
     def amounts(self, name: str) -> np.ndarray:
-        """Return what is contributed to each elementary cell."""
+        """Return the total of one column of the contributions in each elementary cell."""
         return np.bincount(self._contributions["atom"], self._contributions[name], len(self.place))
 
     @cached_property
@@ -99,14 +104,19 @@ class Cells:
         return pd.factorize(self._contributions[UNIT].replace("", None))[0]
 
     def by_unit(self, name: str) -> sparse.csr_array:
-        """Return what each identified unit contributes to each elementary cell, in a column for each unit."""
+        """Return one column of the contributions by identified unit, as (elementary cells, units)."""
         own = (self._units >= 0) & (self._contributions[name] > 0).to_numpy()
         given = self._contributions[own]
         shape = (len(self.place), max(self._units.max(initial=0) + 1, 1))
         return sparse.csr_array((given[name].to_numpy(float), (given["atom"], self._units[own])), shape=shape)
 
     def raked(self, start: np.ndarray, rows: pd.DataFrame) -> np.ndarray:
-        """Return elementary cells that add up to the rows' `value`, by iterative proportional fitting."""
+        """Return values of the elementary cells that add up to a table's, by iterative proportional fitting.
+
+        Args:
+            start: The starting values, (elementary cells,).
+            rows: The margins: the `CELL` columns, and a `value`.
+        """
         rows = rows.assign(cell=self.numbers(rows)).query("cell >= 0 and value.notna()", engine="python")
         margins = [
             (self.sums[own["cell"].to_numpy()], own["value"].to_numpy().clip(0))
@@ -114,9 +124,9 @@ class Cells:
         ]
         # An estimate may find orchards where the map has none.
         values = start + 1e-3 * (start[start > 0].mean() if start.any() else 1)
-        for sums, wanted in margins * _RAKINGS:
+        for sums, margin in margins * _RAKING_ROUNDS:
             now = sums @ values
-            values *= 1 + sums.T @ (np.divide(wanted, now, out=np.ones(len(now)), where=now > 0) - 1)
+            values *= 1 + sums.T @ (np.divide(margin, now, out=np.ones(len(now)), where=now > 0) - 1)
         return values
 
 

@@ -1,4 +1,8 @@
-"""Statistical disclosure control: which rows of an indicator table are hidden, given all else that is published."""
+"""Statistical disclosure control: which rows of an indicator table to suppress, given all else that is published.
+
+*Primary* suppression hides the sensitive cells (`sensitivity`). *Secondary* suppression hides further cells, so that
+the first cannot be derived from the published sums (`suppression`).
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +22,7 @@ from eo_stats.publication.sensitivity import (
 )
 from eo_stats.publication.suppression import LinearTable, Measure, Targets, remainders
 
-# Hiding a cell that is public already means withdrawing it, and readers may have kept a copy.
+# Suppressing a cell that is public already means withdrawing it, and readers may have kept a copy.
 _COST_OF_PUBLIC = 1000
 _COST_OF_UNCHECKED = 30
 
@@ -34,15 +38,15 @@ class Flows:
 
 @dataclass(frozen=True)
 class Topic:
-    """Indicators whose cells are hidden together.
+    """Indicators whose cells are suppressed together.
 
     Attributes:
         indicators: For each, its breakdown, its category if that is not the row's, and the amount that it adds up.
         amounts: The contributions' columns to which the rule applies.
-        rule: What makes a sum sensitive.
-        open_zeros: Whether anyone can see which cells are empty, so that hiding one protects nothing.
+        rule: The sensitivity rule.
+        open_zeros: Whether anyone can see which cells are empty, so that suppressing one protects nothing.
         structural_zeros: Whether a cell of zero tells readers that all the cells within it are zero.
-        flows: The stock that it changes, if any. Two periods' stocks give away the gain less the loss.
+        flows: The stock that it changes, if any. Two periods' stocks disclose the gain less the loss.
     """
 
     indicators: Mapping[str, tuple[str, str | None, str | None]]
@@ -58,11 +62,11 @@ class Release:
     """A table that is published, or about to be.
 
     Attributes:
-        table: Its rows. `SUPPRESSION` says why each is hidden, and is empty for the others.
+        table: Its rows. `SUPPRESSION` says why each is suppressed, and is empty for the others.
         zonings: For each of its levels, the contributions' column of that level's zones.
         same_flight: Whether it rests on imagery of the new table, and so gives much the same figures.
-        carried: The reasons for which the cells that it hides stay hidden in the new table.
-        unchecked: Whether it is due to be withdrawn, so that what it shows weighs less.
+        carried: The reasons for which the cells that it suppresses stay suppressed in the new table.
+        unchecked: Whether it is due to be withdrawn, so that suppressing a cell that it shows costs less.
     """
 
     table: pd.DataFrame
@@ -72,7 +76,7 @@ class Release:
     unchecked: bool = False
 
     def rows(self, topic: Topic) -> pd.DataFrame:
-        """Return a topic's rows, each with its `CELL` and the `amount` that it adds up."""
+        """Return a topic's rows, with the `CELL` columns, the `amount` that each adds up, and `filled` if not 0."""
         rows = self.table[self.table["indicator"].isin(topic.indicators)]
         by, category, amount = (
             rows["indicator"].map({name: own[part] for name, own in topic.indicators.items()}) for part in range(3)
@@ -88,7 +92,12 @@ class Release:
 
 @dataclass
 class SuppressionPattern:
-    """What to hide: the `reasons` for each row of the new table, and which rows of the `others` give those away."""
+    """What to suppress.
+
+    Attributes:
+        reasons: For each row of the new table, why it is suppressed; empty for a public row.
+        others: For each of the other tables, which of its public rows would disclose those, and must be withdrawn.
+    """
 
     reasons: pd.Series
     others: list[pd.Series] = field(default_factory=list)
@@ -97,12 +106,15 @@ class SuppressionPattern:
 def suppress(
     release: Release, contributions: Sequence[tuple[Topic, pd.DataFrame]], others: Sequence[Release] = ()
 ) -> SuppressionPattern:
-    """Return a suppression pattern that has passed the audit.
+    """Find the primary and secondary suppressions of a new table, and audit them.
 
     Args:
-        release: The new table. The rows that it hides already stay hidden.
+        release: The new table. The rows that it suppresses already stay suppressed.
         contributions: For each topic, what `Cells` takes. A stock comes before its flows.
         others: The product's other tables.
+
+    Raises:
+        EoStatsError: No topic covers an indicator, no pattern protects the table, or the audit fails.
     """
     pattern = SuppressionPattern(
         _first_reasons(release, contributions), [pd.Series(False, other.table.index) for other in others]
@@ -116,7 +128,17 @@ def suppress(
 def derivable(
     release: Release, contributions: Sequence[tuple[Topic, pd.DataFrame]], others: Sequence[Release]
 ) -> pd.Series:
-    """Return why each row is hidden in a table that may tell nothing more than others do, as on new zones."""
+    """Suppress all that other tables do not already imply, as for a table restated on new zones.
+
+    The arguments are those of `suppress`.
+
+    Returns:
+        For each row, `PRIMARY` if it is sensitive, `SECONDARY` if differencing the others' public cells does not give
+        it, and otherwise an empty text.
+
+    Raises:
+        EoStatsError: No topic covers an indicator.
+    """
     reasons = _first_reasons(release, contributions)
     for topic, given in contributions:
         if len(given) and len(rows := release.rows(topic)):
@@ -128,7 +150,7 @@ def derivable(
 
 
 def _first_reasons(release: Release, contributions: Sequence[tuple[Topic, pd.DataFrame]]) -> pd.Series:
-    """Return the table's own reasons, and hide the figures of a topic that has nothing to check them with."""
+    """Return the table's own reasons, and suppress the figures of a topic without contributions to check."""
     checked = {name for topic, _ in contributions for name in topic.indicators}
     if unchecked := set(release.table["indicator"]) - checked:
         raise EoStatsError(f"No disclosure rule covers {listing(sorted(unchecked))}, so nothing was published.")
@@ -140,7 +162,7 @@ def _first_reasons(release: Release, contributions: Sequence[tuple[Topic, pd.Dat
 
 
 class _Problem:
-    """One topic of one table."""
+    """The cell suppression problem of one topic in one table."""
 
     def __init__(
         self, topic: Topic, contributions: pd.DataFrame, release: Release, rows: pd.DataFrame, others: Sequence[Release]
@@ -189,7 +211,7 @@ class _Problem:
         return cells.marked(self._numbers[rows["filled"] & rows["amount"].notna() & observed]) & ~seen
 
     def primary(self) -> np.ndarray:
-        """Return which cells break the rule."""
+        """Return which cells are sensitive, (cells,)."""
         return self._targets(self.cells.sums, self._unattributed())[0]
 
     def _measures(self) -> list[Measure]:
@@ -221,7 +243,7 @@ class _Problem:
         return self.cells.sums[pairs[flows.gain].to_numpy(int)] - self.cells.sums[pairs[flows.loss].to_numpy(int)]
 
     def _costs(self, measures: list[Measure]) -> tuple[np.ndarray, np.ndarray]:
-        """Return what is lost with each cell, and the cells to keep if possible: large zones and totals count most."""
+        """Return each cell's information loss, and the cells to keep if possible: above all, large zones' totals."""
         cells = self.cells
         rows = self._rows
         size = cells.sums @ measures[0].values
@@ -234,7 +256,7 @@ class _Problem:
         return cost, self.public | whole | (totals & (places > 1))
 
     def _unions(self, hidden: np.ndarray) -> Targets:
-        """Return the sensitive sums of hidden cells that follow by subtraction, such as one holding's two communes."""
+        """Return the sensitive unions of suppressed cells that differencing gives, such as one holding's communes."""
         cells = self.cells
         published = cells.sums[~hidden]
         sums = [remainders(published)]
@@ -284,6 +306,6 @@ class _Problem:
         found = self.by_row(reasons)
         pattern.reasons[rows.index] = np.where(found != "", found, rows[SUPPRESSION])
         for (other, own, numbers), exposing in zip(self._others, pattern.others, strict=True):
-            # A figure of other density classes, or of ground beyond this territory, could not be checked.
+            # A figure of other density classes, or of land beyond this territory, could not be checked.
             unchecked = (numbers < 0) & own["filled"] & other.same_flight
             exposing[own.index] = (np.append(hidden, False)[numbers] | unchecked) & (own[SUPPRESSION] == "")

@@ -7,10 +7,10 @@ from scipy import sparse
 
 from eo_stats.publication.cells import Cells
 
-#: The frequency and dominance rules of French business statistics.
+#: The minimum frequency rule and the (1, 85) dominance rule of French business statistics.
 FEWEST_UNITS = 3
 LARGEST_SHARE = 0.85
-#: The least share of a sensitive figure by which an outsider must stay unsure of it.
+#: The least share of a sensitive figure by which an intruder must stay uncertain of it.
 PROTECTION_LEVEL = 0.10
 
 #: Gives the lower and the upper protection level of each sum. Both are 0 if it is not sensitive.
@@ -18,9 +18,20 @@ Rule = Callable[[Cells, sparse.csr_array, Sequence[str]], tuple[np.ndarray, np.n
 
 
 def few_or_dominant(cells: Cells, sums: sparse.csr_array, amounts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Find the sums with too few units, or a dominant one, in any of the amounts.
+    """Apply the frequency and dominance rules: find the sums with too few units, or a dominant one, in any amount.
 
-    What no unit is identified for is taken to be the largest one's.
+    An amount without an identified unit is added to the largest unit's. With s that unit's share of a sensitive sum:
+
+        lower protection level = PROTECTION_LEVEL
+        upper protection level = max(s / LARGEST_SHARE - 1, PROTECTION_LEVEL)
+
+    Args:
+        cells: The table, with the units' contributions.
+        sums: 1 where a sum to test holds an elementary cell, (sums, elementary cells).
+        amounts: The contributions' columns to test.
+
+    Returns:
+        The lower and upper protection levels, as shares of each sum, (sums,). Both are 0 if it is not sensitive.
     """
     upper = np.zeros(sums.shape[0])
     for name in amounts if sums.shape[0] else ():
@@ -37,13 +48,17 @@ def few_or_dominant(cells: Cells, sums: sparse.csr_array, amounts: Sequence[str]
 def few_or_dominant_from_above(
     cells: Cells, sums: sparse.csr_array, amounts: Sequence[str]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Do the same for figures whose lower limit may be known, with the whole protection interval above them."""
+    """Apply `few_or_dominant` to figures whose lower limit may be known: both levels are added above them."""
     lower, upper = few_or_dominant(cells, sums, amounts)
     return np.zeros(len(lower)), lower + upper
 
 
 def nearly_all(cells: Cells, sums: sparse.csr_array, amounts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Find the zones in which so many parcels have a finding that a count tells which (group disclosure)."""
+    """Find the zones in which so many parcels have a finding that their count discloses them (group disclosure).
+
+    That is over `LARGEST_SHARE` of the parcels, or all but fewer than `FEWEST_UNITS`. The first of `amounts` counts
+    the parcels with a finding. The other arguments and the result are those of `few_or_dominant`.
+    """
     found = sums @ cells.amounts(amounts[0])
     parcels = sums @ cells.amounts("parcels")
     sensitive = (found > 0) & ((parcels - found < FEWEST_UNITS) | (found > LARGEST_SHARE * parcels))

@@ -1,8 +1,14 @@
-"""Secondary cell suppression and its audit, by linear programming (Fischetti and Salazar).
+"""Secondary cell suppression and its audit, by linear programming.
 
-Every cell is a sum of elementary cells. An outsider knows the published sums, and that no elementary cell is negative.
-A *deviation* of the elementary cells that keeps to both gives a table which the outsider cannot tell from the true one.
-A sensitive cell is protected if deviations take it to both ends of its protection interval.
+Every cell is a sum of elementary cells. An intruder knows the published sums, and that no elementary cell is negative.
+A *deviation* of the elementary cells that keeps to both gives a table which the intruder cannot tell from the true one.
+A sensitive cell is protected if deviations take it to both ends of its protection interval. For a target t of value
+a and upper protection level u, with the published sums P and the elementary cells x, some deviation d must have
+
+    P d = 0, x + d >= 0 and t d >= u a
+
+and likewise downwards. This is the model of Fischetti and Salazar (2001), Management Science 47(7). The search is a
+heuristic that protects one target at a time, so the pattern is safe but need not be the cheapest.
 """
 
 from collections import defaultdict
@@ -26,7 +32,12 @@ _FEWEST_TOGETHER = 3
 
 @dataclass(frozen=True)
 class Measure:
-    """A quantity that adds up: its `values` by elementary cell, and those that are `fixed` since anyone knows them."""
+    """An additive quantity of the table, such as trees or area.
+
+    Attributes:
+        values: Its values, (elementary cells,).
+        fixed: Which of them anyone knows, such as structural zeros.
+    """
 
     values: np.ndarray
     fixed: np.ndarray
@@ -34,7 +45,13 @@ class Measure:
 
 @dataclass(frozen=True)
 class Targets:
-    """Sums to protect, a row each, with their `lower` and `upper` protection levels as shares of their values."""
+    """The sensitive sums to protect.
+
+    Attributes:
+        sums: 1 where a target holds an elementary cell, (targets, elementary cells).
+        lower: The lower protection levels, as shares of the targets' values, (targets,).
+        upper: The upper ones.
+    """
 
     sums: sparse.csr_array
     lower: np.ndarray
@@ -77,14 +94,14 @@ def _requirements(targets: Targets, measures: list[Measure]) -> Iterator[_Requir
 
 @dataclass(frozen=True)
 class LinearTable:
-    """Cells that are linked by their sums.
+    """A table whose cells are linked by their sums.
 
     Attributes:
-        cells: For each cell, a row with 1 for its elementary cells.
-        known: Other linear combinations of these that an outsider knows.
-        measures: The quantities that each cell gives. They are hidden together.
+        cells: 1 where a cell holds an elementary cell, (cells, elementary cells).
+        known: Other linear combinations that an intruder knows, (combinations, elementary cells).
+        measures: The quantities that each cell gives. They are suppressed together.
         place: The number of each elementary cell's place, which lies in one zone of every level.
-        zones: For each zone, a row with 1 for its places.
+        zones: 1 where a zone holds a place, (zones, places).
     """
 
     cells: sparse.csr_array
@@ -94,9 +111,14 @@ class LinearTable:
     zones: sparse.csr_array
 
     def audit(self, hidden: np.ndarray, targets: Targets) -> bool:
-        """Tell whether the cells that are not hidden leave every target its protection interval."""
+        """Tell whether a suppression pattern leaves every target its protection interval.
+
+        Args:
+            hidden: Which cells are suppressed, (cells,).
+            targets: The sums to protect.
+        """
         for requirement in _requirements(targets, self.measures):
-            waiting = self._in_doubt(hidden, requirement)
+            waiting = self._unproven(hidden, requirement)
             while waiting.any():
                 row = int(waiting.argmax())
                 tries = (self._cheapest(hidden, requirement, row, near, None) for near in self._near(requirement, row))
@@ -108,17 +130,23 @@ class LinearTable:
         return True
 
     def protect(self, hidden: np.ndarray, targets: Targets, cost: np.ndarray, kept: np.ndarray) -> np.ndarray:
-        """Return the hidden cells, with the secondary ones that the targets need.
+        """Add to a suppression pattern the secondary suppressions that the targets need.
 
         Args:
-            hidden: The cells that are hidden already.
-            targets: What to protect.
-            cost: What is lost by hiding each cell.
-            kept: The cells that are worth a wider search before one of them is hidden.
+            hidden: Which cells are suppressed already, (cells,).
+            targets: The sums to protect.
+            cost: The information loss from suppressing each cell, (cells,).
+            kept: Which cells are worth a wider search before one of them is suppressed, (cells,).
+
+        Returns:
+            Which cells are suppressed, (cells,).
+
+        Raises:
+            EoStatsError: No pattern protects a target.
         """
         hidden = hidden.copy()
         for requirement in _requirements(targets, self.measures):
-            waiting = self._in_doubt(hidden, requirement)
+            waiting = self._unproven(hidden, requirement)
             while waiting.any():
                 row = int(waiting.argmax())
                 deviation = None
@@ -138,10 +166,10 @@ class LinearTable:
                 waiting[row] = False
         return hidden
 
-    def _in_doubt(self, hidden: np.ndarray, requirement: _Requirement) -> np.ndarray:
+    def _unproven(self, hidden: np.ndarray, requirement: _Requirement) -> np.ndarray:
         """Return the targets that need a program of their own. Most are cleared sooner, many at a time."""
         published = sparse.vstack([self.cells[~hidden], self.known], format="csc")
-        free = ~_determined(published.tocsr(), requirement.measure.fixed)
+        free = ~_exactly_disclosed(published.tocsr(), requirement.measure.fixed)
         waiting = ~_met_by_exchange(published, requirement, free)
         # The cost of a program grows faster than its size, so parts of the territory go first.
         for size in _WINDOWS:
@@ -244,7 +272,7 @@ def _met_together(
     return met
 
 
-def _determined(published: sparse.csr_array, fixed: np.ndarray) -> np.ndarray:
+def _exactly_disclosed(published: sparse.csr_array, fixed: np.ndarray) -> np.ndarray:
     """Return the elementary cells that are the only unknown of some published sum."""
     pattern = abs(published)
     found = fixed.copy()
@@ -254,9 +282,17 @@ def _determined(published: sparse.csr_array, fixed: np.ndarray) -> np.ndarray:
 
 
 def remainders(published: sparse.csr_array, sums: sparse.csr_array | None = None) -> sparse.csr_array:
-    """Return what is left of published cells, or of other sums, once the cells that lie in them are taken away.
+    """Return what differencing leaves of some sums, once the published cells that lie in them are subtracted.
 
-    Remainders are taken away in their turn, so a canton less an EPCI is found although neither holds the other.
+    Remainders are subtracted in their turn, so a canton less an EPCI is found although neither holds the other.
+
+    Args:
+        published: 1 where a published cell holds an elementary cell, (cells, elementary cells).
+        sums: The sums to reduce, in the same form; by default, the published cells themselves.
+
+    Returns:
+        The remainders, in the same form. Given `sums`, there is a row for each, which is empty if differencing
+        discloses it exactly. Otherwise the empty rows are left out.
     """
     sets = [set(row.tolist()) for row in np.split(published.indices, published.indptr[1:-1])]
     size = -1

@@ -1,4 +1,7 @@
-"""Detected buildings set against a cadastre's parcels and recorded buildings."""
+"""Matching detected buildings with a cadastre's parcels and recorded buildings.
+
+All geometries are in one CRS of metres. The rules and their thresholds are this project's own.
+"""
 
 from dataclasses import dataclass
 
@@ -27,16 +30,22 @@ _PIXEL = 0.5
 _SEEN = 0.25
 # What remains beside a recorded building is a building only if it is this many metres wide.
 _NARROWEST = 3
-# The metres that are left once a shift is removed: eaves, leaning walls, and the pixel.
-_SLACK = 2.5
-#: A roof is sure from this percent, and a finding must be this much sure roof.
+# The tolerance in metres once the shift is removed, for eaves, leaning walls and the pixel size.
+_TOLERANCE = 2.5
+#: The confidence threshold: the probability of a building, in percent, from which a pixel is a confident roof.
 SURE = 85
-_SURE_SHARE = 0.25
+# The share of an unrecorded building that must be confident roof.
+_CONFIDENT_SHARE = 0.25
 
 
 @dataclass(frozen=True)
 class Rules:
-    """In metres: the most that the imagery may be shifted, and the smallest area that is reported."""
+    """The tolerances of the check.
+
+    Attributes:
+        max_shift: The largest shift between the imagery and the register, in metres.
+        min_area: The smallest area that is reported, in square metres.
+    """
 
     max_shift: float = 5
     min_area: float = 20
@@ -44,7 +53,13 @@ class Rules:
 
 @dataclass(frozen=True)
 class DetectedBuildings:
-    """What one flight shows: buildings with their `confidence`, the ground that it covers, and the `sure` roofs."""
+    """What one flight shows.
+
+    Attributes:
+        buildings: Their polygons, with a `confidence` from 0 to 1.
+        seen: The area that the imagery covers.
+        sure: The polygons of the roofs whose probability reaches `SURE`.
+    """
 
     buildings: gpd.GeoDataFrame
     seen: shapely.Geometry
@@ -53,7 +68,13 @@ class DetectedBuildings:
 
 @dataclass(frozen=True)
 class Findings:
-    """The `parcels` with their status and the places to check, both ranked, and what is `new`."""
+    """The result of the check. docs/cadastre.md lists the columns.
+
+    Attributes:
+        parcels: Every parcel with its status, in order of priority.
+        checks: The places to check in the field, in order of priority.
+        new: The buildings that the previous flight does not show.
+    """
 
     parcels: gpd.GeoDataFrame
     checks: gpd.GeoDataFrame
@@ -61,7 +82,16 @@ class Findings:
 
 
 def shifts(detected: np.ndarray, reference: np.ndarray, max_shift: float) -> np.ndarray:
-    """Return the move east and north that best lays each detection, with those around it, on a reference."""
+    """Estimate the local shift between two layers, by cross-correlation in squares of 400 m.
+
+    Args:
+        detected: The polygons to move, (detections,).
+        reference: The polygons to lay them on.
+        max_shift: The largest shift along each axis, in metres.
+
+    Returns:
+        Each detection's move east and north, in metres, (detections, 2). It is 0 where the layers overlap too little.
+    """
     moves = np.zeros((len(detected), 2))
     reach = round(max_shift / _PIXEL)
     if not reach or not len(detected) or not len(reference):
@@ -92,15 +122,15 @@ def shifts(detected: np.ndarray, reference: np.ndarray, max_shift: float) -> np.
 
 
 def _moved(shapes: np.ndarray, moves: np.ndarray) -> np.ndarray:
-    points, owner = shapely.get_coordinates(shapes, return_index=True)
-    return shapely.set_coordinates(shapes.copy(), points + moves[owner])
+    points, shape_index = shapely.get_coordinates(shapes, return_index=True)
+    return shapely.set_coordinates(shapes.copy(), points + moves[shape_index])
 
 
-def _around(shapes: np.ndarray, others: np.ndarray, slack: float) -> np.ndarray:
-    """Return, for each shape, the ground within `slack` of those others that come near it."""
-    own, other = shapely.STRtree(others).query(shapes, "dwithin", slack)
+def _buffered_neighbours(shapes: np.ndarray, others: np.ndarray, tolerance: float) -> np.ndarray:
+    """Return, for each shape, the area within `tolerance` metres of those others that come that near it."""
+    own, other = shapely.STRtree(others).query(shapes, "dwithin", tolerance)
     wider = np.empty(len(others), object)
-    wider[np.unique(other)] = shapely.buffer(others[np.unique(other)], slack, join_style="mitre", mitre_limit=1.5)
+    wider[np.unique(other)] = shapely.buffer(others[np.unique(other)], tolerance, join_style="mitre", mitre_limit=1.5)
     result = np.full(len(shapes), shapely.Polygon())
     result[own] = wider[other]
     several = np.bincount(own, minlength=len(shapes))[own] > 1
@@ -109,16 +139,16 @@ def _around(shapes: np.ndarray, others: np.ndarray, slack: float) -> np.ndarray:
     return result
 
 
-def _beyond(detected: np.ndarray, reference: np.ndarray, rules: Rules) -> tuple[np.ndarray, np.ndarray]:
+def _unexplained_parts(detected: np.ndarray, reference: np.ndarray, rules: Rules) -> tuple[np.ndarray, np.ndarray]:
     """Return the parts of detections that a reference does not explain, and the detection that each belongs to."""
-    rest = shapely.difference(detected, _around(detected, reference, _SLACK))
+    rest = shapely.difference(detected, _buffered_neighbours(detected, reference, _TOLERANCE))
     cores, owner = shapely.get_parts(shapely.buffer(rest, -_NARROWEST / 2), return_index=True)
     owner = owner[~shapely.is_empty(cores)]
     cores = cores[~shapely.is_empty(cores)]
     bodies = shapely.buffer(cores, _NARROWEST / 2, join_style="mitre", mitre_limit=1.5)
-    # Give back the slack that was cut off, so that a house built against another has its whole area.
-    whole = shapely.intersection(shapely.buffer(bodies, _SLACK, join_style="mitre"), detected[owner])
-    whole = shapely.difference(whole, _around(whole, reference, 0.01))
+    # Give back the tolerance that was cut off, so that a house built against another has its whole area.
+    whole = shapely.intersection(shapely.buffer(bodies, _TOLERANCE, join_style="mitre"), detected[owner])
+    whole = shapely.difference(whole, _buffered_neighbours(whole, reference, 0.01))
     kept = (shapely.area(whole) >= rules.min_area) & (shapely.area(bodies) >= 0.6 * rules.min_area)
     whole = whole[kept]
     bodies = bodies[kept]
@@ -129,12 +159,12 @@ def _beyond(detected: np.ndarray, reference: np.ndarray, rules: Rules) -> tuple[
 
 
 def _shared_out(parts: np.ndarray, bodies: np.ndarray) -> np.ndarray:
-    """Return parts that do not overlap. Each keeps its body, and the ground between two goes to the first."""
+    """Return parts that do not overlap. Each keeps its body, and the area between two goes to the first."""
     pieces = apart(np.array([*map(polygonal, shapely.intersection(parts, bodies)), *parts], object))
     return shapely.union(pieces[: len(parts)], pieces[len(parts) :])
 
 
-def _owners(shapes: np.ndarray, parcels: gpd.GeoDataFrame) -> np.ndarray:
+def _main_parcels(shapes: np.ndarray, parcels: gpd.GeoDataFrame) -> np.ndarray:
     """Return the parcel that holds most of each shape, or -1 if most of the shape lies in none."""
     shares = shared_areas(shapes, parcels.geometry.to_numpy()).sort_values("area")
     owner = np.full(len(shapes), -1)
@@ -143,11 +173,11 @@ def _owners(shapes: np.ndarray, parcels: gpd.GeoDataFrame) -> np.ndarray:
     return np.where(inside >= 0.5 * shapely.area(shapes), owner, -1)
 
 
-def _share_within(shapes: np.ndarray, ground: shapely.Geometry) -> np.ndarray:
-    shapely.prepare(ground)
-    share = shapely.contains(ground, shapes).astype(float)
-    astride = (share == 0) & shapely.intersects(ground, shapes)
-    share[astride] = shapely.area(shapely.intersection(shapes[astride], ground)) / shapely.area(shapes[astride])
+def _share_within(shapes: np.ndarray, region: shapely.Geometry) -> np.ndarray:
+    shapely.prepare(region)
+    share = shapely.contains(region, shapes).astype(float)
+    astride = (share == 0) & shapely.intersects(region, shapes)
+    share[astride] = shapely.area(shapely.intersection(shapes[astride], region)) / shapely.area(shapes[astride])
     return share
 
 
@@ -158,32 +188,38 @@ def check_cadastre(
     rules: Rules,
     before: DetectedBuildings | None = None,
 ) -> Findings:
-    """Set what the imagery shows against the register. The findings lie on the register's coordinates.
+    """Compare the detected buildings with the register, and rank the disagreements.
+
+    A finding's priority is sqrt(area) x confidence, with a confidence of 0.4 for a recorded building that is not
+    seen. A new building's priority is doubled. A parcel's priority is the sum of its findings'.
 
     Args:
         now: The detections.
-        parcels: With their `parcel` identifier.
-        recorded: The outlines of the recorded buildings.
+        parcels: The parcels, with their `parcel` identifier.
+        recorded: The polygons of the recorded buildings.
         rules: The tolerances.
-        before: The detections on the flight before, if there is one.
+        before: The detections on the previous flight, if there is one.
+
+    Returns:
+        The findings, on the register's coordinates.
     """
     as_seen = now.buildings.geometry.to_numpy()
     moves = shifts(as_seen, recorded, rules.max_shift)
     detected = _moved(as_seen, moves)
 
     def unexplained(reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A doubtful detection is enough to show a recorded building, and not to report another."""
-        parts, source = _beyond(detected, reference, rules)
+        """Keep confident parts alone: a weak detection may confirm a recorded building, but not report another."""
+        parts, source = _unexplained_parts(detected, reference, rules)
         roofs = shared_areas(_moved(parts, -moves[source]), now.sure)
-        kept = np.bincount(roofs["shape"], roofs["area"], len(parts)) >= _SURE_SHARE * shapely.area(parts)
+        kept = np.bincount(roofs["shape"], roofs["area"], len(parts)) >= _CONFIDENT_SHARE * shapely.area(parts)
         return parts[kept], source[kept]
 
     extra, source = unexplained(recorded)
     shown = (shapely.area(recorded) >= rules.min_area) & (_share_within(recorded, now.seen) > 0.9)
-    matched = shapely.area(shapely.intersection(recorded, _around(recorded, detected, _SLACK)))
+    matched = shapely.area(shapely.intersection(recorded, _buffered_neighbours(recorded, detected, _TOLERANCE)))
     absent = recorded[shown & (matched < _SEEN * shapely.area(recorded))]
     shapes = np.concatenate([extra, absent])
-    owner = _owners(shapes, parcels)
+    owner = _main_parcels(shapes, parcels)
     built = np.arange(len(shapes)) < len(extra)
     checks = pd.DataFrame(
         {
@@ -197,8 +233,8 @@ def check_cadastre(
     # Larger first. Trees hide roofs, so a building that is not seen is a weaker sign than one that is.
     checks["priority"] = np.sqrt(checks["area_m2"]) * checks["confidence"].fillna(0.4)
 
-    def by_parcel(places: np.ndarray, values: np.ndarray | pd.Series) -> np.ndarray:
-        return np.bincount(np.asarray(places) + 1, values, len(parcels) + 1)[1:]
+    def by_parcel(parcel_numbers: np.ndarray, values: np.ndarray | pd.Series) -> np.ndarray:
+        return np.bincount(np.asarray(parcel_numbers) + 1, values, len(parcels) + 1)[1:]
 
     covered = _share_within(parcels.geometry.to_numpy(), now.seen)
     table = parcels.assign(coverage=covered, new_m2=np.nan)
@@ -207,15 +243,20 @@ def check_cadastre(
         table[column] = by_parcel(shares["other"].to_numpy(int), shares["area"])
     table["unrecorded_m2"] = by_parcel(owner, checks["area_m2"] * built)
     table["not_seen_m2"] = by_parcel(owner, checks["area_m2"] * ~built)
-    fresh = np.zeros(0, object)
+    new_buildings = np.zeros(0, object)
     if before is not None:
         earlier = before.buildings.geometry.to_numpy()
         earlier = _moved(earlier, shifts(earlier, detected, rules.max_shift))
-        fresh = unexplained(earlier)[0]
-        fresh = fresh[_share_within(fresh, before.seen) > 0.9]
+        new_buildings = unexplained(earlier)[0]
+        new_buildings = new_buildings[_share_within(new_buildings, before.seen) > 0.9]
         known = _share_within(parcels.geometry.to_numpy(), before.seen) > 0.9
-        table["new_m2"] = np.where(known, by_parcel(_owners(fresh, parcels), shapely.area(fresh)), np.nan)
-        recent = shapely.area(shapely.intersection(shapes, _around(shapes, fresh, 0.01))) > 0.5 * checks["area_m2"]
+        table["new_m2"] = np.where(
+            known, by_parcel(_main_parcels(new_buildings, parcels), shapely.area(new_buildings)), np.nan
+        )
+        recent = (
+            shapely.area(shapely.intersection(shapes, _buffered_neighbours(shapes, new_buildings, 0.01)))
+            > 0.5 * checks["area_m2"]
+        )
         checks["new"] = recent.astype("boolean").where(built & (_share_within(shapes, before.seen) > 0.9))
         checks["priority"] *= 1 + checks["new"].fillna(False).to_numpy(float)
     conditions = [table["unrecorded_m2"] > 0, table["not_seen_m2"] > 0, covered < 0.9]
@@ -223,7 +264,7 @@ def check_cadastre(
     table.loc[covered < 0.9, ["built_m2", "new_m2"]] = np.nan
     table.loc[table["status"] == NO_IMAGERY, ["unrecorded_m2", "not_seen_m2"]] = np.nan
     table["priority"] = by_parcel(owner, checks["priority"])
-    new = gpd.GeoDataFrame({"area_m2": shapely.area(fresh).round(2)}, geometry=fresh, crs=parcels.crs)
+    new = gpd.GeoDataFrame({"area_m2": shapely.area(new_buildings).round(2)}, geometry=new_buildings, crs=parcels.crs)
     return Findings(_ranked(table), _ranked(gpd.GeoDataFrame(checks, geometry=shapes, crs=parcels.crs)), new)
 
 

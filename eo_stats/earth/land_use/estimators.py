@@ -1,4 +1,9 @@
-"""The land-use table: for each level of zones, the estimator that suits the sample."""
+"""The land-use table: for each level of zones, the estimator that suits the sample.
+
+A *planned* level's zones are made of whole strata; the others are unplanned domains. A category is a class, a group
+of classes, or all the water. T is the estimated total, as in `Design.totals`. The functions return rows of the
+indicator table, with areas in hectares.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -25,17 +30,19 @@ from eo_stats.estimation.response import Response
 from eo_stats.estimation.table import MAP_COUNT, MODELLED, TERRITORY, TOTAL, UNMAPPED, counted, figures
 from eo_stats.estimation.zones import MODELS, ZoneData, estimate_zones, rake
 
-#: The prefix of the columns of map probabilities.
+#: The prefix of the columns of class probabilities.
 PROBABILITY_PREFIX = "p_"
-_PLAIN_SHARE = 0.1
+# A category that the map gives this share of a zone is taken to be present there.
+_EVIDENT_SHARE = 0.1
 
 
 @dataclass(frozen=True)
 class Frame:
-    """The whole territory, as the map sees it.
+    """The population totals of the map: the auxiliary information for the whole territory.
 
     Attributes:
-        cells: One row for each zone of each level and `map_class`: `area_ha`, and the probable hectares `p_<code>`.
+        cells: One row for each combination of zones and `map_class`, with its `area_ha`. For each class, `p_<code>` is
+            the sum over its pixels of the class probability times the pixel's hectares.
         levels: The columns of zone codes, `territory` among them.
         nomenclature: The classes.
     """
@@ -60,21 +67,21 @@ class Frame:
 
     @property
     def membership(self) -> np.ndarray:
-        """Classes (rows) by categories (columns), with 1 where one is in the other."""
+        """1 where a class is in a category, (classes, categories)."""
         return np.column_stack([members for _, _, members in self.categories])
 
     @property
     def roles(self) -> dict[str, np.ndarray]:
-        """For each role, 1 on the classes that have it."""
+        """For each role, 1 on the classes that have it, (classes,)."""
         return {role: np.array([c.role == role for c in self.nomenclature.classes], float) for role in ROLES}
 
     def mapped(self, level: str) -> pd.DataFrame:
-        """Return the hectares of each zone in each class of the map, the unmapped ground last."""
+        """Return the hectares of each zone (rows) in each map class (columns), with `UNMAPPED` last."""
         areas = self.cells.groupby([level, "map_class"])["area_ha"].sum().unstack(fill_value=0.0)
         return areas.reindex(columns=[*self.nomenclature.codes, UNMAPPED], fill_value=0.0)
 
     def parent(self, level: str, among: Sequence[str]) -> str:
-        """Return the finest of some levels that each zone of a level lies within."""
+        """Return the finest level, `among` some, in whose zones those of `level` are nested."""
         pairs = {other: len(self.cells[[level, other]].drop_duplicates()) for other in among}
         nested = [other for other in among if pairs[other] == self.cells[level].nunique()]
         return max(nested, key=lambda other: self.cells[other].nunique())
@@ -82,7 +89,15 @@ class Frame:
     def rows(
         self, level: str, mapped: pd.DataFrame, areas: Estimates, interval: Interval | None, **columns: Any
     ) -> pd.DataFrame:
-        """Return the rows of areas by class and by group, with what the map counts beside them."""
+        """Return the rows of a level's areas, each with its map count: the pixel-counting estimate.
+
+        Args:
+            level: The level of zones.
+            mapped: What `mapped` returns for it.
+            areas: The estimates, which broadcast to (zones, categories).
+            interval: Their 95 % interval, if they have one.
+            **columns: Passed to `figures`.
+        """
         matrix = self.membership
         sizes = mapped.to_numpy().sum(1, keepdims=True)
         seen = sizes - mapped[[UNMAPPED]].to_numpy()
@@ -95,15 +110,18 @@ class Frame:
 
 
 def map_counts(frame: Frame, quality: str = MAP_COUNT) -> list[pd.DataFrame]:
-    """Return the map's own areas, without intervals, and the ground that it does not show."""
+    """Return the map counts of every level, flagged with `quality`, and the area without imagery.
+
+    A map count is the pixel-counting estimate: the area of the pixels that the map gives a class. It has no interval.
+    """
     parts = []
     for level in frame.levels:
         mapped = frame.mapped(level)
         named: dict[str, Any] = {"method": "map count", "quality": quality}
         rows = frame.rows(level, mapped, counted(np.array(np.nan)), None, **named)
         hectares = counted(mapped[[UNMAPPED]].to_numpy())
-        unseen = figures(mapped.index, [UNMAPPED], hectares, level=level, indicator="area", unit="ha", **named)
-        parts += [rows.assign(value=rows["map_count"]), unseen]
+        unmapped = figures(mapped.index, [UNMAPPED], hectares, level=level, indicator="area", unit="ha", **named)
+        parts += [rows.assign(value=rows["map_count"]), unmapped]
     return parts
 
 
@@ -112,8 +130,9 @@ class Survey:
     """A sample's points for one date.
 
     Attributes:
-        points: `stratum`, `ref_class` (None for a non-respondent), `map_class`, `p_<code>` and a zone for
-            each level. Optionally `cluster`, `weight`, `use`, `earlier_class` and `unscored`.
+        points: `stratum`, `ref_class` (None for a non-respondent), `map_class`, `p_<code>` and a zone for each level.
+            Optionally `cluster`, `weight`, `use`, `earlier_class`, and `unscored`, which marks the points in the
+            model's training region.
         strata: See `Design.of`.
         planned: The levels whose zones are made of whole strata.
         stratified_by_map: Whether the strata come from the very map that is used now.
@@ -125,80 +144,96 @@ class Survey:
     stratified_by_map: bool = False
 
     def labelled(self, area: float, *columns: str) -> tuple[pd.DataFrame, Design]:
-        """Return the points that have all these columns, and their design, with weights in hectares."""
+        """Return the points that have a value in all the `columns`, and their design.
+
+        The weights are scaled to add up to `area`, the territory's hectares.
+
+        Raises:
+            DesignError: A stratum has no such point.
+        """
         points = self.points.dropna(subset=list(columns))
         strata = self.strata
         if strata is None:
             strata = self.points.groupby("stratum")["weight"].sum().rename("area_ha").reset_index()
-        # A stored design cannot be mended, and a point that cannot be reached must not stop publication.
+        # A stored design cannot be changed, so a stratum that non-response leaves with one point is accepted.
         design = Design.of(points, strata, "area_ha", fpc="cluster" not in points, keep_lonely=True)
         return points, design.scaled_to(area)
 
     def response(self, design: Design, labelled: pd.DataFrame, level: str, zones: pd.Index) -> Response:
-        """Return the response in the zones of a level, given what `labelled` returned."""
+        """Return the response in the `zones` of a level, given the design and the points that `labelled` returned."""
         _, drawn = self.labelled(design.weight.sum())
         members = indicators(zones.get_indexer(self.points[level]), len(zones))
         return Response.of(drawn, design, self.points.index.isin(labelled.index), members)
 
 
 def estimate_areas(frame: Frame, survey: Survey) -> list[pd.DataFrame]:
-    """Return the areas of every level, which add up across classes and across nested zones."""
+    """Estimate the areas of every level, so that they add up across classes and across nested zones.
+
+    A planned level gets the stratified estimator (`planned_areas`) if this map made the strata, or if a point lies in
+    the model's training region. Otherwise it gets the regression estimator, with p the class probabilities, b their
+    `bounded_slope`, and d the indicator of a zone of size A:
+
+        area = b (the zone's total of p) + A T((y - b p) d) / T(d)
+
+    The other levels get `estimate_zones`. From the coarsest level down, each is then raked to the level above.
+    """
     points, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class")
     truth = one_hot(points["ref_class"], frame.nomenclature.codes) @ frame.membership
-    solved: dict[str, _Solved] = {}
+    solved: dict[str, _LevelAreas] = {}
     parts = []
     for level in sorted(frame.levels, key=lambda level: (level != TERRITORY, frame.cells[level].nunique())):
         mapped = frame.mapped(level)
         zone = mapped.index.get_indexer(points[level])
         sizes = mapped.to_numpy().sum(1)
         in_zone = indicators(zone, len(sizes)).T
-        hits = in_zone @ truth
+        category_points = in_zone @ truth
         if level in survey.planned:
             areas, interval, method = _planned(frame, survey, level, points, design, zone, sizes)
         else:
-            evidence = ZoneData(design, truth, mapped.columns.get_indexer(points["map_class"]), zone, mapped.to_numpy())
-            areas, interval, method = estimate_zones(evidence)
-        areas, (low, high) = _reconciled(frame, level, areas, interval, sizes, solved, level in survey.planned)
+            data = ZoneData(design, truth, mapped.columns.get_indexer(points["map_class"]), zone, mapped.to_numpy())
+            areas, interval, method = estimate_zones(data)
+        areas, (low, high) = _benchmarked(frame, level, areas, interval, sizes, solved, level in survey.planned)
         # Without a point of the class, only a large share of the zone's map can show that it is there.
-        low = np.where((hits > 0) | _plain_on_map(frame, mapped), low, np.minimum(low, 0))
+        low = np.where((category_points > 0) | _evident_on_map(frame, mapped), low, np.minimum(low, 0))
         least, most = possible_areas(design, truth, zone, sizes)
         response = survey.response(design, points, level, mapped.index)
-        columns: dict[str, Any] = {"n": in_zone.sum(axis=1)[:, None], "n_category": hits, "method": method}
+        columns: dict[str, Any] = {"n": in_zone.sum(axis=1)[:, None], "n_category": category_points, "method": method}
         if method in MODELS:
             columns |= {"interval_name": "model", "quality": MODELLED, "response_rate": response.rate[:, None]}
         else:
             columns |= {"interval_name": "guarded", "variance_saved": variance_saved(areas, sizes, len(points))}
             columns |= response.of_totals(areas.value, truth)
         limits = np.minimum(least, areas.value), np.maximum(most, areas.value)
-        solved[level] = _Solved(mapped.index, areas)
+        solved[level] = _LevelAreas(mapped.index, areas)
         parts.append(frame.rows(level, mapped, areas, (low, high), limits=limits, **columns))
     return parts
 
 
-def _plain_on_map(frame: Frame, mapped: pd.DataFrame) -> np.ndarray:
-    """Return where the map gives a category so much of a zone that it can hardly all be a mistake."""
+def _evident_on_map(frame: Frame, mapped: pd.DataFrame) -> np.ndarray:
+    """Return where the map gives a category so much of a zone that it can hardly all be an error."""
     hectares = mapped.to_numpy()
-    return hectares[:, :-1] @ frame.membership >= _PLAIN_SHARE * hectares.sum(1, keepdims=True)
+    return hectares[:, :-1] @ frame.membership >= _EVIDENT_SHARE * hectares.sum(1, keepdims=True)
 
 
 @dataclass(frozen=True)
-class _Solved:
+class _LevelAreas:
     zones: pd.Index
     areas: Estimates
 
 
-def _reconciled(
+def _benchmarked(
     frame: Frame,
     level: str,
     areas: Estimates,
     interval: Interval,
     sizes: np.ndarray,
-    solved: dict[str, _Solved],
+    solved: dict[str, _LevelAreas],
     planned: bool,
 ) -> tuple[Estimates, Interval]:
-    """Scale a level's areas, if need be, so that none is negative and they add up to those of the level above.
+    """Rake a level's areas, if need be, so that none is negative and they add up to those of the level above.
 
-    A zone that the sample was not designed for then takes on its share of the error of the level above.
+    Each interval widens by its estimate's move. An unplanned domain's standard error is at least its share of its
+    parent zone's.
     """
     classes = len(frame.nomenclature.classes)
     parent = np.zeros(1, int)
@@ -221,38 +256,48 @@ def _reconciled(
 def _planned(
     frame: Frame, survey: Survey, level: str, points: pd.DataFrame, design: Design, zone: np.ndarray, sizes: np.ndarray
 ) -> tuple[Estimates, Interval, str]:
-    """Use the map through the strata if it made them, and else through its probabilities."""
+    """Estimate a planned level: the map serves through the strata if it made them, else through its probabilities."""
     codes = frame.nomenclature.codes
     matrix = frame.membership
     truth = one_hot(points["ref_class"], codes)
-    # On training ground, the map was kept from the sampled points alone, so their errors are not its usual ones.
+    # In the training region, only the sampled points were held out, so their errors are not the map's usual ones.
     if survey.stratified_by_map or ("unscored" in points and points["unscored"].any()):
         return *planned_areas(design, truth @ matrix, zone, sizes), method_name(design)
     names = [f"{PROBABILITY_PREFIX}{code}" for code in codes]
     pool = regression.pooling(truth)
 
     def pooled(table: pd.DataFrame, whole: np.ndarray | float) -> np.ndarray:
-        """Give unmapped ground to the commonest class, so that the probabilities add up to the whole."""
-        chances = table.reindex(columns=names).fillna(0.0).to_numpy(float) @ pool
-        chances[:, truth.sum(0).argmax()] += whole - chances.sum(1)
-        return chances
+        """Give unmapped land to the commonest class, so that the probabilities add up to the whole."""
+        probabilities = table.reindex(columns=names).fillna(0.0).to_numpy(float) @ pool
+        probabilities[:, truth.sum(0).argmax()] += whole - probabilities.sum(1)
+        return probabilities
 
     by_zone = frame.cells.groupby(level)[[name for name in names if name in frame.cells]].sum()
     predicted, totals = regression.bounded_slope(design, truth, pooled(points, 1.0), pooled(by_zone, sizes))
-    errors = (truth - predicted) @ matrix
-    corrections, _ = planned_areas(design, errors, zone, sizes)
+    residuals = (truth - predicted) @ matrix
+    corrections, _ = planned_areas(design, residuals, zone, sizes)
     areas = Estimates(totals @ matrix + corrections.value, corrections.variance)
-    fitted = predicted @ matrix + design.stratum_means(errors)
+    fitted = predicted @ matrix + design.stratum_means(residuals)
     return areas, guarded_for(design, areas, fitted, zone, sizes), "regression"
 
 
 def estimate_others(frame: Frame, survey: Survey, areas: pd.DataFrame, uses: Sequence[str] = ()) -> list[pd.DataFrame]:
-    """Return the map's accuracy, the forest share, and areas by use if points have one."""
+    """Return the rows of the map's accuracy, of the forest share, and of the areas by land use.
+
+    The forest share is the published forest area over the published area that is not water. Its variance is that of
+    the ratio T(forest) / T(not water). The areas by use are those of `planned_areas`.
+
+    Args:
+        frame: The territory.
+        survey: Its points.
+        areas: The rows from `estimate_areas`.
+        uses: The codes of the land uses, if the points record one.
+    """
     points, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class")
     codes = frame.nomenclature.codes
     truth = one_hot(points["ref_class"], codes)
     shown = one_hot(points["map_class"], codes)
-    # Beside its training labels, a map is better than elsewhere.
+    # A map is more accurate in its training region than elsewhere, so those points are left out.
     scored = ~points["unscored"].to_numpy(bool)[:, None] if "unscored" in points else 1
     whole = frame.mapped(TERRITORY).index
     response = survey.response(design, points, TERRITORY, whole)
@@ -324,13 +369,13 @@ def _by_use(frame: Frame, survey: Survey, level: str, uses: Sequence[str]) -> li
 
 
 def estimate_change(frame: Frame, survey: Survey, years: float, growth: Mapping[str, pd.Series]) -> list[pd.DataFrame]:
-    """Return the flows and the rates since the date of `earlier_class`, for the planned levels.
+    """Return the flows and the rates since the date of `earlier_class`, for the planned levels. See `Panel`.
 
     Args:
         frame: The territory.
         survey: Its points, with both dates.
         years: The time between the dates.
-        growth: For the levels where it is known, each zone's yearly growth of population.
+        growth: For the levels where it is known, what `population_growth` gives for each zone.
     """
     points, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class", "earlier_class")
     codes = frame.nomenclature.codes

@@ -1,4 +1,4 @@
-"""Designing and drawing a sample of points, stratified by a land-cover map."""
+"""The sampling frame of points, stratified by a land-cover map: designing a sample, and drawing it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,29 +29,37 @@ from eo_stats.pipeline.samples.versions import WAVES, Sample, Samples, named_uni
 from eo_stats.publication.vintages import Vintages
 
 DEFAULT_SIZE = 2000
+#: The kind of the pixels whose map class has changed since `change_since`.
 CHANGE = "change"
+#: The kind of the model's training region, where only the points that were held out of training may be drawn.
 RESERVE = "reserve"
-#: A pixel is doubtful if the map gives its class less than this percent.
+#: The confidence threshold, in percent. A pixel whose class has a lower probability is `doubtful`.
 SURE = 80
-# Training ground without unseen points may join other strata if it is no more than this share of its zone.
+# A training region without held-out points may join other strata if it is no more than this share of its zone.
 _NEGLIGIBLE = 0.002
 
 
 @dataclass(frozen=True)
 class PointFrame:
-    """The pixels of a territory, each in a stratum."""
+    """The sampling frame: the pixels of a territory, each in a stratum.
+
+    Attributes:
+        plan: The run whose map stratifies the sample.
+        map_key: That map's key in the store.
+        settings: The sample's settings.
+    """
 
     plan: Plan
     map_key: str
     settings: PointSampleSettings
 
     @cached_property
-    def _facts(self) -> dict:
+    def _metadata(self) -> dict:
         return self.plan.store.output(self.map_key).metadata
 
     @cached_property
     def _model(self) -> ImageModel:
-        return ImageModel(self.plan.store, self._facts["model"])
+        return ImageModel(self.plan.store, self._metadata["model"])
 
     @cached_property
     def codes(self) -> list[str]:
@@ -68,7 +76,7 @@ class PointFrame:
 
     @property
     def fewest(self) -> int:
-        """The least that a stratum needs, for a variance in each year."""
+        """The smallest sample size of a stratum: two points in each wave, so that each year has a variance."""
         return 2 * (WAVES if self.settings.rotation else 1)
 
     @cached_property
@@ -84,11 +92,16 @@ class PointFrame:
         return self.plan.store.output(vintage.lineage["map"]).metadata
 
     def pixels(self, name: str) -> tuple[TileMap, np.ndarray, np.ndarray]:
-        """Return a tile's map, the number of each pixel's zone and kind, and whether it may be drawn."""
-        tile = TileMap(self.plan, self.plan.tiles[name], self._facts["tiles"][name], self._model)
+        """Stratify the pixels of the tile of this name.
+
+        Returns:
+            The tile's map, and two arrays with an entry for each of its pixels inside the territory: the number of the
+            pixel's candidate stratum (its zone and kind), and whether it may be drawn.
+        """
+        tile = TileMap(self.plan, self.plan.tiles[name], self._metadata["tiles"][name], self._model)
         count = len(self.codes)
-        sure = tile.read(CONFIDENCE)[0] >= SURE
-        kind = np.where(sure, tile.classes, tile.classes + count + 1)
+        confident = tile.read(CONFIDENCE)[0] >= SURE
+        kind = np.where(confident, tile.classes, tile.classes + count + 1)
         if self._earlier:
             model = ImageModel(self.plan.store, self._earlier["model"])
             before = TileMap(self.plan, tile.tile, self._earlier["tiles"][name], model)
@@ -97,37 +110,37 @@ class PointFrame:
             same_codes[-1] = True
             same_codes[:, -1] = True
             kind[~same_codes[before.classes, tile.classes]] = self._kinds.index(CHANGE)
-        drawable = self._on_lattice(tile)
-        trained = self._ground.intersection(outline_of(tile.box))
+        drawable = self._on_grid(tile)
+        trained = self._training_region.intersection(outline_of(tile.box))
         if trained.area > 0:
-            learnt = geometry_mask([trained], tile.box.shape, tile.box.affine, invert=True)[tile.inside]
-            kind[learnt] = self._kinds.index(RESERVE)
-            drawable = np.where(learnt, self._holding(tile, self._reserve), drawable)
+            in_training = geometry_mask([trained], tile.box.shape, tile.box.affine, invert=True)[tile.inside]
+            kind[in_training] = self._kinds.index(RESERVE)
+            drawable = np.where(in_training, self._pixels_containing(tile, self._held_out_points), drawable)
         return tile, tile.zones(self._level) * len(self._kinds) + kind, drawable
 
     @cached_property
-    def _ground(self) -> shapely.Geometry:
+    def _training_region(self) -> shapely.Geometry:
         return self._model.card.ground(self.plan.grid.crs)
 
     @cached_property
-    def _reserve(self) -> np.ndarray:
-        return _placed(self._model.card.reserve, self.plan.grid.crs)
+    def _held_out_points(self) -> np.ndarray:
+        return _projected(self._model.card.reserve, self.plan.grid.crs)
 
-    def _on_lattice(self, tile: TileMap) -> np.ndarray:
+    def _on_grid(self, tile: TileMap) -> np.ndarray:
         step = self.settings.grid
         if step is None:
             return np.ones(len(tile.classes), bool)
         west, south, east, north = (int(bound // step) for bound in outline_of(tile.box).bounds)
         nodes = np.meshgrid(np.arange(west, east + 1) * step, np.arange(south, north + 1) * step)
-        return self._holding(tile, np.column_stack([axis.ravel() for axis in nodes]))
+        return self._pixels_containing(tile, np.column_stack([axis.ravel() for axis in nodes]))
 
     @staticmethod
-    def _holding(tile: TileMap, places: np.ndarray) -> np.ndarray:
-        cols, rows = (np.floor(axis + 1e-6).astype(int) for axis in ~tile.box.affine @ (places[:, 0], places[:, 1]))
+    def _pixels_containing(tile: TileMap, points: np.ndarray) -> np.ndarray:
+        cols, rows = (np.floor(axis + 1e-6).astype(int) for axis in ~tile.box.affine @ (points[:, 0], points[:, 1]))
         near = (cols >= 0) & (cols < tile.box.width) & (rows >= 0) & (rows < tile.box.height)
-        held = np.zeros(tile.box.shape, bool)
-        held[rows[near], cols[near]] = True
-        return held[tile.inside]
+        containing = np.zeros(tile.box.shape, bool)
+        containing[rows[near], cols[near]] = True
+        return containing[tile.inside]
 
     @cached_property
     def _tally(self) -> pd.DataFrame:
@@ -149,23 +162,27 @@ class PointFrame:
 
     @cached_property
     def cells(self) -> pd.DataFrame:
-        """The candidates for strata, as `design_points` takes them."""
+        """The candidate strata, as `design_points` takes them.
+
+        Raises:
+            DesignError: The training region has too few held-out points to be sampled.
+        """
         cells = self._tally.drop(columns="tile").groupby("group").sum()
         zone, kind = np.divmod(cells.index, len(self._kinds))
         cells["zone"] = self.plan.territory.levels[self._level]["code"].to_numpy()[zone]
         cells["kind"] = np.array(self._kinds, object)[kind]
-        true = read_frame(self.plan.store, f"{self.map_key}/{CELLS}").groupby(self._level)["area_ha"].sum()
-        cells["size"] *= cells["zone"].map(true) / cells.groupby("zone")["size"].transform("sum")
+        zone_areas = read_frame(self.plan.store, f"{self.map_key}/{CELLS}").groupby(self._level)["area_ha"].sum()
+        cells["size"] *= cells["zone"].map(zone_areas) / cells.groupby("zone")["size"].transform("sum")
         reserve = cells["kind"] == RESERVE
-        bare = reserve & (cells["available"] < self.fewest)
-        closed = bare & (cells["size"] > _NEGLIGIBLE * cells["zone"].map(true))
-        if closed.any():
+        too_few = reserve & (cells["available"] < self.fewest)
+        unsampleable = too_few & (cells["size"] > _NEGLIGIBLE * cells["zone"].map(zone_areas))
+        if unsampleable.any():
             raise DesignError(
-                f"{self._model.metadata['label']} trained on {cells['size'][closed].sum():,.1f} ha of "
-                f"{listing(cells['zone'][closed])}, with too few points there left unseen to sample it. "
-                "Stratify by larger zones, or train on other ground."
+                f"{self._model.metadata['label']} trained on {cells['size'][unsampleable].sum():,.1f} ha of "
+                f"{listing(cells['zone'][unsampleable])}, with too few held-out points there to sample it. "
+                "Stratify by larger zones, or choose another training region."
             )
-        # On training ground the map is too good to be true, so it is not used there.
+        # In the training region the map's probabilities are overconfident, so they are not used there.
         cells.loc[reserve | (cells["kind"] == UNMAPPED), cells.columns.str.startswith("sum_p_")] = np.nan
         usable = cells["available"] >= self.fewest
         return cells.assign(
@@ -178,7 +195,12 @@ class PointFrame:
         return design_points(self.cells, size or self.settings.size or DEFAULT_SIZE, self.fewest)
 
     def draw(self, origin: str, size: int | None = None) -> Sample:
-        """Draw a simple random sample in each stratum, and store it as a new version."""
+        """Draw a stratified simple random sample of pixels, and store it as a new version.
+
+        Args:
+            origin: What to record as the sample's origin.
+            size: The number of points; by default, the settings' size.
+        """
         design = self.design(size)
         tally = self._tally
         strata = design.strata
@@ -195,10 +217,10 @@ class PointFrame:
                 tile, group, drawable = self.pixels(str(name))
                 stratum_of = design.membership.reindex(range(group.max() + 1), fill_value=-1).to_numpy()
                 stratum = np.where(drawable, stratum_of[group], -1)
-                places = np.flatnonzero(tile.inside)
+                pixel_indices = np.flatnonzero(tile.inside)
                 for h, order in wanted.items():
                     chosen = np.flatnonzero(stratum == h)[ranks[h][order] - passed[h]]
-                    row, col = np.divmod(places[chosen], tile.box.width)
+                    row, col = np.divmod(pixel_indices[chosen], tile.box.width)
                     x, y = tile.box.affine @ (col + 0.5, row + 0.5)
                     parts.append(pd.DataFrame({"h": h, "order": order, "x": x, "y": y}))
             passed += here
@@ -213,24 +235,34 @@ class PointFrame:
             "crs": self.plan.grid.crs,
             "territory": self.plan.territory.identity,
             "period": str(self.plan.period),
-            "map": with_digests(self.plan.store, self._facts["tiles"]),
+            "map": with_digests(self.plan.store, self._metadata["tiles"]),
             "design": self.settings.model_dump(mode="json") | ({"size": size} if size else {}),
         }
         units = named_units(units.drop(columns=["h", "order"]), self.settings.seed, self.settings.rotation, take_all)
         return Samples(self.plan.store, self.plan.product).add(units, strata[["stratum", "n_units", "area_ha"]], record)
 
 
-def _placed(degrees: list[tuple[float, float]], crs: str) -> np.ndarray:
+def _projected(degrees: list[tuple[float, float]], crs: str) -> np.ndarray:
     return shapely.get_coordinates(to_crs(shapely.points(np.reshape(degrees, (-1, 2))), LONLAT, crs))
 
 
 def in_training_region(
-    model: ImageModel, places: np.ndarray, crs: str, resolution: float
+    model: ImageModel, points: np.ndarray, crs: str, resolution: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return which places lie on a model's training ground, and which of those had their label learnt."""
+    """Tell which points lie in a model's training region, and which of those leaked into its training set.
+
+    Args:
+        model: The model.
+        points: Their x and y, (points, 2).
+        crs: The CRS of these coordinates.
+        resolution: The pixel size in metres. A point this close to a held-out one counts as held out.
+
+    Returns:
+        Two boolean arrays of shape (points,): inside the region; and inside it without having been held out.
+    """
     card = model.card
     # A few millimetres' margin, for the rounding of the footprint.
-    inside = shapely.contains_xy(card.ground(crs).buffer(-0.005), places)
-    unseen = _placed([*card.reserve, *card.avoided], crs)
-    distance = KDTree(unseen).query(places, p=np.inf)[0] if len(unseen) else np.full(len(places), np.inf)
+    inside = shapely.contains_xy(card.ground(crs).buffer(-0.005), points)
+    held_out = _projected([*card.reserve, *card.avoided], crs)
+    distance = KDTree(held_out).query(points, p=np.inf)[0] if len(held_out) else np.full(len(points), np.inf)
     return inside, inside & (distance > resolution)

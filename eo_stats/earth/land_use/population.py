@@ -1,4 +1,4 @@
-"""The zones' growth of population, from the user's table."""
+"""The zones' population growth, from the user's table."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,13 +18,20 @@ _ADD_LEVEL = "Add a column 'level' with each row's level: {}."
 
 
 def population_growth(path: Path, codes: Mapping[str, pd.Series], first: int, last: int) -> dict[str, pd.Series]:
-    """Return, for each level, each zone's yearly growth between two years: the logarithm of its ratio, over the years.
+    """Return each zone's yearly rate of population growth: ln(P_last / P_first) / (last - first).
 
     Args:
         path: A table of `code`, `year`, `population` and, where a code could mean two zones, `level`.
         codes: The zones' codes at each level, the territory's among them.
         first: The earlier year.
         last: The later one.
+
+    Returns:
+        For each level, the rates by zone code, with NaN where a population is missing or 0. It is empty if the two
+        years are the same.
+
+    Raises:
+        InputError: A code and year come twice, or a code could mean two zones.
     """
     table = read_table(path, ["code", "year", "population"], _ALIASES)
     rows = pd.DataFrame({"code": table.texts("code").map(code_key), "year": table.numbers("year", whole=True)})

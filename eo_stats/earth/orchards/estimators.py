@@ -1,4 +1,8 @@
-"""Trees, area and density of orchards, from what the imagery shows everywhere and what was observed on plots."""
+"""The rows of orchards' trees, area and density, for every zone, species and density class.
+
+`plot_totals` and `plot_zones` hold the estimators of trees and area. Density is the ratio D = trees / area. Where both
+are direct estimates, its variance is V(z_trees - D z_area) / area^2, with z their linearised variables.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -40,7 +44,7 @@ class OrchardTable:
             with what `map_counts` needs. Each level has a column of zone numbers.
         levels: Those columns, `territory` among them.
         sample: The plots, if the month has some.
-        quality: The flag of what no plot corrects.
+        quality: The flag of the map counts, which no plot corrects.
     """
 
     cells: pd.DataFrame
@@ -54,7 +58,7 @@ class OrchardTable:
             yield rows.assign(indicator=name, territory=np.unique(self.cells[level]))
 
     def breakdowns(self, level: str) -> Iterator[pd.DataFrame]:
-        """Yield the same by species and by density class."""
+        """Yield the rows of `totals` by species and by density class, where the zone has some of that category."""
         for column, names in reversed(_BROKEN_DOWN.items()):
             sums = self.cells.groupby([level, column])["ares"].sum().reset_index()
             parts = self._figures(level, column)
@@ -65,7 +69,7 @@ class OrchardTable:
 
     @cached_property
     def trees(self) -> CellEstimates:
-        """The trees of each cell."""
+        """The estimated trees of each cell."""
         assert self.sample is not None
         return CellEstimates(PlotTotals(self.sample, self.cells, TREES), self._with_regions, self._benchmarks, None)
 
@@ -140,8 +144,8 @@ class OrchardTable:
             found |= {"area": area, "density": self._density(found["trees"], area, domains)}
         if (self.trees.totals.auxiliaries["row_metres"] > 0).sum() < 2:
             for name in found.keys() - {"area"}:
-                rests_on_guess = (sums["row_metres"] > 0) & (found[name]["quality"] != MODELLED)
-                found[name].loc[rests_on_guess, "quality"] = UNRELIABLE
+                uses_default = (sums["row_metres"] > 0) & (found[name]["quality"] != MODELLED)
+                found[name].loc[uses_default, "quality"] = UNRELIABLE
         return mapped | {name: rows.assign(map_count=mapped[name]["map_count"]) for name, rows in found.items()}
 
     def _totals(self, cells: CellEstimates, domains: Domains, room: np.ndarray | float, whole: bool) -> pd.DataFrame:
@@ -159,7 +163,7 @@ class OrchardTable:
         columns["n"] = (member > 1e-3).sum(axis=0)[:, None]
         columns["n_category"] = ((totals.observed > 0).astype(float) @ (member > 1e-3))[:, None]
         limits = known, np.maximum(known + np.reshape(room, (-1, 1)), value)
-        rows = _graded(value[:, 0], cells.errors(domains), direct, limits, columns)
+        rows = _flagged_rows(value[:, 0], cells.errors(domains), direct, limits, columns)
         rows["method"] = np.where(direct, totals.method if whole else "ratio-assisted", _SYNTHETIC)
         return rows.assign(variance_saved=totals.survey.variance_saved(rows["se"][0] ** 2)) if whole else rows
 
@@ -177,7 +181,7 @@ class OrchardTable:
         overall = self.trees.value.sum() / max(self._area.value.sum(), 1e-9)
         # How far an orchard's density is from the territory's, and how far from what its imagery predicts.
         planted = area_totals.observed * design.weight
-        unlike, wrong = (
+        density_deviation, prediction_error = (
             np.sqrt(design.weight @ (one[both] - overall * other) ** 2 / max(planted @ area_totals.observed, 1e-9))
             for one, other in (
                 (tree_totals.observed, area_totals.observed),
@@ -186,11 +190,11 @@ class OrchardTable:
         )
         of_area = self._area.errors(domains)
         # An orchard that is missed, or wrongly found, moves the density only as far as its own differs.
-        differs = np.hypot(unlike, np.nan_to_num(density) - overall)
-        jump = np.maximum(of_area.down / 2, np.minimum(of_area.up, LIKELY_MISSED * ares / Z**2)) * differs
-        wrong = max(wrong, _LEAST_DENSITY_ERROR * overall)
-        variance = wrong**2 * self._area.correlated(domains, self._area.value - self._area.known)
-        variance += of_area.variance * differs**2
+        density_gap = np.hypot(density_deviation, np.nan_to_num(density) - overall)
+        jump = np.maximum(of_area.down / 2, np.minimum(of_area.up, LIKELY_MISSED * ares / Z**2)) * density_gap
+        prediction_error = max(prediction_error, _LEAST_DENSITY_ERROR * overall)
+        variance = prediction_error**2 * self._area.correlated(domains, self._area.value - self._area.known)
+        variance += of_area.variance * density_gap**2
         freedom = np.full(len(ares), np.inf)
         direct = self.trees.is_direct(domains) & self._area.is_direct(domains)
         chosen = domains.matrix[:, np.flatnonzero(direct)]
@@ -201,12 +205,15 @@ class OrchardTable:
         scale = 100 / ares
         errors = Errors(variance * scale**2, jump * scale, jump * scale, freedom)
         columns = {name: area[[name]].to_numpy() for name in ("n", "n_category", "response_rate")}
-        rows = _graded(100 * density, errors, direct, (0, np.inf), columns)
+        rows = _flagged_rows(100 * density, errors, direct, (0, np.inf), columns)
         return rows.assign(unit="trees/ha", method="ratio of estimates")
 
 
-def _graded(value: np.ndarray, errors: Errors, direct: np.ndarray, limits: tuple, columns: dict) -> pd.DataFrame:
-    """Return a row for each domain. The guard can be far wider than the standard error, so it grades the figure too."""
+def _flagged_rows(value: np.ndarray, errors: Errors, direct: np.ndarray, limits: tuple, columns: dict) -> pd.DataFrame:
+    """Return a row for each domain, with its quality flag.
+
+    The guarded interval can be far wider than the standard error implies, so its width also sets the flag.
+    """
     down, up = errors.reach()
     # Plots that all agree with the imagery leave a variance that is only rounding.
     agree = errors.variance < (0.01 * np.maximum(errors.down, errors.up)) ** 2
@@ -220,9 +227,15 @@ def _graded(value: np.ndarray, errors: Errors, direct: np.ndarray, limits: tuple
 
 
 def map_counts(cells: pd.DataFrame, quality: str) -> dict[str, pd.DataFrame]:
-    """Return the `trees`, `area` and `density` of each row of `cells`, from the imagery alone.
+    """Return the map counts: the figures from the imagery alone, without a sample or a standard error.
 
-    Besides `AUXILIARIES`, it takes the `counted_ares` and `counted_crowns` of the orchards whose crowns stand apart.
+    Args:
+        cells: A row for each domain, with the `AUXILIARIES`, and the `counted_ares` and `counted_crowns` of the
+            orchards whose crowns stand apart.
+        quality: The flag to give. Trees and density get `undercount` instead where there are hedgerows.
+
+    Returns:
+        The rows of `trees`, `area` in hectares, and `density` in trees per hectare.
     """
     hedgerow = cells["row_metres"].to_numpy() > 0
     values = {

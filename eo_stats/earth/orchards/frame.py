@@ -1,4 +1,4 @@
-"""Plots for counting trees: squares of a fixed grid, cut where they cross the edge of a zone."""
+"""The sampling frame of plots for counting trees: squares of a fixed grid, cut at the edges of zones."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,31 +19,42 @@ from eo_stats.estimation.table import TERRITORY, UNMAPPED
 from eo_stats.pipeline.samples.versions import WAVES, Sample, Samples, named_units
 
 DEFAULT_SIZE = 200
+#: The take-all stratum of the plots in the detector's training region.
 ANNOTATED = "annotated"
 #: The label that gives the share of a plot that is orchard.
 PERCENT = "orchard_percent"
-# Detections a hectare from which a plot is dense.
+# Detections per hectare from which a plot is dense.
 _DENSE = 100
-# Overlaps below this many square metres are rounding, not ground.
+# Overlaps below this many square metres are rounding errors.
 SLIVER = 0.5
 
 
-def counts_in(shapes: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Return how many places lie in each shape. A place on a shared edge goes to the shape north-east of it."""
-    shape, _ = shapely.STRtree(shapely.points(places + 1e-4)).query(shapes, "contains")
+def counts_in(shapes: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Count the points in each polygon. A point on a shared edge goes to the polygon north-east of it.
+
+    Args:
+        shapes: Polygons in a CRS of metres, (shapes,).
+        points: Their x and y, (points, 2).
+    """
+    shape, _ = shapely.STRtree(shapely.points(points + 1e-4)).query(shapes, "contains")
     return np.bincount(shape, minlength=len(shapes))
 
 
 @dataclass(frozen=True)
 class PlotFrame:
-    """All the plots of a territory, each in a stratum."""
+    """The sampling frame: all the plots of a territory, each in a stratum.
+
+    Attributes:
+        plan: The run whose detections stratify the sample.
+        trees_key: Their key in the store.
+    """
 
     plan: Plan
     trees_key: str
 
     @cached_property
     def _atoms(self) -> gpd.GeoDataFrame:
-        """The pieces of ground that lie in one zone of the level that stratifies, and of the finest level."""
+        """The intersections of the zones that stratify with the zones of the finest level."""
         levels = self.plan.territory.levels
         finest = max(levels, key=lambda level: len(levels[level]))
         zones = levels[self.plan.settings.sample.stratify_by or TERRITORY][["code", "geometry"]]
@@ -62,9 +73,11 @@ class PlotFrame:
 
     @cached_property
     def plots(self) -> pd.DataFrame:
-        """One row a plot: `col`, `row`, `atom`, `zone`, `size` in square metres, `kind`, and the trees detected.
+        """One row for each plot.
 
-        Those in orchards are `detected`, and the rest `others`.
+        `col` and `row` place its square on the grid, and `atom` numbers the intersection of zones that it is cut to.
+        It has a `zone`, a `size` in square metres, a `kind` that stratifies it, the trees `detected` in orchards, and
+        the `others`.
         """
         plan = self.plan
         side = orchard_settings(self.plan).plot_size
@@ -73,8 +86,8 @@ class PlotFrame:
         found = OrchardMap(plan, self.trees_key)
         trees = np.column_stack([found.places, found.owner])[np.argsort(found.places[:, 0])]
         uncounted = found.orchards[found.orchards["canopy"] != CROWNS]
-        trained = ImageModel(plan.store, metadata["model"]).card.ground(plan.grid.crs)
-        shapely.prepare(trained)
+        training_region = ImageModel(plan.store, metadata["model"]).card.ground(plan.grid.crs)
+        shapely.prepare(training_region)
         parts = []
         for name, tile in plan.tiles.items():
             west, south, east, north = outline_of(plan.grid.box(tile)).bounds
@@ -89,13 +102,13 @@ class PlotFrame:
             shapes = shapes[shapely.area(shapes) > SLIVER]
             near = trees[slice(*np.searchsorted(trees[:, 0], [west - side, east + side]))]
             near = near[(near[:, 1] > south - side) & (near[:, 1] < north + side)]
-            learnt = shapely.intersects(trained, shapes)
-            learnt[learnt] = shapely.area(shapely.intersection(shapes[learnt], trained)) > SLIVER
-            blind = self._blind(images[name], name, shapely.get_coordinates(shapely.point_on_surface(shapes)))
+            in_training = shapely.intersects(training_region, shapes)
+            in_training[in_training] = shapely.area(shapely.intersection(shapes[in_training], training_region)) > SLIVER
+            blind = self._without_imagery(images[name], name, shapely.get_coordinates(shapely.point_on_surface(shapes)))
             detected, others = (counts_in(shapes, near[kind, :2]) for kind in (near[:, 2] >= 0, near[:, 2] < 0))
             merged = np.isin(np.arange(len(shapes)), uncounted.sindex.query(shapes, "intersects")[0])
             plots = plots.assign(size=shapely.area(shapes), detected=detected, others=others)
-            parts.append(plots.assign(learnt=learnt, blind=blind, merged=merged))
+            parts.append(plots.assign(learnt=in_training, blind=blind, merged=merged))
         # A plot on the edge of a tile was met from both sides.
         plots = pd.concat(parts).groupby(["col", "row", "atom"], as_index=False).max()
         density = plots["detected"] / plots["size"] * 1e4
@@ -112,19 +125,22 @@ class PlotFrame:
             zone=self._atoms["zone"].to_numpy()[plots["atom"]],
         )
 
-    def _blind(self, key: str, name: str, places: np.ndarray) -> np.ndarray:
-        """Return which places lie in this tile, where it has no imagery."""
+    def _without_imagery(self, key: str, name: str, points: np.ndarray) -> np.ndarray:
+        """Return which points lie in this tile, where it has no imagery."""
         box, coarse = read_overview(self.plan, name, key, 8, [1])
-        cols, rows = ~box.affine @ (places[:, 0], places[:, 1])
+        cols, rows = ~box.affine @ (points[:, 0], points[:, 1])
         here = (cols >= 0) & (cols < box.width) & (rows >= 0) & (rows < box.height)
-        blind = np.zeros(len(places), bool)
+        blind = np.zeros(len(points), bool)
         blind[here] = coarse[0, rows[here].astype(int), cols[here].astype(int)] == 0
         return blind
 
     def design(self, size: int | None = None) -> tuple[pd.DataFrame, np.ndarray]:
-        """Return the strata with the plots `drawn` in each, and each plot's stratum number.
+        """Stratify the plots, and allocate a sample of `size` plots, or of the settings' size.
 
-        Plots on the model's training ground are all counted, besides the sample's own size.
+        The plots in the model's training region are a take-all stratum, on top of that size.
+
+        Returns:
+            The strata, with the plots `drawn` in each; and the stratum number of each row of `plots`.
         """
         settings = self.plan.settings.sample
         plots = self.plots
@@ -136,9 +152,14 @@ class PlotFrame:
         return strata, membership.to_numpy()[grouped.ngroup()]
 
     def draw(self, origin: str, size: int | None = None) -> Sample:
-        """Draw a simple random sample in each stratum, and store it as a new version."""
+        """Draw a stratified simple random sample of plots, and store it as a new version.
+
+        Args:
+            origin: What to record as the sample's origin.
+            size: The number of plots; by default, the settings' size.
+        """
         settings = self.plan.settings.sample
-        (strata, membership) = self.design(size)
+        strata, membership = self.design(size)
         ranks = draw_ranks(strata["n_units"].to_numpy(), strata["drawn"].to_numpy(), settings.seed)
         chosen = np.concatenate([np.flatnonzero(membership == h)[rank] for h, rank in enumerate(ranks)])
         shapes = self.shapes(self.plots.iloc[chosen])

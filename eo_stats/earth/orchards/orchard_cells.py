@@ -23,7 +23,13 @@ _CELL = ["piece", *BREAKDOWNS]
 
 @dataclass(frozen=True)
 class OrchardCells:
-    """A piece is the ground in one zone of every level. A cell is its part of one species and density class."""
+    """The partition of a territory into cells, with their auxiliary variables.
+
+    A *piece* is the land in one zone of every level. A *cell* is its part of one species and one density class.
+
+    Attributes:
+        found: The trees and the orchards that the imagery shows.
+    """
 
     found: OrchardMap
 
@@ -42,12 +48,12 @@ class OrchardCells:
         faces = gpd.GeoDataFrame(numbers, geometry=faces)[shapely.contains_xy(territory.outline, x, y)]
         return faces.dissolve(list(territory.levels)).reset_index()
 
-    def _piece_at(self, places: np.ndarray) -> np.ndarray:
+    def _piece_at(self, points: np.ndarray) -> np.ndarray:
         as_zones = replace(self._territory, zones=self._pieces.assign(level=TERRITORY))
-        return as_zones.zone_numbers(TERRITORY, *places.T)
+        return as_zones.zone_numbers(TERRITORY, *points.T)
 
     def _auxiliaries(self, shapes: np.ndarray, shape_of_tree: np.ndarray) -> pd.DataFrame:
-        """Return what `OrchardMap.auxiliaries` does, and a row for each shape's open ground."""
+        """Return what `OrchardMap.auxiliaries` does, and a row for each shape's land outside the orchards."""
         auxiliaries = self.found.auxiliaries(shapes, shape_of_tree)
         whole = np.append(self.found.orchards.area.to_numpy(), 0)[auxiliaries["orchard"]] / 100
         auxiliaries["squares"] = auxiliaries["ares"] * whole
@@ -68,12 +74,18 @@ class OrchardCells:
         cells = auxiliaries.rename(columns={"shape": "piece"}).groupby(_CELL, as_index=False).sum()
         cells = cells.join(self._pieces[list(levels)], on="piece")
         finest = max(levels, key=lambda level: len(levels[level]))
-        unseen = 1 - zone_coverage(self.found.plan, self.found.imagery_key, finest)[cells[finest]]
-        ground = (cells["ares"] + cells[OPEN]).groupby(cells["piece"]).transform("sum")
-        return cells.assign(**{BLIND: np.minimum(unseen * ground, cells[OPEN])})
+        without_imagery = 1 - zone_coverage(self.found.plan, self.found.imagery_key, finest)[cells[finest]]
+        piece_ares = (cells["ares"] + cells[OPEN]).groupby(cells["piece"]).transform("sum")
+        return cells.assign(**{BLIND: np.minimum(without_imagery * piece_ares, cells[OPEN])})
 
     def sample(self, plots: pd.DataFrame, outlines: np.ndarray, strata: pd.DataFrame) -> PlotSample:
-        """Return some plots, which have a `stratum` and their labels, cut into the cells."""
+        """Cut the sampled plots into the cells.
+
+        Args:
+            plots: `stratum`, `TREES`, and `AREA` in ares of the projection, which are converted to true ares.
+            outlines: Their polygons in the territory's CRS, (plots,).
+            strata: `stratum` and `n_units`.
+        """
         plot, piece = self._pieces.sindex.query(outlines, "intersects")
         shapes = shapely.intersection(outlines[plot], self._pieces.geometry.to_numpy()[piece])
         kept = shapely.area(shapes) > 1e-6 * shapely.area(outlines[plot])

@@ -3,6 +3,9 @@
 One plot can stand for thousands, so its weighted residual would swamp a commune. Each cell instead gets what was
 observed on its plots, plus a prediction for the rest of it. These are benchmarked to the design-based totals, and
 every figure is a sum of cells, so that all levels and categories add up.
+
+`plot_totals` defines cells, domains and open land. A *piece* is the land in one zone of every level.
+The model and its mean squared error are this project's own, and are backed by simulation.
 """
 
 from collections.abc import Sequence
@@ -17,17 +20,18 @@ from eo_stats.earth.orchards.plot_totals import OPEN, Errors, PlotTotals, unseen
 from eo_stats.estimation.design import indicators
 from eo_stats.estimation.table import CAUTION_CV
 
-#: The ares outside the orchards that the imagery does not show.
+#: The ares of open land that have no imagery.
 BLIND = "blind_ares"
 #: With fewer plots that hold some orchard, a domain does not get a design-based estimate.
 FEWEST_PLOTS = 10
+# Nor does it if its plots' weighted predictions come to more than this many times its own prediction.
 _MOST_OVERSAMPLED = 1.75
 # The correlation between the errors of two plots of one piece, in different orchards and in the same one.
 _ACROSS_ORCHARDS = 0.1
 _WITHIN_ORCHARD = 0.7
 # The least relative error that a plot's prediction is taken to have.
 _LEAST_ERROR = 0.05
-# Missed orchards lie mostly near those that were found. This share of them is spread over all the open ground.
+# Missed orchards lie mostly near those that were found. This share of them is spread over all the open land.
 _FAR_FROM_ORCHARDS = 0.1
 # Ares, where no orchard was found to say how large one is.
 _USUAL_ORCHARD = 100
@@ -35,11 +39,11 @@ _USUAL_ORCHARD = 100
 
 @dataclass(frozen=True)
 class Domains:
-    """Some domains that share out the cells.
+    """A partition of the cells into domains.
 
     Attributes:
-        number: For each cell, the number of its domain.
-        planned: Whether each is made of whole strata.
+        number: Each cell's domain number, (cells,).
+        planned: Whether they are planned domains: each made of whole strata.
     """
 
     number: np.ndarray
@@ -47,35 +51,45 @@ class Domains:
 
     @cached_property
     def matrix(self) -> sparse.csc_array:
-        """1 where a cell (rows) is in a domain (columns)."""
+        """1 where a cell is in a domain, (cells, domains)."""
         return indicators(self.number).tocsc()
 
     def sum(self, values: np.ndarray | pd.Series) -> np.ndarray:
-        """Add up a value of the cells."""
+        """Add up values of shape (cells,) by domain."""
         return np.bincount(self.number, values)
 
 
 class CellEstimates:
-    """One quantity in every cell.
+    """The estimates of one study variable in every cell.
+
+        value = known + r (the prediction outside the plots) + land without imagery + missed orchards
+
+    All but `known` is then scaled to the benchmarks. The ratio r is that of the cell's piece, shrunk towards the
+    territory's R as in a nested-error model. With y and F the observed and predicted values of the piece's plots, and
+    rho their `correlation`:
+
+        r = (sum y + k R) / (sum F + k), with k = mean(F) (1 - rho) / rho
+
+    R and mean(F) are over all the plots that have F > 0, outside the take-all strata.
 
     Attributes:
-        totals: Its design-based estimator.
-        known: What was observed on each cell's plots.
-        value: That, and the prediction for the rest of the cell.
+        totals: The design-based estimator.
+        known: What was observed on each cell's plots, (cells,).
+        value: The estimates, in trees or in ares, (cells,).
     """
 
     def __init__(
         self, totals: PlotTotals, cells: pd.DataFrame, benchmarks: Sequence[Domains], room: np.ndarray | None
     ) -> None:
-        """Estimate.
+        """Estimate every cell.
 
         Args:
-            totals: The estimator.
-            cells: Their predictors and `BLIND`; their `piece`, which numbers the combinations of zones; their
-                `region`, which numbers the zones that stratify; and `squares`, the sum over their orchards of the
-                ares in the cell times the ares of the whole orchard.
-            benchmarks: Domains whose design-based totals the cells must follow. Later ones prevail.
-            room: The most that the unobserved ground of each piece can hold, if there is a limit.
+            totals: The design-based estimator.
+            cells: Their auxiliary variables and `BLIND`; their `piece`, which numbers the combinations of zones; their
+                `region`, which numbers the zones that stratify; and `squares`, the sum over their orchards of the ares
+                in the cell times the ares of the whole orchard.
+            benchmarks: Domains to whose design-based totals the cells must add up. Later ones prevail.
+            room: The most that the unobserved land of each piece can hold, (pieces,); None for no limit.
         """
         self.totals = totals
         self._cells = cells
@@ -89,7 +103,11 @@ class CellEstimates:
         self.value = self.known + np.where(rest > 1e-6, rest, 0)
 
     def is_direct(self, domains: Domains) -> np.ndarray:
-        """Return which domains get a design-based estimate: those whose own plots give a sound one."""
+        """Return which domains get a direct, design-based estimate, (domains,).
+
+        A planned domain does. Another needs `FEWEST_PLOTS` plots that hold some orchard, a CV of at most `CAUTION_CV`,
+        and plots whose weights do not overstate it by far.
+        """
         totals = self.totals
         if domains.planned or not totals.design.at_risk.any():
             return np.ones(domains.matrix.shape[1], bool)
@@ -103,7 +121,7 @@ class CellEstimates:
         return direct
 
     @cached_property
-    def _mapped(self) -> np.ndarray:
+    def _unsampled_prediction(self) -> np.ndarray:
         """What the imagery predicts for each cell outside its plots."""
         return np.maximum(self.totals.expected - self.totals.fitted @ self.totals.share, 0)
 
@@ -114,8 +132,8 @@ class CellEstimates:
         return float(self.totals.totals(self._whole.matrix)[0]), errors
 
     @cached_property
-    def _blind(self) -> np.ndarray:
-        """Ground without imagery is taken to be like the rest."""
+    def _without_imagery(self) -> np.ndarray:
+        """The prediction for each cell's land without imagery, which is taken to be like the rest."""
         cells = self._cells
         seen = (cells["ares"] + cells[OPEN] - cells[BLIND]).sum()
         return cells[BLIND].to_numpy() * self.totals.expected.sum() / max(seen, 1e-9)
@@ -133,13 +151,13 @@ class CellEstimates:
 
     @cached_property
     def _missed(self) -> float:
-        """That, or what the sample may have failed to find."""
+        """The amount in missed orchards: what the sample found, or what it may have failed to find if that is more."""
         total, errors = self._territory
         return max(self._sampled_missed, float(unseen(np.array([total]), errors.up)[0]))
 
     @cached_property
     def _open_share(self) -> np.ndarray:
-        """Each cell's share of the open ground."""
+        """Each cell's share of the open land."""
         return self._cells[OPEN].to_numpy() / max(self._cells[OPEN].sum(), 1e-9)
 
     @cached_property
@@ -157,15 +175,16 @@ class CellEstimates:
 
     @cached_property
     def correlation(self) -> np.ndarray:
-        """For each cell, the correlation between the errors of two plots of its piece."""
+        """The assumed correlation between the errors of two plots in each cell's piece, (cells,).
+
+        It is 0.1 + 0.6 q, where q is the probability that both lie in one orchard: an orchard's usual area over the
+        piece's area of orchards, and at most 1.
+        """
         same_orchard = self._orchard_ares / np.maximum(self._piece.sum(self._cells["ares"]), self._orchard_ares)
         return (_ACROSS_ORCHARDS + (_WITHIN_ORCHARD - _ACROSS_ORCHARDS) * same_orchard)[self._piece.number]
 
     def _predicted(self) -> np.ndarray:
-        """Return each cell's prediction outside its plots.
-
-        Its piece's ratio of observed to predicted is shrunk towards the territory's, as in a nested-error model.
-        """
+        """Return each cell's prediction outside its plots, before benchmarking. The class gives the formula."""
         totals = self.totals
         used = (totals.design.at_risk > 0) & (totals.fitted > 0)
         ratio: np.ndarray | float = 1.0
@@ -183,7 +202,7 @@ class CellEstimates:
         missed += (self._missed - self._sampled_missed) * _FAR_FROM_ORCHARDS * self._open_share
         # The last term gives every cell something to scale.
         floor = 1e-9 * (self._open_share + 1e-3 * self._cells["ares"].to_numpy())
-        return ratio * self._mapped + self._blind + missed + floor
+        return ratio * self._unsampled_prediction + self._without_imagery + missed + floor
 
     def _scaled(self, rest: np.ndarray, domains: Domains, target: np.ndarray, room: np.ndarray | None) -> np.ndarray:
         """Scale each domain that has a target to it. What a piece has no room for goes to the others."""
@@ -200,7 +219,11 @@ class CellEstimates:
         return rest
 
     def errors(self, domains: Domains) -> Errors:
-        """Return the error of each domain's sum of cells."""
+        """Return the error of each domain's sum of cells.
+
+        A direct estimate has the variance of `PlotTotals.errors`, plus the square of its move in benchmarking.
+        The others have the model's mean squared error.
+        """
         errors = self._model_errors(domains)
         direct = np.flatnonzero(self.is_direct(domains))
         if len(direct):
@@ -215,30 +238,38 @@ class CellEstimates:
         return errors
 
     def _reached(self, domains: sparse.sparray) -> np.ndarray:
-        """Return whether each plot (rows) lies in a zone that stratifies where each domain has open ground."""
+        """Return whether each plot (rows) lies in a zone that stratifies where each domain has open land."""
         regions = indicators(self._cells["region"].to_numpy())
         is_open = sparse.diags_array((self._cells[OPEN] > 0).to_numpy(float))
         return (self.totals.share @ regions @ (regions.T @ is_open @ domains)).toarray() > 0
 
     def correlated(self, domains: Domains, values: np.ndarray) -> np.ndarray:
-        """Return the variance of each domain's sum of `values`, if each plot of them has a relative variance of 1.
+        """Return the variance of each domain's sum of `values`, for plots whose errors have a relative variance of 1.
 
-        Pieces err independently of each other.
+        Pieces err independently: variance = sum over pieces of rho (the piece's values in the domain)^2.
+
+        Args:
+            domains: The domains.
+            values: Of shape (cells,).
         """
         by_piece = domains.matrix.T @ sparse.diags_array(values * np.sqrt(self.correlation)) @ self._piece.matrix
         return (by_piece * by_piece).sum(axis=1)
 
     def _model_errors(self, domains: Domains) -> Errors:
-        """Return the mean squared error of a prediction, which holds on average over domains."""
+        """Return the mean squared error of a prediction, which holds on average over domains.
+
+        It adds the plots' errors around the ratio, the domain's share of the territory's error, whole orchards that
+        are missed, and the square of all that rests on a default coefficient or has no imagery.
+        """
         totals = self.totals
         cells = self._cells
-        (total, whole) = self._territory
+        total, whole = self._territory
         weight = totals.design.at_risk * (totals.fitted > 0)
         squares = weight @ totals.residuals**2
         relative = max(squares / (weight @ totals.fitted**2), _LEAST_ERROR**2) if weight.any() else 1
         noise = squares / (weight @ totals.fitted) if weight.any() else 0
-        mapped = domains.sum(self._mapped)
-        variance = relative * self.correlated(domains, self._mapped) + noise * mapped
+        mapped = domains.sum(self._unsampled_prediction)
+        variance = relative * self.correlated(domains, self._unsampled_prediction) + noise * mapped
         # The whole territory's error, of which each domain has its share.
         share = domains.sum(self.value - self.known) / max(total - self.known.sum(), 1e-9)
         missed_share = domains.sum(self._missed_share)
@@ -247,8 +278,10 @@ class CellEstimates:
         orchard = totals.per_are * self._orchard_ares
         missable = np.minimum(orchard, totals.per_are * domains.sum(cells[OPEN]))
         variance += missable * self._missed * missed_share
-        guesses = self._blind + totals.per_are * cells["unseen_ares"].to_numpy() * ("unseen_ares" in totals.guessed)
-        variance += domains.sum(guesses + self._mapped * self._rests_on_guess / 2) ** 2
+        guesses = self._without_imagery + totals.per_are * cells["unseen_ares"].to_numpy() * (
+            "unseen_ares" in totals.guessed
+        )
+        variance += domains.sum(guesses + self._unsampled_prediction * self._uses_default_coefficient / 2) ** 2
         # The interval reaches about four times a jump, so a quarter of an orchard lets it hold one more or less.
         down = np.minimum(orchard, mapped) / 4 + share * whole.down
         # An orchard that the imagery shows may be real although the plots found the others false.
@@ -258,5 +291,5 @@ class CellEstimates:
         )
 
     @property
-    def _rests_on_guess(self) -> np.ndarray:
+    def _uses_default_coefficient(self) -> np.ndarray:
         return (self._cells["row_metres"].to_numpy() > 0) & ("row_metres" in self.totals.guessed)

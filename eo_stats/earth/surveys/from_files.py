@@ -37,7 +37,18 @@ _STRATA_ALIASES = ALIASES | {"map_code": "stratum", "map_class": "stratum"}
 
 
 def read_strata(path: Path, required: list[str]) -> pd.DataFrame:
-    """Read a table of strata, with whichever sizes it has."""
+    """Read a table of strata. A last row named `total` or `ensemble` that adds up the others is left out.
+
+    Args:
+        path: The table.
+        required: The columns that it must have, besides `stratum`.
+
+    Returns:
+        `stratum`, and whichever it has of `n_units`, `n_clusters`, `area_ha`, `detected_total` and `sum_p_<class>`.
+
+    Raises:
+        InputError: A column is missing, a stratum comes twice, or a size is 0.
+    """
     table = read_table(path, ["stratum", *required], _STRATA_ALIASES)
     with table.checking():
         strata = pd.DataFrame({"stratum": table.unique("stratum")})
@@ -74,7 +85,19 @@ def _stratum_of(table: Table, strata: pd.DataFrame | None) -> pd.Series | str:
 
 
 def read_design(table: Table, strata: pd.DataFrame | None) -> pd.DataFrame:
-    """Return a sample's columns that describe how it was drawn."""
+    """Return a sample's design variables, as `Design.of` takes them.
+
+    Args:
+        table: The sample's file.
+        strata: What `read_strata` gave, if there is such a table.
+
+    Returns:
+        `stratum`, and `cluster`, `n_units_in_cluster` or `weight` where they apply. Strata that have only an area give
+        weights in hectares, without a finite population correction.
+
+    Raises:
+        InputError: The files do not say how the sample was drawn.
+    """
     for column in ("point_id", "plot_id"):
         if table.has(column):
             table.unique(column)
@@ -87,7 +110,7 @@ def read_design(table: Table, strata: pd.DataFrame | None) -> pd.DataFrame:
         return sample
     needed = "n_clusters" if table.has("cluster") else "n_units"
     if strata is not None and "area_ha" in strata and needed not in strata and not table.has("n_units_in_cluster"):
-        # Each point, or each cluster, stands for an equal part of its stratum, which has countless others.
+        # Each point, or each cluster, stands for an equal part of its stratum, taken as an infinite population.
         share = 1 / sample.groupby(list(sample))["stratum"].transform("size") if table.has("cluster") else 1.0
         shares = pd.Series(share, sample.index)
         areas = sample["stratum"].map(strata.set_index("stratum")["area_ha"])
@@ -130,15 +153,25 @@ def areas_from_files(
     columns: Mapping[str, str | None] | None = None,
     other_readings: Sequence[Path] = (),
 ) -> pd.DataFrame:
-    """Return the indicator table of a sample of points.
+    """Estimate areas from a sample of points, with accuracies and change if its columns allow.
+
+    `stratified` is `planned_areas`. The other methods use the class probabilities, through the module `regression`:
+    `difference` as they are, `regression` times their `bounded_slope`, and `greg` by `calibrated`.
 
     Args:
         sample_path: `stratum`, `ref_class`; optionally `map_class`, `earlier_class`, `cluster`, `weight`, `p_<class>`.
         strata_path: `stratum`, and `area_ha` or `n_units`; `sum_p_<class>` for the methods that use probabilities.
         method: One of `AREA_METHODS`.
-        by: A column of the sample whose values are domains.
+        by: A column of the sample whose values are domains. They get direct estimates, whatever the method.
         columns: The sample's own name for some of the columns above.
-        other_readings: Files of the same points, as other people read them.
+        other_readings: Files of the same points, as other interpreters labelled them.
+
+    Returns:
+        The indicator table. Areas are in hectares, or in numbers of units if the strata have no `area_ha`.
+
+    Raises:
+        InputError: A file lacks a column, or holds a wrong value.
+        DesignError: The method is unknown, or a stratum has under two labelled points or clusters.
     """
     if method not in AREA_METHODS:
         raise DesignError(f"There is no method '{method}'. {suggest(method, AREA_METHODS)}")
@@ -243,7 +276,7 @@ def _assisted(
     truth: np.ndarray,
     classes: list[str],
 ) -> tuple[Estimates, np.ndarray]:
-    """Return the areas by a method that uses probabilities, and what it expects at each point."""
+    """Return the areas by a model-assisted method, (1, classes), and the fitted values, (points, classes)."""
     keys = [column_key(name) for name in classes]
     absent = [f"p_{key}" for key in keys if not table.has(f"p_{key}")]
     absent += [name for name in ("n_units", *(f"sum_p_{key}" for key in keys)) if name not in strata]
@@ -251,14 +284,14 @@ def _assisted(
         raise InputError(
             f"The method {method} needs the columns {listing(absent)}: p_ in the sample, the others in the strata."
         )
-    chances = pd.DataFrame({key: table.numbers(f"p_{key}") for key in keys})
-    if (chances > 1).any(axis=None):
+    probabilities = pd.DataFrame({key: table.numbers(f"p_{key}") for key in keys})
+    if (probabilities > 1).any(axis=None):
         raise table.refuse(
-            (chances > 1).any(axis=1).idxmax(), "a probability is above 1. Give them from 0 to 1, not in percent."
+            (probabilities > 1).any(axis=1).idxmax(), "a probability is above 1. Give them from 0 to 1, not in percent."
         )
-    each = (strata.get("area_ha", strata["n_units"]) / strata["n_units"]).to_numpy()
-    predicted = chances.loc[points.index].to_numpy()
-    totals = each @ strata[[f"sum_p_{key}" for key in keys]].to_numpy()
+    unit_area = (strata.get("area_ha", strata["n_units"]) / strata["n_units"]).to_numpy()
+    predicted = probabilities.loc[points.index].to_numpy()
+    totals = unit_area @ strata[[f"sum_p_{key}" for key in keys]].to_numpy()
     if method == "regression":
         pool = regression.pooling(truth)
         predicted, totals = regression.bounded_slope(design, truth, predicted @ pool, totals @ pool)
@@ -270,7 +303,20 @@ def _assisted(
 
 
 def trees_from_files(sample_path: Path, strata_path: Path, method: str = "combined-ratio") -> pd.DataFrame:
-    """Return the indicator table of a sample of counted plots."""
+    """Estimate the number of trees from a sample of counted plots. `TreeSurvey.total` gives the formulas.
+
+    Args:
+        sample_path: `stratum`, `detected`, and `counted`, which is empty for a non-respondent.
+        strata_path: `stratum`, `n_units` and `detected_total`.
+        method: One of `tree_totals.METHODS`.
+
+    Returns:
+        The indicator table, with one row.
+
+    Raises:
+        InputError: A file lacks a column, or holds a wrong value.
+        DesignError: The method is unknown, or a stratum has under two counted plots.
+    """
     strata = read_strata(strata_path, ["n_units", "detected_total"])
     table = read_table(sample_path, ["stratum", "detected", "counted"], ALIASES)
     sample = read_design(table, strata)

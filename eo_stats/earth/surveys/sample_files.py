@@ -1,4 +1,4 @@
-"""A sample's file as people and their tools write it: a table or a vector file, from SEPAL or Collect Earth too."""
+"""Reading a sample's file: a table or a vector file, including those of SEPAL and Collect Earth."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -45,7 +45,7 @@ _COLLECTED = (
     *("collection_time", "analysis_duration", "imagery_title", "imagery_attributions", "sample_geom"),
     *("sample_internal_id", "used_kml", "used_geodash", "guest_interpreters"),
 )
-_SAME_PLACE_DEGREES = 1e-4
+_SAME_POSITION_DEGREES = 1e-4
 _DESIGN = ("stratum", "map_class", "earlier_class", "weight", "cluster", "point_id", "sample")
 
 
@@ -56,7 +56,18 @@ def read_units(
     crs: str | None = None,
     origin: Origin = "command",
 ) -> Table:
-    """Read a table, or a vector file's attributes with its features' places."""
+    """Read sampled units from a table, or from a vector file's attributes.
+
+    Args:
+        path: The file. A vector file without coordinates among its attributes gets `lon` and `lat` from its features.
+        required: The columns that it must have.
+        aliases: Other names of columns, each with ours.
+        crs: That of a vector file which states none.
+        origin: Where the file was named, for the advice in error messages.
+
+    Raises:
+        MissingColumnsError: A required column is absent.
+    """
     if path.suffix.lower() not in VECTOR_SUFFIXES:
         return read_table(path, required, aliases)
     features = read_vector(path, crs=crs, origin=origin)
@@ -80,7 +91,18 @@ def read_points(
     crs: str | None = None,
     origin: Origin = "command",
 ) -> Table:
-    """Read a sample of points that has a `ref_class`. `chosen` names the file's own column for some of ours."""
+    """Read a sample of points, with their reference class in `ref_class`.
+
+    Args:
+        path: A table or a vector file.
+        chosen: For some of our columns, the name that the user says the file has for it.
+        aliases: See `read_units`.
+        crs: See `read_units`.
+        origin: See `read_units`.
+
+    Raises:
+        InputError: No column can be taken as the class, or a chosen one is absent.
+    """
     own = {name: column_key(column) for name, column in (chosen or {}).items() if column}
     aliases = {alias: name for alias, name in aliases.items() if alias not in own.values()}
     try:
@@ -124,7 +146,17 @@ def _from_collect_earth(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
 
 
 def one_reading(tables: Sequence[Table]) -> Table:
-    """Join files of the same points, read by several people. The commonest class counts, and in a tie the first."""
+    """Merge several interpreters' labels of the same points by majority vote. In a tie, the first label counts.
+
+    Args:
+        tables: Files from `read_points`. The first must hold every point, and gives all the other columns.
+
+    Returns:
+        A table with one row for each point.
+
+    Raises:
+        InputError: The points have no identifier, or the files are not of the same points.
+    """
     first = tables[0]
     if len(tables) == 1 and not (first.has(_PLOT) and first.has(_POINT)):
         return first
@@ -135,7 +167,7 @@ def one_reading(tables: Sequence[Table]) -> Table:
             f"{first.name} lacks the points {listing(foreign, 3)} of the other files. "
             "Several files must be readings of the same points: put other points in the first file."
         )
-    _require_same_places(tables, keys)
+    _require_same_positions(tables, keys)
     classes = pd.concat([table.cells["ref_class"].mask(table.empty("ref_class")) for table in tables])
     readings = pd.DataFrame({"point": keys, "text": classes.to_numpy()}).dropna()
     readings["code"] = readings["text"].map(code_key)
@@ -152,14 +184,14 @@ def one_reading(tables: Sequence[Table]) -> Table:
     return replace(first, cells=cells[~own.duplicated()])
 
 
-def _require_same_places(tables: Sequence[Table], keys: pd.Series) -> None:
+def _require_same_positions(tables: Sequence[Table], keys: pd.Series) -> None:
     """Two batches of other points may both be numbered from 1."""
     if not all(table.has("lon") and table.has("lat") for table in tables):
         return
     for axis in ("lon", "lat"):
         degrees = pd.concat([table.numbers(axis, signed=True, optional=True) for table in tables], ignore_index=True)
         spread = degrees.groupby(keys).max() - degrees.groupby(keys).min()
-        if spread.max() > _SAME_PLACE_DEGREES:
+        if spread.max() > _SAME_POSITION_DEGREES:
             raise InputError(
                 f"The point {spread.idxmax()} lies at two places in {listing(table.name for table in tables)}, so "
                 "these are not readings of the same points. Put all the points in one file, each with its own number."
@@ -167,7 +199,7 @@ def _require_same_places(tables: Sequence[Table], keys: pd.Series) -> None:
 
 
 def _identities(table: Table) -> pd.Series:
-    if table.has(_PLOT) and table.has(_POINT):  # Collect Earth Online has a row for each reader of a point
+    if table.has(_PLOT) and table.has(_POINT):  # Collect Earth Online has a row for each interpreter of a point
         plots, points = (table.texts(name).map(code_key) for name in (_PLOT, _POINT))
         return plots + "-" + points if table.has("cluster") else plots
     column = next((name for name in ("point_id", "id", _PLOT) if table.has(name)), None)

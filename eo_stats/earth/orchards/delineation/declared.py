@@ -34,17 +34,28 @@ SPECIES = {
 }
 
 
-def declared_parcels(features: gpd.GeoDataFrame | None, owner: str, column: str | None = None) -> gpd.GeoDataFrame:
-    """Return `parcel` and `species`. With the RPG's `code_group`, other crops are left out; else all are orchards."""
+def declared_parcels(
+    features: gpd.GeoDataFrame | None, source_name: str, column: str | None = None
+) -> gpd.GeoDataFrame:
+    """Return the declared orchards and vineyards, with their `parcel` identifier and `species`.
+
+    Args:
+        features: The layer of parcels, if there is one. With the RPG's `code_group`, other crops are left out; without
+            it, every polygon is an orchard.
+        source_name: The layer's name, for error messages.
+        column: The column of species; by default `code_cultu`, `species` or `espece`.
+    """
     if features is None or features.empty:
         return gpd.GeoDataFrame({"parcel": [], "species": []}, geometry=[], crs=LONLAT)
-    require_polygons(features, owner)
+    require_polygons(features, source_name)
     column = column or next((name for name in ("code_cultu", "species", "espece") if find_column(features, name)), None)
-    species = text_column(features, column, owner) if column else pd.Series("", features.index)
+    species = text_column(features, column, source_name) if column else pd.Series("", features.index)
     species = species.where(~species.str.upper().isin(SPECIES), species.str.upper()).replace("", UNSPECIFIED)
-    parcels = gpd.GeoDataFrame({"parcel": identifiers(features, owner), "species": species}, geometry=features.geometry)
+    parcels = gpd.GeoDataFrame(
+        {"parcel": identifiers(features, source_name), "species": species}, geometry=features.geometry
+    )
     if not find_column(features, "code_group"):
         return parcels
-    group = pd.to_numeric(text_column(features, "code_group", owner), errors="coerce")
+    group = pd.to_numeric(text_column(features, "code_group", source_name), errors="coerce")
     parcels.loc[group == _VINE_GROUP, "species"] = VINES
     return parcels[group.isin([*_ORCHARD_GROUPS, _VINE_GROUP])].reset_index(drop=True)

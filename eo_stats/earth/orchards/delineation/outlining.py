@@ -29,42 +29,46 @@ _FEWEST_SQUARES = 6
 def find_orchards(
     trees: pd.DataFrame, rows: pd.DataFrame, parcels: gpd.GeoDataFrame, outline: shapely.Geometry
 ) -> tuple[gpd.GeoDataFrame, np.ndarray]:
-    """Return the orchards, whose outlines do not overlap, and the number of each tree's orchard, or -1.
+    """Outline and measure the orchards. All coordinates and lengths are in metres, in one CRS.
 
     Args:
         trees: `x`, `y` and the `crown`'s width.
-        rows: Striped squares, from `find_rows`.
+        rows: The squares that show rows, from `find_rows`.
         parcels: Declared orchards and vineyards, with their `parcel` and `species`.
-        outline: The ground that was searched, to which orchards are cut.
+        outline: The area that was searched, to which orchards are clipped.
+
+    Returns:
+        The orchards, which do not overlap, with their `origin`, `parcel`, `species`, `canopy` and `MEASURES`; and the
+        number of each tree's orchard, or -1, (trees,).
     """
-    places = trees[["x", "y"]].to_numpy()
+    points = trees[["x", "y"]].to_numpy()
     crowns = trees["crown"].to_numpy()
-    ground = _Surroundings(places, crowns, rows)
+    detections = _Detections(points, crowns, rows)
     parcels = parcels.iloc[np.sort(parcels.sindex.query(outline, "intersects"))]
     declared = apart(_cut(parcels.geometry.to_numpy(), outline))
     found = [
-        ground.describe(shape, shape) | {"origin": "declared", "parcel": name, "species": species}
+        detections.describe(shape, shape) | {"origin": "declared", "parcel": name, "species": species}
         for shape, name, species in zip(declared, parcels["parcel"], parcels["species"], strict=True)
         if species != VINES and shape.area > 1
     ]
-    free = np.flatnonzero(ground.trees.owners(declared) < 0)
-    groups = pd.Series(free).groupby(plantings(places[free])).agg(list).drop(-1, errors="ignore")
-    patterns = [pattern_of(places[members]) for members in sorted(groups, key=len, reverse=True)]
+    free = np.flatnonzero(detections.trees.owners(declared) < 0)
+    groups = pd.Series(free).groupby(plantings(points[free])).agg(list).drop(-1, errors="ignore")
+    patterns = [pattern_of(points[members]) for members in sorted(groups, key=len, reverse=True)]
     planted = [pattern.outline for pattern in patterns if pattern]
     # Rows first, since a detector may find a few regular trees in part of a hedgerow orchard.
     patches = _green_rows(rows)
     # One square may reach well beyond the parcel whose rows it shows.
     undeclared = apart(np.array([*declared, *patches], object))[len(declared) :]
     patches = [patch for patch, rest in zip(patches, undeclared, strict=True) if rest.area > 0.35 * patch.area]
-    striped = [shape for shape in patches if ground.describe(shape)["canopy"] == HEDGEROW]
+    striped = [shape for shape in patches if detections.describe(shape)["canopy"] == HEDGEROW]
     for shape in apart(np.array([*declared, *_cut(striped + planted, outline)], object))[len(declared) :]:
         # What is left along the edge of a declared parcel is that parcel's own margin.
         if shape.area >= _SMALLEST and not shape.buffer(-4).is_empty:
-            found.append(ground.describe(shape) | {"origin": "found", "parcel": "", "species": UNDECLARED})
+            found.append(detections.describe(shape) | {"origin": "found", "parcel": "", "species": UNDECLARED})
     columns = ["origin", "parcel", "species", "canopy", *MEASURES, "geometry"]
     table = pd.DataFrame(found, columns=columns).astype(dict.fromkeys(MEASURES, float))
     orchards = gpd.GeoDataFrame(table.round(4), geometry="geometry", crs=parcels.crs)
-    return orchards, ground.trees.owners(orchards.geometry.to_numpy())
+    return orchards, detections.trees.owners(orchards.geometry.to_numpy())
 
 
 def _cut(shapes: Sequence[shapely.Geometry] | np.ndarray, outline: shapely.Geometry) -> np.ndarray:
@@ -73,18 +77,20 @@ def _cut(shapes: Sequence[shapely.Geometry] | np.ndarray, outline: shapely.Geome
     return np.array(inside, object)
 
 
-class _Surroundings:
-    def __init__(self, places: np.ndarray, crowns: np.ndarray, rows: pd.DataFrame) -> None:
-        self._places = places
+class _Detections:
+    """The detected trees and rows, indexed by position."""
+
+    def __init__(self, points: np.ndarray, crowns: np.ndarray, rows: pd.DataFrame) -> None:
+        self._points = points
         self._crowns = crowns
         self._rows = rows
-        self.trees = PointIndex(places)
+        self.trees = PointIndex(points)
         self._squares = PointIndex(rows[["x", "y"]].to_numpy())
 
     def describe(self, shape: shapely.Geometry, parcel: shapely.Geometry | None = None) -> dict[str, Any]:
-        """Measure the orchard on some ground."""
+        """Measure the orchard within a shape. `parcel` is its declared parcel, if it has one."""
         members = self.trees.within(shape)
-        pattern = pattern_of(self._places[members])
+        pattern = pattern_of(self._points[members])
         crowns = self._crowns[members]
         gross = parcel or shape.buffer(_HEADLAND)
         common = {"gross_area_ha": gross.area / 1e4, "detected": len(members)}
@@ -105,7 +111,7 @@ class _Surroundings:
         if pattern is None:  # declared, but too young to be seen, or not on the imagery
             return common | {"canopy": NOT_SEEN, "geometry": shape, "net_area_ha": shape.area / 1e4}
         # Trees that stand apart from the planting of a declared parcel are still its trees.
-        lone = self._places[members][~shapely.intersects_xy(pattern.outline, self._places[members])]
+        lone = self._points[members][~shapely.intersects_xy(pattern.outline, self._points[members])]
         around = shapely.buffer(shapely.points(lone), pattern.tree_spacing / 2, quad_segs=2)
         net = polygonal(shapely.union_all([pattern.outline, *around]).intersection(shape)) if parcel else shape
         return common | {
@@ -146,7 +152,12 @@ def _green_rows(rows: pd.DataFrame) -> list[shapely.Geometry]:
 
 
 def density_classes(orchards: pd.DataFrame, limits: Sequence[int]) -> np.ndarray:
-    """Return each orchard's class of trees a hectare. Where they cannot be counted, it says why instead."""
+    """Return the name of each orchard's density class: `hedgerow` or `unknown` if its trees cannot be counted.
+
+    Args:
+        orchards: Their `canopy` and `density`.
+        limits: The trees per hectare at which each class starts.
+    """
     limits = sorted(set(limits))
     between = [f"{low}_to_{high - 1}" for low, high in itertools.pairwise(limits)]
     names = np.array([f"under_{limits[0]}", *between, f"{limits[-1]}_and_over"], object)
@@ -155,11 +166,20 @@ def density_classes(orchards: pd.DataFrame, limits: Sequence[int]) -> np.ndarray
 
 
 def changes(now: gpd.GeoDataFrame, before: gpd.GeoDataFrame, seen_twice: shapely.Geometry) -> gpd.GeoDataFrame:
-    """Return the ground `planted` and `grubbed` between two flights, where both show it."""
+    """Return the areas that were planted and grubbed between two flights.
+
+    Args:
+        now: The orchards on the later flight, from `find_orchards`.
+        before: Those on the earlier one.
+        seen_twice: The area that both flights cover.
+
+    Returns:
+        Polygons, with their `change` (`planted` or `grubbed`) and `area_ha`.
+    """
     parts = []
     for change, first, second in (("planted", now, before), ("grubbed", before, now)):
-        unrevoked, other = (layer[layer["canopy"] != NOT_SEEN].geometry.to_numpy() for layer in (first, second))
-        gone = apart(np.array([*other, *unrevoked], object))[len(other) :]
+        visible, other = (layer[layer["canopy"] != NOT_SEEN].geometry.to_numpy() for layer in (first, second))
+        gone = apart(np.array([*other, *visible], object))[len(other) :]
         # An outline moves by a row from one flight to the next, which is no change.
         gone = shapely.buffer(shapely.buffer(gone, -6, join_style="mitre"), 6, join_style="mitre")
         pieces = shapely.get_parts([polygonal(shape) for shape in shapely.intersection(gone, seen_twice)])

@@ -1,4 +1,7 @@
-"""Rows in a picture, from the spectrum of small squares. They show where crowns have merged and cannot be counted."""
+"""Rows in an image, from the Fourier spectrum of small squares.
+
+They show the orchards whose crowns have merged and cannot be counted. The method is this project's own.
+"""
 
 from collections.abc import Callable
 
@@ -24,16 +27,17 @@ _REPEATS = 0.7
 
 
 def find_rows(read: Callable[[GeoBox], np.ndarray], box: GeoBox, pixel: float) -> pd.DataFrame:
-    """Return the striped squares whose centre lies in a box.
+    """Return the squares that show parallel rows, among those whose centre lies in a box.
 
     Args:
-        read: Returns red, green and blue, with NaN where there is no data.
-        box: The pixels.
+        read: Returns red, green and blue for a box, as (bands, rows, columns), with NaN where there is no data.
+        box: The pixels to search.
         pixel: Their size in metres.
 
     Returns:
-        The centre, in the box's CRS; the `side` of the ground that the square stands for; the rows' `spacing` in
-        metres and `direction` in degrees from north; and whether the darker stripes are `green`.
+        A row for each square: its centre `x` and `y`, in the box's CRS; the `side` in metres of the area that it stands
+        for; the rows' `spacing` in metres and `direction` in degrees from north; and `green`, which is 1 if the darker
+        stripes are green.
     """
     step = max(round(STEP / pixel), 1)
     found = [np.zeros((0, len(COLUMNS)))]
@@ -44,13 +48,15 @@ def find_rows(read: Callable[[GeoBox], np.ndarray], box: GeoBox, pixel: float) -
         down = len(range(top, block.height, step))
         if not across or not down:
             continue
-        seen = part(block, left - step, top - step, (across + 1) * step, (down + 1) * step)
+        padded = part(block, left - step, top - step, (across + 1) * step, (down + 1) * step)
         size = ((across + 1) * _SAMPLES // 2, (down + 1) * _SAMPLES // 2)
-        bands = [cv2.resize(band, size, interpolation=cv2.INTER_AREA) for band in read(seen)[:3]]
-        light = np.mean(bands, axis=0)
-        index, period, direction, green = _striped(_squares(light), _squares(bands[len(bands) // 2] / light.clip(1e-6)))
+        bands = [cv2.resize(band, size, interpolation=cv2.INTER_AREA) for band in read(padded)[:3]]
+        brightness = np.mean(bands, axis=0)
+        index, period, direction, green = _striped(
+            _squares(brightness), _squares(bands[len(bands) // 2] / brightness.clip(1e-6))
+        )
         rows, cols = np.divmod(index, across)
-        x, y = seen.affine @ ((cols + 1) * step, (rows + 1) * step)
+        x, y = padded.affine @ ((cols + 1) * step, (rows + 1) * step)
         sides = np.full(len(x), step * pixel)
         spacing = period * 2 * step * pixel
         found.append(np.column_stack([x, y, sides, spacing, direction, green]))
@@ -62,19 +68,19 @@ def _squares(plane: np.ndarray) -> np.ndarray:
     return views[:: _SAMPLES // 2, :: _SAMPLES // 2].reshape(-1, _SAMPLES, _SAMPLES)
 
 
-def _striped(light: np.ndarray, greenness: np.ndarray) -> tuple[np.ndarray, ...]:
+def _striped(brightness: np.ndarray, greenness: np.ndarray) -> tuple[np.ndarray, ...]:
     """Return which squares are striped, their period as a share of their side, their direction, and their colour."""
     taper = np.outer(*[np.hanning(_SAMPLES).astype(np.float32)] * 2)
-    mean = light.mean((1, 2), keepdims=True)
-    spectrum = fft.rfft2(np.nan_to_num((light - mean) / mean.clip(1e-6)) * taper).reshape(len(light), -1)
+    mean = brightness.mean((1, 2), keepdims=True)
+    spectrum = fft.rfft2(np.nan_to_num((brightness - mean) / mean.clip(1e-6)) * taper).reshape(len(brightness), -1)
     south, east = (axis.ravel() for axis in np.meshgrid(fft.fftfreq(_SAMPLES), fft.rfftfreq(_SAMPLES), indexing="ij"))
     waves = (east + 1j * south) * _SAMPLES
-    wanted = (np.abs(waves) >= 2 * STEP / _LONGEST - 0.5) & (np.abs(waves) <= 2 * STEP / _SHORTEST)
+    in_band = (np.abs(waves) >= 2 * STEP / _LONGEST - 0.5) & (np.abs(waves) <= 2 * STEP / _SHORTEST)
     # The half spectrum holds the first column's waves twice.
     every = waves
     whole = np.abs(spectrum) ** 2 * np.where(waves.real == 0, 0.5, 1).astype(np.float32)
-    waves = waves[wanted]
-    power = whole[:, wanted]
+    waves = waves[in_band]
+    power = whole[:, in_band]
     peak = power.argmax(1)
     total = power.sum(1)
     strong = np.flatnonzero(np.sqrt(2 * total / (taper**2).sum()) / _SAMPLES > _FAINTEST)
@@ -91,6 +97,6 @@ def _striped(light: np.ndarray, greenness: np.ndarray) -> tuple[np.ndarray, ...]
     repeats = (whole[index] * (np.cos(turns) - np.cos(turns / 2))).sum(1) > _REPEATS * whole[index].sum(1)
     index = index[repeats]
     wave = wave[repeats]
-    darker = light[index] < mean[index]
+    darker = brightness[index] < mean[index]
     shade, glade = ((greenness[index] * side).sum((1, 2)) / side.sum((1, 2)) for side in (darker, ~darker))
     return index, 1 / np.abs(wave), np.angle(wave) * 180 / np.pi % 180, (shade > 1.03) & (shade > glade + 0.01)
