@@ -53,8 +53,8 @@ class Design:
         fraction: The sampling fraction n_h / N_h, (strata,). 0 leaves out the finite population correction.
         cluster: Each unit's cluster number, (units,); None for a one-stage sample.
         inner_fraction: The second-stage sampling fraction, (clusters,); None for the ultimate-cluster variance.
-        keep_lonely: Whether to accept a lonely stratum. Its unit is then centred on the whole sample's mean, as with
-            R's `survey.lonely.psu = "adjust"`, which overstates the variance on average.
+        keep_lonely: Whether to accept a lonely stratum. Its unit is then centred on the whole sample's mean, much as
+            with R's `survey.lonely.psu = "adjust"`, which overstates the variance on average.
 
     Raises:
         DesignError: A stratum has no sampled unit, or is lonely without `keep_lonely`.

@@ -69,10 +69,10 @@ def estimate_zones(data: ZoneData) -> tuple[Estimates, Interval, str]:
     """Estimate areas in unplanned domains, by the estimator that suits the sample.
 
     - `map-assisted`, if under `FEWEST_ZONES` zones have points: the synthetic estimate plus T((y - r) d), the estimated
-    total of the zone's own residuals.
+      total of the zone's own residuals.
     - `fay-herriot` otherwise, or `battese-harter-fuller` for a clustered sample: the EBLUP of each category's share,
-    with the synthetic share as the predictor. The guarded interval takes the MSE as V, and J = the zone's area x the
-    share's MSE / the zone's mean conditional variance (`ZoneData.doubt`).
+      with the synthetic share as the predictor. The guarded interval takes the MSE as V, and has the jump
+      J = the zone's area x the share's MSE / the zone's mean conditional variance (`ZoneData.doubt`).
 
     Returns:
         The hectares and their interval, of shape (zones, categories), and the estimator's name.
