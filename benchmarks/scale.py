@@ -15,7 +15,7 @@ import shapely
 from benchmarks.common import ROOT, WORK, show, timed
 from eo_stats.core.nomenclatures import load_nomenclature
 from eo_stats.core.periods import Month
-from eo_stats.earth.land_use.estimators import Frame, Survey, estimate_areas
+from eo_stats.earth.land_use.estimators import MapTotals, Survey, estimate_areas
 from eo_stats.earth.land_use.names import with_class_names
 from eo_stats.estimation.areas import domain_totals, one_hot
 from eo_stats.estimation.design import Design
@@ -27,7 +27,7 @@ from eo_stats.publication.vintage_files import write_files
 TERUTI = load_nomenclature("teruti13")
 
 
-def country(communes: int, points: int) -> tuple[Frame, Survey]:
+def country(communes: int, points: int) -> tuple[MapTotals, Survey]:
     rng = np.random.default_rng(0)
     codes = np.array(TERUTI.codes, object)
     commune, mapped = np.divmod(np.arange(communes * 13), 13)
@@ -48,7 +48,7 @@ def country(communes: int, points: int) -> tuple[Frame, Survey]:
         .sum()
         .assign(n_units=lambda table: (100 * table["area_ha"]).round())
     )
-    return Frame(cells, list(zones), TERUTI), Survey(
+    return MapTotals(cells, list(zones), TERUTI), Survey(
         sample, strata, ["territory", "departement"], stratified_by_map=True
     )
 

@@ -18,7 +18,7 @@ _PROPORTIONAL = 0.4
 # The weight of the territory's class shares in those expected of a stratum, since a confident map can still be wrong.
 _SHRINKAGE = 0.05
 #: The sample size that every stratum gets, if the budget allows.
-USUAL_FEWEST = 30
+USUAL_MIN_SIZE = 30
 #: The kind of the stratum into which small ones are collapsed.
 POOLED = "other"
 #: The kind of plots in orchards whose trees the imagery cannot count.
@@ -47,7 +47,7 @@ def allocate(
         n_h = c a_h, clipped between a minimum and the units available
 
     The constant c makes the sizes add up to the budget, and they are rounded by largest remainders. The minimum is
-    a third of the budget shared equally, kept between `fewest` and `USUAL_FEWEST`.
+    a third of the budget shared equally, kept between `fewest` and `USUAL_MIN_SIZE`.
 
     Args:
         sizes: The strata's sizes N_h, in any unit, (strata,).
@@ -65,7 +65,7 @@ def allocate(
             f"A sample of {budget} cannot give {fewest} to each of {len(sizes)} strata. "
             "Raise its size, or stratify by larger zones."
         )
-    floor = np.minimum(available, int(np.clip(budget // (3 * len(sizes)), fewest, USUAL_FEWEST)))
+    floor = np.minimum(available, int(np.clip(budget // (3 * len(sizes)), fewest, USUAL_MIN_SIZE)))
     share = _PROPORTIONAL * sizes / sizes.sum() + (1 - _PROPORTIONAL) * sizes * deviations / (sizes @ deviations)
     low = 0.0
     high = float((available / share).max())
@@ -78,7 +78,7 @@ def allocate(
     return drawn
 
 
-def pool_small(strata: pd.DataFrame, budget: int, fewest: int) -> pd.Series:
+def collapse_strata(strata: pd.DataFrame, budget: int, fewest: int) -> pd.Series:
     """Collapse small strata: return each stratum's kind, or `POOLED` where it joins others of its zone.
 
     Args:
@@ -138,7 +138,7 @@ def design_points(cells: pd.DataFrame, budget: int, fewest: int = 2) -> PointDes
         se^2 = sum_h A_h^2 (1 - n_h / N_h) q_h (1 - q_h) / m_h
 
     Args:
-        cells: The candidate strata, as `pool_small` takes them. They also have `sum_p_<class>`, the summed class
+        cells: The candidate strata, as `collapse_strata` takes them. They also have `sum_p_<class>`, the summed class
             probabilities (NaN where the map says nothing), and `boost`, which multiplies the standard deviation of a
             stratum that matters more than its classes show.
         budget: The total sample size.
@@ -148,7 +148,7 @@ def design_points(cells: pd.DataFrame, budget: int, fewest: int = 2) -> PointDes
         DesignError: A zone has too few units to draw from, or the budget is too small.
     """
     sums = [column for column in cells if column.startswith("sum_p_")]
-    grouped = cells.assign(kind=pool_small(cells, budget, fewest)).groupby(["zone", "kind"])
+    grouped = cells.assign(kind=collapse_strata(cells, budget, fewest)).groupby(["zone", "kind"])
     strata = grouped[["n_units", "available", "size", *sums]].sum().join(grouped["boost"].min()).reset_index()
     short = strata["available"] < np.minimum(fewest, strata["n_units"])
     if short.any():
@@ -190,7 +190,7 @@ def design_plots(cells: pd.DataFrame, budget: int, fewest: int = 2) -> tuple[pd.
     Raises:
         DesignError: Every stratum is take-all, or the budget is too small.
     """
-    kinds = pool_small(cells.assign(available=cells["n_units"]), budget, fewest)
+    kinds = collapse_strata(cells.assign(available=cells["n_units"]), budget, fewest)
     grouped = cells.assign(kind=kinds).groupby(["zone", "kind"])
     strata = grouped[["n_units", "detected", "others"]].sum().join(grouped["fixed"].all()).reset_index()
     units = strata["n_units"].to_numpy()

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eo_stats.estimation.design import Design, Estimates, Variables, group_maxima, indicators, within
+from eo_stats.estimation.design import Design, Estimates, Variables, domain_variables, group_maxima, indicators
 from eo_stats.estimation.intervals import Interval, guarded, korn_graubard, quantile_for
 from eo_stats.estimation.response import Response
 from eo_stats.estimation.table import TOTAL, figures
@@ -47,12 +47,14 @@ def planned_areas(
         The areas in the unit of `sizes`, and their guarded interval, all of shape (zones, categories).
     """
     count = len(sizes)
-    shares = design.ratios(within(truth, zone, count), within(np.ones_like(truth), zone, count))
+    shares = design.ratios(domain_variables(truth, zone, count), domain_variables(np.ones_like(truth), zone, count))
     areas = shares.reshape(count, -1).times(sizes[:, None])
-    return areas, guarded_for(design, areas, design.stratum_means(truth) if fitted is None else fitted, zone, sizes)
+    return areas, guarded_areas(design, areas, design.stratum_means(truth) if fitted is None else fitted, zone, sizes)
 
 
-def guarded_for(design: Design, areas: Estimates, fitted: np.ndarray, zone: np.ndarray, sizes: np.ndarray) -> Interval:
+def guarded_areas(
+    design: Design, areas: Estimates, fitted: np.ndarray, zone: np.ndarray, sizes: np.ndarray
+) -> Interval:
     """Return the guarded interval of areas in planned domains. The arguments are those of `planned_areas`.
 
     With the weights w scaled to each zone's size, and over the zone's points outside take-all strata:
@@ -61,7 +63,7 @@ def guarded_for(design: Design, areas: Estimates, fitted: np.ndarray, zone: np.n
         J upwards = max w (1 - fitted)
     """
     scale = sizes / np.maximum(np.bincount(zone, design.weight, len(sizes)), 1e-300)
-    weight = (design.at_risk * scale[zone])[:, None]
+    weight = (design.noncertainty_weight * scale[zone])[:, None]
     fitted = fitted.clip(0, 1)
     down, up = (group_maxima(weight * error, zone, len(sizes)) for error in (fitted, 1 - fitted))
     return guarded(areas, down, up, quantile_for(design))
@@ -81,14 +83,14 @@ def domain_totals(design: Design, variables: Variables, domain: np.ndarray, coun
     Returns:
         The totals and their interval, of shape (domains, variables). A domain without a point gets NaN.
     """
-    totals = design.totals(within(variables, domain, count)).reshape(count, -1)
+    totals = design.totals(domain_variables(variables, domain, count)).reshape(count, -1)
     sampled = np.where(np.bincount(domain[domain >= 0], minlength=count) > 0, 1, np.nan)[:, None]
-    heaviest = group_maxima(design.at_risk[:, None], design.stratum, len(design.strata))[design.stratum]
+    heaviest = group_maxima(design.noncertainty_weight[:, None], design.stratum, len(design.strata))[design.stratum]
     jump = group_maxima(heaviest, domain, count)
     return totals.times(sampled), guarded(totals.times(sampled), jump, jump, quantile_for(design))
 
 
-def possible_areas(design: Design, truth: np.ndarray, zone: np.ndarray, sizes: np.ndarray) -> Interval:
+def logical_bounds(design: Design, truth: np.ndarray, zone: np.ndarray, sizes: np.ndarray) -> Interval:
     """Return the logical bounds of each area, as (zones, categories). The arguments are those of `planned_areas`.
 
     A category covers at least the sampled units that have it, and at most the zone less those that do not.

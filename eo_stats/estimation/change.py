@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from eo_stats.estimation.areas import domain_totals, method_name
-from eo_stats.estimation.design import Estimates, Variables, indicators, within
+from eo_stats.estimation.design import Estimates, Variables, domain_variables, indicators
 from eo_stats.estimation.intervals import Interval
 from eo_stats.estimation.response import Columns, Response
 from eo_stats.estimation.table import TOTAL, figures
@@ -54,7 +54,7 @@ class Panel:
         """
         totals, (low, high) = domain_totals(self._design, variables, self._zone, len(self._zones))
         signed = indicator.startswith("net_")
-        sampled_area = (self._design.unit_size @ within(variables, self._zone, len(self._zones))).reshape(
+        sampled_area = (self._design.unit_size @ domain_variables(variables, self._zone, len(self._zones))).reshape(
             totals.value.shape
         )
         limits = (-self._sizes if signed else sampled_area) / per, self._sizes / per
@@ -117,8 +117,8 @@ class Panel:
             per: A divisor: one number, or (zones, 1). It may be negative.
         """
         count = len(self._zones)
-        by_zone = within(base, self._zone, count)
-        ratios = self._design.ratios(within(change, self._zone, count), by_zone).reshape(count, -1)
+        by_zone = domain_variables(base, self._zone, count)
+        ratios = self._design.ratios(domain_variables(change, self._zone, count), by_zone).reshape(count, -1)
         start = (self._design.weight @ by_zone).reshape(count, -1)
         totals, (_, high) = domain_totals(self._design, change, self._zone, count)
         start = np.where(start > 0, start, np.nan)
@@ -186,7 +186,9 @@ class Panel:
             indicator=indicator,
             unit=unit,
             n=np.bincount(self._zone, minlength=count)[:, None],
-            n_category=within(sparse.csr_array(variables) != 0, self._zone, count).sum(axis=0).reshape(count, -1),
+            n_category=domain_variables(sparse.csr_array(variables) != 0, self._zone, count)
+            .sum(axis=0)
+            .reshape(count, -1),
             method=f"panel, {method_name(self._design)}",
             interval_name="guarded",
             **response,

@@ -52,7 +52,7 @@ class Design:
         weight: Each unit's sampling weight, in population units or in hectares, (units,).
         fraction: The sampling fraction n_h / N_h, (strata,). 0 leaves out the finite population correction.
         cluster: Each unit's cluster number, (units,); None for a one-stage sample.
-        inner_fraction: The second-stage sampling fraction, (clusters,); None for the ultimate-cluster variance.
+        second_stage_fraction: The second-stage sampling fraction, (clusters,); None for the ultimate-cluster variance.
         keep_lonely: Whether to accept a lonely stratum. Its unit is then centred on the whole sample's mean, much as
             with R's `survey.lonely.psu = "adjust"`, which overstates the variance on average.
 
@@ -65,7 +65,7 @@ class Design:
     weight: np.ndarray
     fraction: np.ndarray
     cluster: np.ndarray | None = None
-    inner_fraction: np.ndarray | None = None
+    second_stage_fraction: np.ndarray | None = None
     keep_lonely: bool = False
 
     def __post_init__(self) -> None:
@@ -164,7 +164,7 @@ class Design:
         return int((self.drawn - 1)[self.fraction < 1].sum())
 
     @property
-    def at_risk(self) -> np.ndarray:
+    def noncertainty_weight(self) -> np.ndarray:
         """Each unit's weight, or 0 in a one-stage take-all stratum, which has no sampling error; (units,)."""
         return self.weight * ((self.fraction < 1) | (self.cluster is not None))[self.stratum]
 
@@ -173,7 +173,7 @@ class Design:
         """Each unit's own size, such as a pixel's hectares, or 0 where the design does not say; (units,)."""
         return self.weight * self.fraction[self.stratum] * (self.cluster is None)
 
-    def effective_freedom(self, variables: np.ndarray) -> np.ndarray:
+    def satterthwaite_df(self, variables: np.ndarray) -> np.ndarray:
         """Return Satterthwaite's degrees of freedom for each variable's total, in a one-stage sample.
 
         With V_h the variance that stratum h contributes:
@@ -186,7 +186,9 @@ class Design:
         Returns:
             Shape (variables,). A total without variance gets `degrees_of_freedom`.
         """
-        parts = self.totals(within(variables, self.stratum, len(self.strata))).variance.reshape(len(self.strata), -1)
+        parts = self.totals(domain_variables(variables, self.stratum, len(self.strata))).variance.reshape(
+            len(self.strata), -1
+        )
         squares = (parts**2 / np.maximum(self.drawn - 1, 1)[:, None]).sum(0)
         most = np.full(len(squares), float(self.degrees_of_freedom))
         return np.divide(parts.sum(0) ** 2, squares, out=most, where=squares > 0)
@@ -200,7 +202,7 @@ class Design:
             V(y) = sum_h (1 - f_h) n_h / (n_h - 1) sum_i (t_i - mean_h(t))^2
 
         A lonely stratum adds (t_i - W_i T(y) / sum w)^2, where W_i is the primary unit's total weight.
-        With `inner_fraction` g_i, a cluster of m_i sampled units adds the second-stage term:
+        With `second_stage_fraction` g_i, a cluster of m_i sampled units adds the second-stage term:
 
             f_h (1 - g_i) m_i / (m_i - 1) sum_j (w_j y_j - mean_i(w y))^2
 
@@ -220,9 +222,9 @@ class Design:
             own = sparse.csr_array(primary)[lonely_units]
             mean = weighted.sum(axis=0) / self.weight.sum()
             variance += ((own * own).sum(axis=0) - 2 * mean * (size @ own) + mean**2 * (size @ size)).clip(0)
-        if self.cluster is not None and self.inner_fraction is not None:
+        if self.cluster is not None and self.second_stage_fraction is not None:
             variance += _within_group_variance(
-                weighted, self.cluster, self.fraction[strata] * (1 - self.inner_fraction)
+                weighted, self.cluster, self.fraction[strata] * (1 - self.second_stage_fraction)
             )
         return Estimates(weighted.sum(axis=0), variance)
 
@@ -261,7 +263,7 @@ def indicators(group: np.ndarray, count: int | None = None) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(rows)), (rows, group[rows])), shape=shape)
 
 
-def within(variables: Variables, domain: np.ndarray, count: int) -> sparse.csr_array:
+def domain_variables(variables: Variables, domain: np.ndarray, count: int) -> sparse.csr_array:
     """Return the domain variables y d, where d is 1 inside a domain and 0 outside it.
 
     A domain's variance needs these zeros: taking a subset of the sample would treat its sample size as fixed.

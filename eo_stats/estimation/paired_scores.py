@@ -154,7 +154,7 @@ def estimate_scores(
         influence = influence - baseline_influence
     found = Estimates(value, np.where(np.isnan(value), np.nan, design.totals(influence).variance))
     # Two maps that agree on every sampled point may still differ on one that was not drawn.
-    jump = (design.at_risk[:, None] * np.maximum(np.abs(influence), step)).max(0) / 2
+    jump = (design.noncertainty_weight[:, None] * np.maximum(np.abs(influence), step)).max(0) / 2
     low, high = guarded(found, jump, jump, stdtrit(max(design.degrees_of_freedom, 1), 1 - 0.025 / tests))
     if baseline is None:
         metric = scores.above.columns.get_level_values(0)

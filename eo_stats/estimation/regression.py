@@ -68,7 +68,7 @@ def bounded_slope(
     return coefficient * probabilities, coefficient * probability_totals
 
 
-def pooling(truth: np.ndarray) -> np.ndarray:
+def rare_class_pooling(truth: np.ndarray) -> np.ndarray:
     """Return the matrix that moves the probabilities of rare classes to the commonest class.
 
     Under `FEWEST_POINTS` points, the regression estimator is biased downwards. Left without probabilities, such a
@@ -84,7 +84,7 @@ def pooling(truth: np.ndarray) -> np.ndarray:
     return np.eye(len(points))[np.where(points < FEWEST_POINTS, points.argmax(), np.arange(len(points)))]
 
 
-def calibrated(design: Design, observed: np.ndarray, predictors: np.ndarray, predictor_totals: np.ndarray) -> Estimates:
+def greg(design: Design, observed: np.ndarray, predictors: np.ndarray, predictor_totals: np.ndarray) -> Estimates:
     """Return the generalised regression (GREG) estimate, with one intercept for each stratum.
 
     With c = x - mean_h(x), and M the pseudo-inverse of sum w c c':

@@ -29,17 +29,17 @@ class Response:
     missing: sparse.csr_array
 
     @classmethod
-    def of(cls, drawn: Design, design: Design, answered: np.ndarray, members: sparse.sparray) -> "Response":
+    def of(cls, drawn: Design, design: Design, responded: np.ndarray, members: sparse.sparray) -> "Response":
         """Measure the response: a zone's rate is 1 - its non-respondents' weight / its sampled units' weight.
 
         Args:
             drawn: The design of all the units that were to be labelled.
             design: That of the respondents, in the same strata.
-            answered: Whether each unit of `drawn` has a label, (units,).
+            responded: Whether each unit of `drawn` has a label, (units,).
             members: The share of each unit of `drawn` that lies in each zone, (units, zones).
         """
         due = members.T @ drawn.weight
-        missing = members.T @ sparse.diags_array(drawn.weight * ~answered) @ indicators(drawn.stratum)
+        missing = members.T @ sparse.diags_array(drawn.weight * ~responded) @ indicators(drawn.stratum)
         rate = 1 - missing.sum(axis=1) / np.where(due > 0, due, np.nan)
         return cls(design, rate.round(9), missing)
 

@@ -97,7 +97,7 @@ def counted(values: np.ndarray) -> Estimates:
     return Estimates(values, np.full(values.shape, np.nan))
 
 
-def grade(table: pd.DataFrame, cv: pd.Series | None = None) -> np.ndarray:
+def quality_flags(table: pd.DataFrame, cv: pd.Series | None = None) -> np.ndarray:
     """Return the quality flag of each design-based figure, from its CV, its sample size and its response.
 
     Args:
@@ -135,7 +135,9 @@ def finish(parts: Sequence[pd.DataFrame], **constants: str) -> pd.DataFrame:
     for column in table.columns.difference([*NUMBERS, *COUNTS]):
         table[column] = table[column].astype(object).where(table[column].notna(), "")
     table["cv"] = table["se"] / table["value"].abs().where(table["value"] != 0)
-    table["quality"] = np.where((table["quality"] == "") | table["value"].isna(), grade(table), table["quality"])
+    table["quality"] = np.where(
+        (table["quality"] == "") | table["value"].isna(), quality_flags(table), table["quality"]
+    )
     table["level"] = table["level"].replace("", TERRITORY)
     table.loc[table["se"].isna(), "interval"] = ""
     return table

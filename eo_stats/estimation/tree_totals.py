@@ -130,7 +130,7 @@ class TreeSurvey:
         total, used = self.total(method)
         # Plots that all agree do not show that the unsampled ones do: allow for one that differs by a tree.
         zero_variance = total.se[0] < 1e-9 * max(total.value[0], 1) and self._sampled.any()
-        jump = self.design.at_risk.max() * zero_variance
+        jump = self.design.noncertainty_weight.max() * zero_variance
         drawn = Design.of(self._sample, self._strata, keep_lonely=True)
         everywhere = indicators(np.zeros(len(self._sample), int))
         response = Response.of(drawn, self.design, self._sample["counted"].notna().to_numpy(), everywhere)

@@ -48,7 +48,7 @@ class ZoneData:
         return self.mapped / self.mapped.sum(1, keepdims=True)
 
     @cached_property
-    def doubt(self) -> np.ndarray:
+    def conditional_variance(self) -> np.ndarray:
         """The variance s (1 - s) of a category's indicator given the map class, (map classes, categories).
 
         s is the rate r, smoothed by half a point at the category's overall share, so that no variance is 0.
@@ -72,7 +72,7 @@ def estimate_zones(data: ZoneData) -> tuple[Estimates, Interval, str]:
       total of the zone's own residuals.
     - `fay-herriot` otherwise, or `battese-harter-fuller` for a clustered sample: the EBLUP of each category's share,
       with the synthetic share as the predictor. The guarded interval takes the MSE as V, and has the jump
-      J = the zone's area x the share's MSE / the zone's mean conditional variance (`ZoneData.doubt`).
+      J = the zone's area x the share's MSE / the zone's mean conditional variance (`ZoneData.conditional_variance`).
 
     Returns:
         The hectares and their interval, of shape (zones, categories), and the estimator's name.
@@ -84,7 +84,7 @@ def estimate_zones(data: ZoneData) -> tuple[Estimates, Interval, str]:
     shares = (_unit_level if clustered else _area_level)(data)
     # Maps err by whole patches. If k patches err independently, the MSE is the conditional variance over k.
     # This gives the area of one patch, which is the guarded interval's jump.
-    patch = sizes * shares.variance / (data.mix @ data.doubt)
+    patch = sizes * shares.variance / (data.mix @ data.conditional_variance)
     areas = shares.times(sizes)
     return areas, guarded(areas, patch, patch), MODELS[clustered]
 
@@ -98,7 +98,7 @@ def _assisted(data: ZoneData) -> tuple[Estimates, Interval]:
     value = predicted + np.nan_to_num(errors.value)
     # Points that all miss a class show next to no variance for it, so that comes from their map classes.
     unobserved = (in_zone @ data.truth == 0) & (predicted > 0) & (high > low)
-    modelled = in_zone @ (data.doubt[data.map_class] * data.design.weight[:, None] ** 2)
+    modelled = in_zone @ (data.conditional_variance[data.map_class] * data.design.weight[:, None] ** 2)
     return Estimates(value, np.maximum(errors.variance, modelled * unobserved)), (predicted + low, predicted + high)
 
 
@@ -107,7 +107,7 @@ def _area_level(data: ZoneData) -> Estimates:
     weight = data.design.weight
     count = len(data.mapped)
     rates = data.rates
-    conditional_variance = data.doubt
+    conditional_variance = data.conditional_variance
     predicted = data.mix @ rates
     direct = predicted + group_means(data.truth - rates[data.map_class], data.zone, weight, count)
     # A zone's own few points would often show no variance at all, so it comes from the map classes.

@@ -18,7 +18,7 @@ from eo_stats.publication.masking import INHERITED, LINKED, PRIMARY, SECONDARY, 
 from eo_stats.publication.sensitivity import (
     PROTECTION_LEVEL,
     Rule,
-    few_or_dominant,
+    frequency_or_dominance,
 )
 from eo_stats.publication.suppression import LinearTable, Measure, Targets, remainders
 
@@ -51,7 +51,7 @@ class Topic:
 
     indicators: Mapping[str, tuple[str, str | None, str | None]]
     amounts: Sequence[str]
-    rule: Rule = few_or_dominant
+    rule: Rule = frequency_or_dominance
     open_zeros: bool = True
     structural_zeros: bool = False
     flows: Flows | None = None

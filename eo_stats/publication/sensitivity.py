@@ -17,7 +17,9 @@ PROTECTION_LEVEL = 0.10
 Rule = Callable[[Cells, sparse.csr_array, Sequence[str]], tuple[np.ndarray, np.ndarray]]
 
 
-def few_or_dominant(cells: Cells, sums: sparse.csr_array, amounts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+def frequency_or_dominance(
+    cells: Cells, sums: sparse.csr_array, amounts: Sequence[str]
+) -> tuple[np.ndarray, np.ndarray]:
     """Apply the frequency and dominance rules: find the sums with too few units, or a dominant one, in any amount.
 
     An amount without an identified unit is added to the largest unit's. With s that unit's share of a sensitive sum:
@@ -45,19 +47,19 @@ def few_or_dominant(cells: Cells, sums: sparse.csr_array, amounts: Sequence[str]
     return (upper > 0) * PROTECTION_LEVEL, upper
 
 
-def few_or_dominant_from_above(
+def frequency_or_dominance_from_above(
     cells: Cells, sums: sparse.csr_array, amounts: Sequence[str]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Apply `few_or_dominant` to figures whose lower limit may be known: both levels are added above them."""
-    lower, upper = few_or_dominant(cells, sums, amounts)
+    """Apply `frequency_or_dominance` to figures whose lower limit may be known: both levels are added above them."""
+    lower, upper = frequency_or_dominance(cells, sums, amounts)
     return np.zeros(len(lower)), lower + upper
 
 
-def nearly_all(cells: Cells, sums: sparse.csr_array, amounts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+def group_disclosure(cells: Cells, sums: sparse.csr_array, amounts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """Find the zones in which so many parcels have a finding that their count discloses them (group disclosure).
 
     That is over `LARGEST_SHARE` of the parcels, or all but fewer than `FEWEST_UNITS`. The first of `amounts` counts
-    the parcels with a finding. The other arguments and the result are those of `few_or_dominant`.
+    the parcels with a finding. The other arguments and the result are those of `frequency_or_dominance`.
     """
     found = sums @ cells.amounts(amounts[0])
     parcels = sums @ cells.amounts("parcels")

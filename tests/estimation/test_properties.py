@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from eo_stats.core.errors import DesignError
 from eo_stats.core.nomenclatures import Category, Nomenclature
 from eo_stats.earth.land_use.estimators import (
-    Frame,
+    MapTotals,
     Survey,
+    estimate_accuracy_and_uses,
     estimate_areas,
     estimate_change,
-    estimate_others,
     map_counts,
 )
 from eo_stats.estimation.allocation import allocate, design_points, size_for
@@ -46,7 +46,7 @@ def population(seed, communes, units=20_000):
     ground = pd.DataFrame(0.05 + 0.8 * np.eye(4)[mapped], columns=[f"p_{code}" for code in CODES])
     zones = {"territory": "T", "epci": (commune // 5).astype(str), "commune": commune.astype(str)}
     ground = ground.assign(**zones, map_class=CODES[mapped], area_ha=1.0)
-    frame = Frame(ground.groupby([*zones, "map_class"], as_index=False).sum(), list(zones), CLASSES)
+    frame = MapTotals(ground.groupby([*zones, "map_class"], as_index=False).sum(), list(zones), CLASSES)
     return ground.assign(ref_class=CODES[truth]), frame
 
 
@@ -89,7 +89,7 @@ def test_areas_add_up_across_classes_and_zones(communes, method, by_map):
 @pytest.mark.parametrize("by_map", [True, False])
 def test_standard_errors_match_the_spread_of_redraws(by_map):
     ground, frame = population(2, 1)
-    frame = Frame(frame.cells, ["territory"], CLASSES)
+    frame = MapTotals(frame.cells, ["territory"], CLASSES)
     truth = ground["ref_class"].value_counts()[CODES].to_numpy()
     draws = [rows(estimate_areas(frame, survey_of(ground, seed, 300, by_map))[0]) for seed in range(120)]
     value, se, low, high = (
@@ -171,7 +171,7 @@ def test_derived_indicators_agree_with_the_areas():
     points["earlier_class"] = points["ref_class"].mask((points["ref_class"] == "a") & (points.index % 4 == 0), "f")
     points["use"] = np.where(points["ref_class"] == "b", "farming", "other")
     areas = estimate_areas(frame, survey)
-    parts = estimate_others(frame, survey, pd.concat(areas), ["farming", "other"])
+    parts = estimate_accuracy_and_uses(frame, survey, pd.concat(areas), ["farming", "other"])
     parts += estimate_change(frame, survey, 2, {"territory": pd.Series({"T": 0.01})})
     value = finish(areas + parts).query("level == 'territory'").set_index(["indicator", "category"])["value"]
     built = value["flow", "f>a"]
@@ -194,7 +194,9 @@ def test_change_and_use_are_graded_by_their_own_response():
     points["earlier_class"] = points["ref_class"].where(place % 2 == 0)
     points["use"] = pd.Series("farming", points.index).where(place % 4 > 0)
     areas = estimate_areas(frame, survey)
-    parts = estimate_others(frame, survey, pd.concat(areas), ["farming"]) + estimate_change(frame, survey, 2, {})
+    parts = estimate_accuracy_and_uses(frame, survey, pd.concat(areas), ["farming"]) + estimate_change(
+        frame, survey, 2, {}
+    )
     table = finish(areas + parts)
     rates = table.groupby("indicator")["response_rate"].agg(set)
     assert rates[["area", "forest_share", "overall_accuracy"]].tolist() == [{1}] * 3
@@ -213,7 +215,7 @@ def test_map_counts_leave_unknown_what_the_map_cannot_show():
             "p_b": 0,
         }
     )
-    table = finish(map_counts(Frame(cells, ["territory", "commune"], CLASSES)))
+    table = finish(map_counts(MapTotals(cells, ["territory", "commune"], CLASSES)))
     value = rows(table, level="commune").set_index(["territory", "category"])["value"]
     assert (value["seen", "a"], value["seen", "b"], value["cloudy", "unmapped"]) == (5, 0, 7)
     assert np.isnan(value["seen", "f"])

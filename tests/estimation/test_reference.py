@@ -93,7 +93,7 @@ def test_regression_and_domains():
         frame[[f"sum_p_{name}" for name in classes]].sum().to_numpy(),
         pd.factorize(sample["domain"], sort=True),
     )
-    joint = regression.calibrated(design, truth, chances[:, 1:], totals[1:])
+    joint = regression.greg(design, truth, chances[:, 1:], totals[1:])
     for k, (name, values) in enumerate(expected["classes"].items()):
         y, p, total = truth[:, [k]], chances[:, [k]], totals[[k]]
         same(design.totals(y), values["stratified"])
@@ -103,7 +103,7 @@ def test_regression_and_domains():
             values["greg_bounded_slope"],
         )
         same(joint, values["greg_joint"], k)
-        same(regression.calibrated(design, y, p, total), {**values["greg"], "se": values["greg"]["se_g_weighted"]})
+        same(regression.greg(design, y, p, total), {**values["greg"], "se": values["greg"]["se_g_weighted"]})
         slope = regression.slope(design, y, p)
         same(
             regression.difference(design, y, slope * p, slope * total),

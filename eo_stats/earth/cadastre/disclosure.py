@@ -12,14 +12,14 @@ from eo_stats.earth.disclosure.protection import Protection
 from eo_stats.estimation.table import TOTAL
 from eo_stats.publication.cells import UNIT
 from eo_stats.publication.disclosure import Topic
-from eo_stats.publication.sensitivity import nearly_all
+from eo_stats.publication.sensitivity import group_disclosure
 
 BUILT_AREAS = Topic(
     {"built_area": ("finding", None, "area"), "new_built_area": ("finding", "new", "area")},
     ["area"],
     structural_zeros=True,
 )
-PARCELS = Topic({"parcels": ("", "", None)}, ["findings"], nearly_all)
+PARCELS = Topic({"parcels": ("", "", None)}, ["findings"], group_disclosure)
 
 
 class CadastreProtection(Protection):

@@ -33,7 +33,7 @@ _NARROWEST = 3
 # The tolerance in metres once the shift is removed, for eaves, leaning walls and the pixel size.
 _TOLERANCE = 2.5
 #: The confidence threshold: the probability of a building, in percent, from which a pixel is a confident roof.
-SURE = 85
+CONFIDENCE_THRESHOLD = 85
 # The share of an unrecorded building that must be confident roof.
 _CONFIDENT_SHARE = 0.25
 
@@ -58,7 +58,7 @@ class DetectedBuildings:
     Attributes:
         buildings: Their polygons, with a `confidence` from 0 to 1.
         seen: The area that the imagery covers.
-        sure: The polygons of the roofs whose probability reaches `SURE`.
+        sure: The polygons of the roofs whose probability reaches `CONFIDENCE_THRESHOLD`.
     """
 
     buildings: gpd.GeoDataFrame

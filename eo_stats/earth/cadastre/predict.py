@@ -14,7 +14,7 @@ from scipy import ndimage
 
 from eo_stats.core import progress
 from eo_stats.core.errors import ModelError, listing
-from eo_stats.earth.cadastre.matching import SURE
+from eo_stats.earth.cadastre.matching import CONFIDENCE_THRESHOLD
 from eo_stats.earth.cadastre.settings import CadastreSettings
 from eo_stats.earth.geo.grid import Tile, outline_of
 from eo_stats.earth.geo.rasters import Reader
@@ -100,7 +100,7 @@ def _outline(plan: Plan, tile: Tile, map_key: str, values: list[int]) -> str:
         confidence = np.bincount(patches[built], percent[built]) / np.bincount(patches[built]).clip(1) / 100
         # In whole pixels of the grid, so that the halves of a building on two tiles join exactly.
         pixels = Affine(1, 0, tile.col, 0, -1, -tile.row)
-        sure = built & (percent >= SURE)
+        sure = built & (percent >= CONFIDENCE_THRESHOLD)
         found = list(shapes(patches, built, transform=pixels))
         roofs = shapes(patches, sure, transform=pixels)
         gpd.GeoDataFrame(geometry=[shapely.geometry.shape(shape) for shape, _ in roofs]).to_parquet(folder / ROOFS)

@@ -11,11 +11,11 @@ from eo_stats.core.parquet import read_frame
 from eo_stats.core.periods import Month
 from eo_stats.earth.land_use.classes import land_settings, nomenclature_of, uses_of
 from eo_stats.earth.land_use.estimators import (
-    Frame,
+    MapTotals,
     Survey,
+    estimate_accuracy_and_uses,
     estimate_areas,
     estimate_change,
-    estimate_others,
     map_counts,
 )
 from eo_stats.earth.land_use.names import with_class_names
@@ -36,7 +36,7 @@ def estimate(plan: Plan, map_key: str, observed_key: str) -> str:
     settings = land_settings(plan)
     nomenclature = nomenclature_of(plan)
     observed = plan.store.output(observed_key, Observations).metadata
-    frame = Frame(read_frame(plan.store, f"{map_key}/{CELLS}"), list(plan.territory.levels), nomenclature)
+    frame = MapTotals(read_frame(plan.store, f"{map_key}/{CELLS}"), list(plan.territory.levels), nomenclature)
     uses = uses_of(plan)
     named = partial(with_class_names, nomenclature=nomenclature, uses=uses)
     details: LineageDetails = {"classes": [asdict(category) for category in nomenclature.classes]}
@@ -47,7 +47,7 @@ def estimate(plan: Plan, map_key: str, observed_key: str) -> str:
     strata = Sample(plan.store, "", observed["sample"]).strata
     survey = Survey(points, strata, _planned_levels(frame, points, strata), observed["by_map"])
     parts = estimate_areas(frame, survey)
-    parts += estimate_others(frame, survey, pd.concat(parts), uses.codes if uses and "use" in points else ())
+    parts += estimate_accuracy_and_uses(frame, survey, pd.concat(parts), uses.codes if uses and "use" in points else ())
     if observed["since"]:
         since = Month.parse(observed["since"])
         growth = {}
@@ -64,7 +64,7 @@ def estimate(plan: Plan, map_key: str, observed_key: str) -> str:
     return store_results(plan, map_key, observed, label_table(plan, parts, named), details)
 
 
-def _planned_levels(frame: Frame, points: pd.DataFrame, strata: pd.DataFrame | None) -> list[str]:
+def _planned_levels(frame: MapTotals, points: pd.DataFrame, strata: pd.DataFrame | None) -> list[str]:
     """Return the levels whose zones are made of whole strata. Zones may have changed since the draw."""
     if strata is None or "area_ha" not in strata:
         sizes = points.groupby("stratum")["weight"].sum() if "weight" in points else None

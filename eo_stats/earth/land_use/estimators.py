@@ -16,15 +16,15 @@ from eo_stats.core.nomenclatures import ROLES, Nomenclature
 from eo_stats.estimation import regression
 from eo_stats.estimation.areas import (
     accuracy_rows,
-    guarded_for,
+    guarded_areas,
+    logical_bounds,
     method_name,
     one_hot,
     planned_areas,
-    possible_areas,
     variance_saved,
 )
 from eo_stats.estimation.change import Panel
-from eo_stats.estimation.design import Design, Estimates, indicators, within
+from eo_stats.estimation.design import Design, Estimates, domain_variables, indicators
 from eo_stats.estimation.intervals import Interval, Z, korn_graubard
 from eo_stats.estimation.response import Response
 from eo_stats.estimation.table import MAP_COUNT, MODELLED, TERRITORY, TOTAL, UNMAPPED, counted, figures
@@ -37,7 +37,7 @@ _EVIDENT_SHARE = 0.1
 
 
 @dataclass(frozen=True)
-class Frame:
+class MapTotals:
     """The population totals of the map: the auxiliary information for the whole territory.
 
     Attributes:
@@ -109,7 +109,7 @@ class Frame:
         return figures(mapped.index, list(categories), areas, interval, **described, **columns)
 
 
-def map_counts(frame: Frame, quality: str = MAP_COUNT) -> list[pd.DataFrame]:
+def map_counts(frame: MapTotals, quality: str = MAP_COUNT) -> list[pd.DataFrame]:
     """Return the map counts of every level, flagged with `quality`, and the area without imagery.
 
     A map count is the pixel-counting estimate: the area of the pixels that the map gives a class. It has no interval.
@@ -166,7 +166,7 @@ class Survey:
         return Response.of(drawn, design, self.points.index.isin(labelled.index), members)
 
 
-def estimate_areas(frame: Frame, survey: Survey) -> list[pd.DataFrame]:
+def estimate_areas(frame: MapTotals, survey: Survey) -> list[pd.DataFrame]:
     """Estimate the areas of every level, so that they add up across classes and across nested zones.
 
     A planned level gets the stratified estimator (`planned_areas`) if this map made the strata, or if a point lies in
@@ -195,7 +195,7 @@ def estimate_areas(frame: Frame, survey: Survey) -> list[pd.DataFrame]:
         areas, (low, high) = _benchmarked(frame, level, areas, interval, sizes, solved, level in survey.planned)
         # Without a point of the class, only a large share of the zone's map can show that it is there.
         low = np.where((category_points > 0) | _evident_on_map(frame, mapped), low, np.minimum(low, 0))
-        least, most = possible_areas(design, truth, zone, sizes)
+        least, most = logical_bounds(design, truth, zone, sizes)
         response = survey.response(design, points, level, mapped.index)
         columns: dict[str, Any] = {"n": in_zone.sum(axis=1)[:, None], "n_category": category_points, "method": method}
         if method in MODELS:
@@ -209,7 +209,7 @@ def estimate_areas(frame: Frame, survey: Survey) -> list[pd.DataFrame]:
     return parts
 
 
-def _evident_on_map(frame: Frame, mapped: pd.DataFrame) -> np.ndarray:
+def _evident_on_map(frame: MapTotals, mapped: pd.DataFrame) -> np.ndarray:
     """Return where the map gives a category so much of a zone that it can hardly all be an error."""
     hectares = mapped.to_numpy()
     return hectares[:, :-1] @ frame.membership >= _EVIDENT_SHARE * hectares.sum(1, keepdims=True)
@@ -222,7 +222,7 @@ class _LevelAreas:
 
 
 def _benchmarked(
-    frame: Frame,
+    frame: MapTotals,
     level: str,
     areas: Estimates,
     interval: Interval,
@@ -254,7 +254,13 @@ def _benchmarked(
 
 
 def _planned(
-    frame: Frame, survey: Survey, level: str, points: pd.DataFrame, design: Design, zone: np.ndarray, sizes: np.ndarray
+    frame: MapTotals,
+    survey: Survey,
+    level: str,
+    points: pd.DataFrame,
+    design: Design,
+    zone: np.ndarray,
+    sizes: np.ndarray,
 ) -> tuple[Estimates, Interval, str]:
     """Estimate a planned level: the map serves through the strata if it made them, else through its probabilities."""
     codes = frame.nomenclature.codes
@@ -264,7 +270,7 @@ def _planned(
     if survey.stratified_by_map or ("unscored" in points and points["unscored"].any()):
         return *planned_areas(design, truth @ matrix, zone, sizes), method_name(design)
     names = [f"{PROBABILITY_PREFIX}{code}" for code in codes]
-    pool = regression.pooling(truth)
+    pool = regression.rare_class_pooling(truth)
 
     def pooled(table: pd.DataFrame, whole: np.ndarray | float) -> np.ndarray:
         """Give unmapped land to the commonest class, so that the probabilities add up to the whole."""
@@ -278,10 +284,12 @@ def _planned(
     corrections, _ = planned_areas(design, residuals, zone, sizes)
     areas = Estimates(totals @ matrix + corrections.value, corrections.variance)
     fitted = predicted @ matrix + design.stratum_means(residuals)
-    return areas, guarded_for(design, areas, fitted, zone, sizes), "regression"
+    return areas, guarded_areas(design, areas, fitted, zone, sizes), "regression"
 
 
-def estimate_others(frame: Frame, survey: Survey, areas: pd.DataFrame, uses: Sequence[str] = ()) -> list[pd.DataFrame]:
+def estimate_accuracy_and_uses(
+    frame: MapTotals, survey: Survey, areas: pd.DataFrame, uses: Sequence[str] = ()
+) -> list[pd.DataFrame]:
     """Return the rows of the map's accuracy, of the forest share, and of the areas by land use.
 
     The forest share is the published forest area over the published area that is not water. Its variance is that of
@@ -309,7 +317,7 @@ def estimate_others(frame: Frame, survey: Survey, areas: pd.DataFrame, uses: Seq
     return parts
 
 
-def _forest_share(frame: Frame, survey: Survey, level: str, areas: pd.DataFrame) -> pd.DataFrame:
+def _forest_share(frame: MapTotals, survey: Survey, level: str, areas: pd.DataFrame) -> pd.DataFrame:
     points, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class")
     zones = frame.mapped(level).index
     roles = frame.roles
@@ -317,7 +325,7 @@ def _forest_share(frame: Frame, survey: Survey, level: str, areas: pd.DataFrame)
     count = len(zones)
     truth = one_hot(points["ref_class"], frame.nomenclature.codes)
     forest, water = (truth @ roles[role][:, None] for role in ("forest", "water"))
-    variance = design.ratios(within(forest, zone, count), within(1 - water, zone, count)).variance
+    variance = design.ratios(domain_variables(forest, zone, count), domain_variables(1 - water, zone, count)).variance
     # The values come from the published areas, so that the tables agree.
     own = areas[(areas["level"] == level) & (areas["indicator"] == "area")]
     published = own["value"].to_numpy().reshape(count, -1)
@@ -341,7 +349,7 @@ def _forest_share(frame: Frame, survey: Survey, level: str, areas: pd.DataFrame)
     )
 
 
-def _by_use(frame: Frame, survey: Survey, level: str, uses: Sequence[str]) -> list[pd.DataFrame]:
+def _by_use(frame: MapTotals, survey: Survey, level: str, uses: Sequence[str]) -> list[pd.DataFrame]:
     points, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class", "use")
     mapped = frame.mapped(level)
     codes = frame.nomenclature.codes
@@ -363,12 +371,14 @@ def _by_use(frame: Frame, survey: Survey, level: str, uses: Sequence[str]) -> li
         areas, interval = planned_areas(design, truth, zone, sizes)
         own = {"indicator": indicator, "n": in_zone.sum(axis=1)[:, None], "n_category": in_zone @ truth}
         own |= response.of_totals(areas.value, truth)
-        limits = possible_areas(design, truth, zone, sizes)
+        limits = logical_bounds(design, truth, zone, sizes)
         parts.append(figures(mapped.index, names, areas, interval, limits, **own, **named))
     return parts
 
 
-def estimate_change(frame: Frame, survey: Survey, years: float, growth: Mapping[str, pd.Series]) -> list[pd.DataFrame]:
+def estimate_change(
+    frame: MapTotals, survey: Survey, years: float, growth: Mapping[str, pd.Series]
+) -> list[pd.DataFrame]:
     """Return the flows and the rates since the date of `earlier_class`, for the planned levels. See `Panel`.
 
     Args:

@@ -23,9 +23,11 @@ from eo_stats.earth.land_use.settings import PointSampleSettings
 from eo_stats.earth.tiles.class_maps import CONFIDENCE
 from eo_stats.earth.tiles.image_model import ImageModel
 from eo_stats.earth.tiles.plan import Plan
+from eo_stats.earth.tiles.records import MergedTiles
 from eo_stats.estimation.allocation import PointDesign, design_points, draw_ranks
 from eo_stats.estimation.table import TERRITORY, UNMAPPED
 from eo_stats.pipeline.samples.versions import WAVES, Sample, Samples, named_units
+from eo_stats.publication.records import SampleOrigin
 from eo_stats.publication.vintages import Vintages
 
 DEFAULT_SIZE = 2000
@@ -34,7 +36,7 @@ CHANGE = "change"
 #: The kind of the model's training region, where only the points that were held out of training may be drawn.
 RESERVE = "reserve"
 #: The confidence threshold, in percent. A pixel whose class has a lower probability is `doubtful`.
-SURE = 80
+CONFIDENCE_THRESHOLD = 80
 # A training region without held-out points may join other strata if it is no more than this share of its zone.
 _NEGLIGIBLE = 0.002
 
@@ -54,8 +56,8 @@ class PointFrame:
     settings: PointSampleSettings
 
     @cached_property
-    def _metadata(self) -> dict:
-        return self.plan.store.output(self.map_key).metadata
+    def _metadata(self) -> MergedTiles:
+        return self.plan.store.output(self.map_key, MergedTiles).metadata
 
     @cached_property
     def _model(self) -> ImageModel:
@@ -80,7 +82,7 @@ class PointFrame:
         return 2 * (WAVES if self.settings.rotation else 1)
 
     @cached_property
-    def _earlier(self) -> dict | None:
+    def _earlier(self) -> MergedTiles | None:
         if self.settings.change_since is None:
             return None
         vintage = Vintages(self.plan.store, self.plan.product).current(Month.parse(self.settings.change_since))
@@ -89,7 +91,7 @@ class PointFrame:
         earlier = Plan.load(self.plan.workspace, vintage.lineage["plan"])
         if (earlier.grid, earlier.tiles) != (self.plan.grid, self.plan.tiles):
             raise DesignError(f"The map of {self.settings.change_since} is on another grid. Run that month again.")
-        return self.plan.store.output(vintage.lineage["map"]).metadata
+        return self.plan.store.output(vintage.lineage["map"], MergedTiles).metadata
 
     def pixels(self, name: str) -> tuple[TileMap, np.ndarray, np.ndarray]:
         """Stratify the pixels of the tile of this name.
@@ -100,7 +102,7 @@ class PointFrame:
         """
         tile = TileMap(self.plan, self.plan.tiles[name], self._metadata["tiles"][name], self._model)
         count = len(self.codes)
-        confident = tile.read(CONFIDENCE)[0] >= SURE
+        confident = tile.read(CONFIDENCE)[0] >= CONFIDENCE_THRESHOLD
         kind = np.where(confident, tile.classes, tile.classes + count + 1)
         if self._earlier:
             model = ImageModel(self.plan.store, self._earlier["model"])
@@ -230,7 +232,7 @@ class PointFrame:
         if step := self.settings.grid:
             units.loc[~units["unscored"], ["x", "y"]] = (units[["x", "y"]] / step).round() * step
         take_all = pd.Series((strata["drawn"] == strata["n_units"]).to_numpy()[units["h"]])
-        record = {
+        record: SampleOrigin = {
             "origin": origin,
             "crs": self.plan.grid.crs,
             "territory": self.plan.territory.identity,

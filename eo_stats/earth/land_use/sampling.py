@@ -16,7 +16,7 @@ from eo_stats.earth.land_use.classes import land_settings, nomenclature_of
 from eo_stats.earth.land_use.estimators import Survey
 from eo_stats.earth.land_use.frame import PointFrame
 from eo_stats.earth.land_use.survey_import import import_survey
-from eo_stats.earth.surveys.sample_files import one_reading, read_points
+from eo_stats.earth.surveys.sample_files import majority_labels, read_points
 from eo_stats.earth.tiles.placed_sampling import PLACE_ALIASES, PlacedSampling
 from eo_stats.estimation.allocation import size_for
 from eo_stats.estimation.areas import one_hot
@@ -65,7 +65,7 @@ class PointSampling(PlacedSampling):
 
     def read(self, path: Path, class_column: str | None) -> Table:
         """Read a table or a layer of points."""
-        table = one_reading([read_points(path, {self.label_column: class_column}, PLACE_ALIASES)])
+        table = majority_labels([read_points(path, {self.label_column: class_column}, PLACE_ALIASES)])
         if not table.has(self.id_column):
             raise MissingColumnsError(
                 f"{path} lacks the column point_id; it has: {listing(table.cells, 12)}. "

@@ -10,7 +10,7 @@ from eo_stats.core.text import code_key
 from eo_stats.core.workspace import Workspace
 from eo_stats.earth.geo.crs import LONLAT, recognise, to_crs
 from eo_stats.earth.surveys.from_files import read_design, read_strata
-from eo_stats.earth.surveys.sample_files import one_reading, read_points
+from eo_stats.earth.surveys.sample_files import majority_labels, read_points
 from eo_stats.earth.tiles import territory
 from eo_stats.earth.tiles.placed_sampling import PLACE_ALIASES
 from eo_stats.estimation.design import Design
@@ -28,7 +28,7 @@ def import_survey(workspace: Workspace, survey: SurveyFiles, period: Month, samp
     crs = survey.crs
     zoned = territory.prepare(workspace, "land_use", period.year)
     strata = read_strata(strata_path, []) if strata_path else None
-    table = one_reading([read_points(path, survey.columns, PLACE_ALIASES, crs, "command with --crs")])
+    table = majority_labels([read_points(path, survey.columns, PLACE_ALIASES, crs, "command with --crs")])
     axes = ("x", "y") if table.has("x") else ("lon", "lat")
     if not all(map(table.has, axes)):
         raise InputError(f"{path} has no coordinates. Add the columns x and y, or lon and lat.")

@@ -22,7 +22,7 @@ from eo_stats.earth.orchards.orchard_map import BREAKDOWNS
 from eo_stats.earth.orchards.predict import TREES
 from eo_stats.estimation.table import TERRITORY
 from eo_stats.publication.disclosure import Flows, Topic
-from eo_stats.publication.sensitivity import few_or_dominant_from_above
+from eo_stats.publication.sensitivity import frequency_or_dominance_from_above
 from eo_stats.publication.vintages import Vintage, Vintages
 
 ORCHARDS = Topic(
@@ -45,7 +45,7 @@ ORCHARDS = Topic(
 CHANGES = Topic(
     {"planted_area": ("change", "planted", "area"), "grubbed_area": ("change", "grubbed", "area")},
     ["area"],
-    few_or_dominant_from_above,
+    frequency_or_dominance_from_above,
     open_zeros=False,
     flows=Flows("area", "planted", "grubbed"),
 )

@@ -24,7 +24,7 @@ from eo_stats.estimation.table import (
     UNRELIABLE,
     counted,
     figures,
-    grade,
+    quality_flags,
 )
 
 #: The columns that break the figures down, each with the indicators that it gives.
@@ -92,7 +92,7 @@ class OrchardTable:
     def _unobserved(self, totals: PlotTotals) -> np.ndarray:
         """Return the ares of each cell that lie outside the observed plots."""
         assert self.sample is not None
-        parts = self.sample.parts[totals.answered[self.sample.parts["plot"]]]
+        parts = self.sample.parts[totals.responded[self.sample.parts["plot"]]]
         observed = np.bincount(parts["cell"], parts["ares"] + parts[OPEN], len(self.cells))
         return np.maximum((self.cells["ares"] + self.cells[OPEN]).to_numpy() - observed, 0)
 
@@ -173,7 +173,7 @@ class OrchardTable:
         tree_totals = self.trees.totals
         area_totals = self._area.totals
         design = area_totals.design
-        both = area_totals.answered[tree_totals.answered]
+        both = area_totals.responded[tree_totals.responded]
         # Where neither the imagery nor a plot shows an orchard, there is no density to give.
         shown = (domains.sum(self.cells["ares"] + self._area.known) > 0) & (area["value"] > 0)
         ares = 100 * area["value"].where(shown).to_numpy()
@@ -200,8 +200,10 @@ class OrchardTable:
         chosen = domains.matrix[:, np.flatnonzero(direct)]
         influence = tree_totals.influence(chosen)[both] - np.nan_to_num(density[direct]) * area_totals.influence(chosen)
         variance[direct] = design.totals(influence).variance
-        jump[direct] = np.maximum(jump[direct], np.abs(design.at_risk[:, None] * influence).max(0, initial=0))
-        freedom[direct] = design.effective_freedom(influence)
+        jump[direct] = np.maximum(
+            jump[direct], np.abs(design.noncertainty_weight[:, None] * influence).max(0, initial=0)
+        )
+        freedom[direct] = design.satterthwaite_df(influence)
         scale = 100 / ares
         errors = Errors(variance * scale**2, jump * scale, jump * scale, freedom)
         columns = {name: area[[name]].to_numpy() for name in ("n", "n_category", "response_rate")}
@@ -222,7 +224,7 @@ def _flagged_rows(value: np.ndarray, errors: Errors, direct: np.ndarray, limits:
     rows = figures(pd.RangeIndex(len(value)), [TOTAL], estimates, interval, limits, **columns)
     rows = rows.reindex(columns=rows.columns.union(["bound_low", "bound_high"], sort=False))
     widest = np.maximum(rows["se"], (rows["ci_high"] - rows["ci_low"]) / (2 * Z))
-    quality = grade(rows, widest / rows["value"].where(rows["value"] > 0))
+    quality = quality_flags(rows, widest / rows["value"].where(rows["value"] > 0))
     return rows.assign(quality=np.where(direct, quality, MODELLED), interval=np.where(direct, "guarded", "model"))
 
 

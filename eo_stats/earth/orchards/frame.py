@@ -14,9 +14,11 @@ from eo_stats.earth.orchards.orchard_map import OrchardMap, orchard_settings
 from eo_stats.earth.tiles.image_model import ImageModel
 from eo_stats.earth.tiles.plan import Plan
 from eo_stats.earth.tiles.reading import read_overview
+from eo_stats.earth.tiles.records import MergedTiles
 from eo_stats.estimation.allocation import UNCOUNTED, design_plots, draw_ranks
 from eo_stats.estimation.table import TERRITORY, UNMAPPED
 from eo_stats.pipeline.samples.versions import WAVES, Sample, Samples, named_units
+from eo_stats.publication.records import SampleOrigin
 
 DEFAULT_SIZE = 200
 #: The take-all stratum of the plots in the detector's training region.
@@ -81,7 +83,7 @@ class PlotFrame:
         """
         plan = self.plan
         side = orchard_settings(self.plan).plot_size
-        metadata = plan.store.output(self.trees_key).metadata
+        metadata = plan.store.output(self.trees_key, MergedTiles).metadata
         images = plan.store.read(metadata["imagery"])["tiles"]
         found = OrchardMap(plan, self.trees_key)
         trees = np.column_stack([found.places, found.owner])[np.argsort(found.places[:, 0])]
@@ -167,7 +169,7 @@ class PlotFrame:
         stratum = strata["stratum"].to_numpy()[membership[chosen]]
         units = pd.DataFrame({"stratum": stratum, "x": x, "y": y, "outline": shapely.to_wkb(shapes)})
         take_all = pd.Series((strata["drawn"] == strata["n_units"]).to_numpy()[membership[chosen]])
-        record = {
+        record: SampleOrigin = {
             "origin": origin,
             "crs": self.plan.grid.crs,
             "territory": self.plan.territory.identity,

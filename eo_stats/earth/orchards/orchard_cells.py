@@ -13,7 +13,7 @@ from eo_stats.earth.geo.grid import polygonal
 from eo_stats.earth.geo.point_index import PointIndex
 from eo_stats.earth.orchards.orchard_map import BREAKDOWNS, OrchardMap
 from eo_stats.earth.orchards.plot_totals import AREA, AUXILIARIES, OPEN, TREES, PlotSample
-from eo_stats.earth.orchards.plot_zones import BLIND
+from eo_stats.earth.orchards.plot_zones import NO_IMAGERY_ARES
 from eo_stats.earth.tiles.coverage import zone_coverage
 from eo_stats.earth.tiles.territory import Territory
 from eo_stats.estimation.table import TERRITORY
@@ -76,7 +76,7 @@ class OrchardCells:
         finest = max(levels, key=lambda level: len(levels[level]))
         without_imagery = 1 - zone_coverage(self.found.plan, self.found.imagery_key, finest)[cells[finest]]
         piece_ares = (cells["ares"] + cells[OPEN]).groupby(cells["piece"]).transform("sum")
-        return cells.assign(**{BLIND: np.minimum(without_imagery * piece_ares, cells[OPEN])})
+        return cells.assign(**{NO_IMAGERY_ARES: np.minimum(without_imagery * piece_ares, cells[OPEN])})
 
     def sample(self, plots: pd.DataFrame, outlines: np.ndarray, strata: pd.DataFrame) -> PlotSample:
         """Cut the sampled plots into the cells.

@@ -101,11 +101,11 @@ class PlotTotals:
     """The design-based estimator of one study variable y, `TREES` or `AREA`. The module gives its formula.
 
     Attributes:
-        answered: Whether y was observed on each plot of the sample. Other arrays by plot hold those plots alone.
+        responded: Whether y was observed on each plot of the sample. Other arrays by plot hold those plots alone.
         design: That of the plots on which y was observed.
         observed: y, of shape (plots,).
         coefficients: The regression coefficients b, by auxiliary variable.
-        guessed: The auxiliary variables that keep their default coefficient, for want of plots.
+        defaulted: The auxiliary variables that keep their default coefficient, for want of plots.
         method: The name of the territory's estimator.
         expected: The prediction R x for each cell, (cells,).
         fitted: The same for each plot, (plots,).
@@ -125,11 +125,13 @@ class PlotTotals:
             DesignError: It was observed on no plot of some stratum.
         """
         self._sample = sample
-        self.answered = sample.plots[label].notna().to_numpy()
-        self.design = Design.of(sample.plots[self.answered], sample.strata, keep_lonely=True)
-        self.observed = sample.plots[label].to_numpy(float)[self.answered]
-        self.auxiliaries = sample.auxiliaries[self.answered]
-        self.coefficients, self.guessed = _fit_coefficients(self.auxiliaries, self.observed, self.design.at_risk, label)
+        self.responded = sample.plots[label].notna().to_numpy()
+        self.design = Design.of(sample.plots[self.responded], sample.strata, keep_lonely=True)
+        self.observed = sample.plots[label].to_numpy(float)[self.responded]
+        self.auxiliaries = sample.auxiliaries[self.responded]
+        self.coefficients, self.defaulted = _fit_coefficients(
+            self.auxiliaries, self.observed, self.design.noncertainty_weight, label
+        )
         detected = sample.plots.assign(counted=sample.plots[label], detected=self._predict(sample.auxiliaries))
         self.survey = TreeSurvey(detected, sample.strata, self._predict(cells).sum(), keep_lonely=True)
         self.method = self.survey.total()[1]
@@ -137,7 +139,7 @@ class PlotTotals:
         self.expected = self._slope * self._by_cell(cells)
         self.fitted = self._slope * self._predict(self.auxiliaries)
         self._all_shares = self._shares(cells)
-        self.share = self._all_shares[self.answered]
+        self.share = self._all_shares[self.responded]
         self.per_are = 1.0 if label == AREA else self._density(cells)
 
     def _predict(self, auxiliaries: pd.DataFrame) -> np.ndarray:
@@ -156,12 +158,12 @@ class PlotTotals:
         size = self._predict(parts) + 1e-5 * ares + 1e-10 * (parts[OPEN].to_numpy() + 1)
         size = _into_orchards(size, ares, pd.factorize(plot * len(cells) + cells["piece"].to_numpy()[cell])[0], 1)
         shares = size / np.bincount(plot, size)[plot]
-        return sparse.csr_array((shares, (plot, cell)), shape=(len(self.answered), len(cells)))
+        return sparse.csr_array((shares, (plot, cell)), shape=(len(self.responded), len(cells)))
 
     def _density(self, cells: pd.DataFrame) -> float:
         mapped = self.expected @ (cells["ares"] > 0) / max(cells["ares"].sum(), 1e-9)
         plot_ares = (self.auxiliaries["ares"] + self.auxiliaries[OPEN]).to_numpy()
-        planted = self._sample.plots[AREA].to_numpy(float)[self.answered]
+        planted = self._sample.plots[AREA].to_numpy(float)[self.responded]
         on_plots = self.observed.sum() / max(np.where(planted > 0, planted, plot_ares) @ (self.observed > 0), 1e-9)
         return max(mapped, on_plots) or _USUAL_DENSITY
 
@@ -173,7 +175,7 @@ class PlotTotals:
     @cached_property
     def informative(self) -> np.ndarray:
         """Which plots outside the take-all strata hold some orchard, on the imagery or in their label; (plots,)."""
-        return ((self.auxiliaries["ares"].to_numpy() > 0) | (self.observed > 0)) & (self.design.at_risk > 0)
+        return ((self.auxiliaries["ares"].to_numpy() > 0) | (self.observed > 0)) & (self.design.noncertainty_weight > 0)
 
     def totals(self, domains: sparse.sparray) -> np.ndarray:
         """Return each domain's prediction plus the weighted total of its plots' residuals, (domains,).
@@ -194,12 +196,12 @@ class PlotTotals:
         the p coefficients that were fitted on the n `informative` plots.
         """
         member = (self.share @ domains).toarray()
-        base = self.design.at_risk @ self.fitted
+        base = self.design.noncertainty_weight @ self.fitted
         if self.method == "combined-ratio" and base > 0:
             member += (self.expected @ domains - (self.design.weight * self.fitted) @ member) / base
         # Residuals are a little too small, since the coefficients were fitted on them.
         plots = max(self.informative.sum(), 1)
-        parameters = max(len(self.coefficients) - len(self.guessed), 1)
+        parameters = max(len(self.coefficients) - len(self.defaulted), 1)
         return member * self.residuals[:, None] * np.sqrt(plots / max(plots - parameters, plots / 2))
 
     @cached_property
@@ -212,7 +214,7 @@ class PlotTotals:
         """
         stratum = self.design.stratum
         count = len(self.design.strata)
-        others_represented = np.maximum(self.design.at_risk - 1, 0)
+        others_represented = np.maximum(self.design.noncertainty_weight - 1, 0)
         jumps = []
         for error, residual in (
             (self.fitted, -self.residuals),
@@ -224,7 +226,7 @@ class PlotTotals:
         return jumps[0], jumps[1]
 
     def errors(self, domains: sparse.sparray, reached: np.ndarray) -> Errors:
-        """Return the errors of `totals`: the variance of `influence`, with `unseen` squared as a floor.
+        """Return the errors of `totals`: the variance of `influence`, with `missed_orchard_error` squared as a floor.
 
         Args:
             domains: 1 where a cell is in a domain, (cells, domains).
@@ -236,13 +238,13 @@ class PlotTotals:
             (jump[:, None] * where).max(0) for jump, where in zip(self.jumps, (inside, inside | reached), strict=True)
         )
         variance = self.design.totals(influence).variance
-        floor = unseen(self.totals(domains), up) ** 2
-        return Errors(np.maximum(variance, floor), down, up, self.design.effective_freedom(influence))
+        floor = missed_orchard_error(self.totals(domains), up) ** 2
+        return Errors(np.maximum(variance, floor), down, up, self.design.satterthwaite_df(influence))
 
     def response(self, domains: sparse.sparray) -> Response:
         """Return the response in each domain. `domains` is as for `totals`."""
         drawn = Design.of(self._sample.plots, self._sample.strata, keep_lonely=True)
-        return Response.of(drawn, self.design, self.answered, self._all_shares @ domains)
+        return Response.of(drawn, self.design, self.responded, self._all_shares @ domains)
 
 
 def _into_orchards(values: np.ndarray, ares: np.ndarray, group: np.ndarray, share: float) -> np.ndarray:
@@ -252,7 +254,7 @@ def _into_orchards(values: np.ndarray, ares: np.ndarray, group: np.ndarray, shar
     return values - moved + np.bincount(group, moved)[group] * ares / np.maximum(planted, 1e-300)
 
 
-def unseen(total: np.ndarray, jump: np.ndarray) -> np.ndarray:
+def missed_orchard_error(total: np.ndarray, jump: np.ndarray) -> np.ndarray:
     """Return the root mean square error due to orchards that both the detector and the sample missed.
 
     A detector may miss M = `LIKELY_MISSED` x the total, and a sample meets none of it with the probability

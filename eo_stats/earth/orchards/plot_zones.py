@@ -16,12 +16,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from eo_stats.earth.orchards.plot_totals import OPEN, Errors, PlotTotals, unseen
+from eo_stats.earth.orchards.plot_totals import OPEN, Errors, PlotTotals, missed_orchard_error
 from eo_stats.estimation.design import indicators
 from eo_stats.estimation.table import CAUTION_CV
 
 #: The ares of open land that have no imagery.
-BLIND = "blind_ares"
+NO_IMAGERY_ARES = "blind_ares"
 #: With fewer plots that hold some orchard, a domain does not get a design-based estimate.
 FEWEST_PLOTS = 10
 # Nor does it if its plots' weighted predictions come to more than this many times its own prediction.
@@ -85,9 +85,9 @@ class CellEstimates:
 
         Args:
             totals: The design-based estimator.
-            cells: Their auxiliary variables and `BLIND`; their `piece`, which numbers the combinations of zones; their
-                `region`, which numbers the zones that stratify; and `squares`, the sum over their orchards of the ares
-                in the cell times the ares of the whole orchard.
+            cells: Their auxiliary variables and `NO_IMAGERY_ARES`; their `piece`, which numbers the combinations of
+                zones; their `region`, which numbers the zones that stratify; and `squares`, the sum over their orchards
+                of the ares in the cell times the ares of the whole orchard.
             benchmarks: Domains to whose design-based totals the cells must add up. Later ones prevail.
             room: The most that the unobserved land of each piece can hold, (pieces,); None for no limit.
         """
@@ -109,7 +109,7 @@ class CellEstimates:
         and plots whose weights do not overstate it by far.
         """
         totals = self.totals
-        if domains.planned or not totals.design.at_risk.any():
+        if domains.planned or not totals.design.noncertainty_weight.any():
             return np.ones(domains.matrix.shape[1], bool)
         direct = (totals.informative @ totals.share @ domains.matrix).round(6) >= FEWEST_PLOTS
         chosen = domains.matrix[:, np.flatnonzero(direct)]
@@ -135,8 +135,8 @@ class CellEstimates:
     def _without_imagery(self) -> np.ndarray:
         """The prediction for each cell's land without imagery, which is taken to be like the rest."""
         cells = self._cells
-        seen = (cells["ares"] + cells[OPEN] - cells[BLIND]).sum()
-        return cells[BLIND].to_numpy() * self.totals.expected.sum() / max(seen, 1e-9)
+        seen = (cells["ares"] + cells[OPEN] - cells[NO_IMAGERY_ARES]).sum()
+        return cells[NO_IMAGERY_ARES].to_numpy() * self.totals.expected.sum() / max(seen, 1e-9)
 
     @cached_property
     def _sampled_missed(self) -> float:
@@ -144,7 +144,8 @@ class CellEstimates:
         totals = self.totals
         return max(
             float(
-                totals.design.at_risk @ (totals.residuals * (totals.fitted == 0) * (totals.auxiliaries["ares"] == 0))
+                totals.design.noncertainty_weight
+                @ (totals.residuals * (totals.fitted == 0) * (totals.auxiliaries["ares"] == 0))
             ),
             0,
         )
@@ -153,7 +154,7 @@ class CellEstimates:
     def _missed(self) -> float:
         """The amount in missed orchards: what the sample found, or what it may have failed to find if that is more."""
         total, errors = self._territory
-        return max(self._sampled_missed, float(unseen(np.array([total]), errors.up)[0]))
+        return max(self._sampled_missed, float(missed_orchard_error(np.array([total]), errors.up)[0]))
 
     @cached_property
     def _open_share(self) -> np.ndarray:
@@ -186,7 +187,7 @@ class CellEstimates:
     def _predicted(self) -> np.ndarray:
         """Return each cell's prediction outside its plots, before benchmarking. The class gives the formula."""
         totals = self.totals
-        used = (totals.design.at_risk > 0) & (totals.fitted > 0)
+        used = (totals.design.noncertainty_weight > 0) & (totals.fitted > 0)
         ratio: np.ndarray | float = 1.0
         if used.any():
             weight = totals.design.weight * used
@@ -231,7 +232,7 @@ class CellEstimates:
             own = self.totals.errors(chosen, self._reached(chosen))
             # Benchmarking may have moved it a little from its own estimate.
             moved = self.value @ chosen - self.totals.totals(chosen)
-            errors.variance[direct] = own.variance + moved**2 * self.totals.design.at_risk.any()
+            errors.variance[direct] = own.variance + moved**2 * self.totals.design.noncertainty_weight.any()
             errors.down[direct] = own.down
             errors.up[direct] = own.up
             errors.freedom[direct] = own.freedom
@@ -264,7 +265,7 @@ class CellEstimates:
         totals = self.totals
         cells = self._cells
         total, whole = self._territory
-        weight = totals.design.at_risk * (totals.fitted > 0)
+        weight = totals.design.noncertainty_weight * (totals.fitted > 0)
         squares = weight @ totals.residuals**2
         relative = max(squares / (weight @ totals.fitted**2), _LEAST_ERROR**2) if weight.any() else 1
         noise = squares / (weight @ totals.fitted) if weight.any() else 0
@@ -279,7 +280,7 @@ class CellEstimates:
         missable = np.minimum(orchard, totals.per_are * domains.sum(cells[OPEN]))
         variance += missable * self._missed * missed_share
         guesses = self._without_imagery + totals.per_are * cells["unseen_ares"].to_numpy() * (
-            "unseen_ares" in totals.guessed
+            "unseen_ares" in totals.defaulted
         )
         variance += domains.sum(guesses + self._unsampled_prediction * self._uses_default_coefficient / 2) ** 2
         # The interval reaches about four times a jump, so a quarter of an orchard lets it hold one more or less.
@@ -292,4 +293,4 @@ class CellEstimates:
 
     @property
     def _uses_default_coefficient(self) -> np.ndarray:
-        return (self._cells["row_metres"].to_numpy() > 0) & ("row_metres" in self.totals.guessed)
+        return (self._cells["row_metres"].to_numpy() > 0) & ("row_metres" in self.totals.defaulted)

@@ -13,16 +13,16 @@ from eo_stats.core.errors import DesignError, InputError, listing, suggest
 from eo_stats.core.nomenclatures import MAX_CLASSES
 from eo_stats.core.tables import Table, read_table
 from eo_stats.core.text import code_key, column_key
-from eo_stats.earth.surveys.sample_files import ALIASES, one_reading, read_points
+from eo_stats.earth.surveys.sample_files import ALIASES, majority_labels, read_points
 from eo_stats.estimation import regression
 from eo_stats.estimation.areas import (
     accuracy_rows,
     domain_totals,
-    guarded_for,
+    guarded_areas,
+    logical_bounds,
     method_name,
     one_hot,
     planned_areas,
-    possible_areas,
     variance_saved,
 )
 from eo_stats.estimation.change import Panel
@@ -177,7 +177,7 @@ def areas_from_files(
         raise DesignError(f"There is no method '{method}'. {suggest(method, AREA_METHODS)}")
     strata = read_strata(strata_path, []) if strata_path else None
     by = by and column_key(by)
-    table = one_reading([read_points(path, columns) for path in (sample_path, *other_readings)])
+    table = majority_labels([read_points(path, columns) for path in (sample_path, *other_readings)])
     if by and not table.has(by):
         raise InputError(f"{sample_path} lacks the column {by}. {suggest(by, table.cells)}")
     with table.checking():
@@ -214,7 +214,7 @@ def areas_from_files(
         areas, interval = domain_totals(design, truth, everywhere, 1)  # the number of units is itself an estimate
     if method != "stratified":
         areas, fitted = _assisted(method, table, points, strata, design, truth, classes)
-        interval = guarded_for(design, areas, fitted, everywhere, size)
+        interval = guarded_areas(design, areas, fitted, everywhere, size)
     response = response_of(points)
     if len(points) < len(sample):
         progress.done(
@@ -227,7 +227,7 @@ def areas_from_files(
             classes,
             areas,
             interval,
-            possible_areas(design, truth, everywhere, size),
+            logical_bounds(design, truth, everywhere, size),
             method=method_name(design) if method == "stratified" else method,
             n=len(points),
             n_category=truth.sum(0),
@@ -248,7 +248,7 @@ def areas_from_files(
                 classes,
                 totals,
                 interval,
-                possible_areas(design, truth, domain, size.repeat(len(names))),
+                logical_bounds(design, truth, domain, size.repeat(len(names))),
                 level=by,
                 method="direct",
                 **response_of(points, drawn_in).of_totals(totals.value, truth),
@@ -293,10 +293,10 @@ def _assisted(
     predicted = probabilities.loc[points.index].to_numpy()
     totals = unit_area @ strata[[f"sum_p_{key}" for key in keys]].to_numpy()
     if method == "regression":
-        pool = regression.pooling(truth)
+        pool = regression.rare_class_pooling(truth)
         predicted, totals = regression.bounded_slope(design, truth, predicted @ pool, totals @ pool)
     if method == "greg":
-        areas = regression.calibrated(design, truth, predicted[:, 1:], totals[1:])
+        areas = regression.greg(design, truth, predicted[:, 1:], totals[1:])
     else:
         areas = regression.difference(design, truth, predicted, totals)
     return areas.reshape(1, -1), predicted + design.stratum_means(truth - predicted)

@@ -145,7 +145,7 @@ def _from_collect_earth(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
     return cells
 
 
-def one_reading(tables: Sequence[Table]) -> Table:
+def majority_labels(tables: Sequence[Table]) -> Table:
     """Merge several interpreters' labels of the same points by majority vote. In a tie, the first label counts.
 
     Args:

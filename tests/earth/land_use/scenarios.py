@@ -10,11 +10,11 @@ import pandas as pd
 
 from eo_stats.core.nomenclatures import Nomenclature
 from eo_stats.demo.world import smooth_noise
-from eo_stats.earth.land_use.estimators import Frame, Survey, estimate_areas, estimate_change
+from eo_stats.earth.land_use.estimators import MapTotals, Survey, estimate_areas, estimate_change
 from eo_stats.estimation.allocation import design_points, draw_ranks
 from eo_stats.estimation.table import KEYS, finish
 
-SURE = 0.8
+CONFIDENCE_THRESHOLD = 0.8
 KEPT = [*KEYS, "value", "se", "ci_low", "ci_high", "method", "quality", "response_rate", "bound_low", "bound_high"]
 #: Changes the labels of a draw's points.
 Fault = Callable[[pd.DataFrame, np.random.Generator], pd.DataFrame]
@@ -58,12 +58,12 @@ class Population:
     def frame(self):
         summed = ["area_ha", *self.units.columns[self.units.columns.str.startswith("p_")]]
         cells = self.units.groupby([*self.levels, "map_class"], as_index=False)[summed].sum()
-        return Frame(cells, self.levels, self.nomenclature)
+        return MapTotals(cells, self.levels, self.nomenclature)
 
     def candidates(self):
         """Return the candidates for strata, and each unit's row among them."""
         probabilities = self.units.filter(regex="^p_")
-        kind = self.units["map_class"] + np.where(probabilities.max(axis=1) >= SURE, "", " doubtful")
+        kind = self.units["map_class"] + np.where(probabilities.max(axis=1) >= CONFIDENCE_THRESHOLD, "", " doubtful")
         sums = probabilities.add_prefix("sum_").assign(n_units=1, size=1.0, available=1)
         grouped = sums.groupby([self.units[self.stratify_by].rename("zone"), kind.rename("kind")])
         return grouped.sum().reset_index().assign(fixed=False, boost=1.0), grouped.ngroup()

@@ -8,7 +8,7 @@ import pytest
 
 from eo_stats.core.nomenclatures import Category, Nomenclature
 from eo_stats.demo.world import smooth_noise
-from eo_stats.earth.land_use.estimators import estimate_areas, estimate_change, estimate_others
+from eo_stats.earth.land_use.estimators import estimate_accuracy_and_uses, estimate_areas, estimate_change
 from eo_stats.estimation.table import finish
 from tests.earth.land_use.scenarios import (
     Population,
@@ -98,7 +98,7 @@ def test_no_figure_from_a_sample_has_a_standard_error_of_zero(units):
     survey = ground.survey(0, lambda points, _: points.assign(ref_class=points["map_class"], use="farming"))
     survey.points["earlier_class"] = survey.points["ref_class"]
     areas = estimate_areas(ground.frame, survey)
-    others = estimate_others(ground.frame, survey, pd.concat(areas), ["farming", "other"])
+    others = estimate_accuracy_and_uses(ground.frame, survey, pd.concat(areas), ["farming", "other"])
     table = finish(
         [*areas, *others, *estimate_change(ground.frame, survey, 1, {"territory": pd.Series({"total": -0.01})})]
     )

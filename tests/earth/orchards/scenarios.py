@@ -8,7 +8,7 @@ import pandas as pd
 
 from eo_stats.earth.orchards.estimators import OrchardTable
 from eo_stats.earth.orchards.plot_totals import AREA, AUXILIARIES, OPEN, TREES, PlotSample
-from eo_stats.earth.orchards.plot_zones import BLIND
+from eo_stats.earth.orchards.plot_zones import NO_IMAGERY_ARES
 from eo_stats.estimation.allocation import UNCOUNTED, design_plots
 from eo_stats.estimation.table import KEYS, finish
 from tests.earth.land_use.scenarios import beside
@@ -16,7 +16,7 @@ from tests.earth.land_use.scenarios import beside
 PLOT_ARES = 16
 LEVELS = ["territory", "canton", "commune"]
 CELL = [*LEVELS, "species", "density_class"]
-SUMMED = [*AUXILIARIES, OPEN, BLIND, "squares", "counted_crowns", "counted_ares", TREES, AREA]
+SUMMED = [*AUXILIARIES, OPEN, NO_IMAGERY_ARES, "squares", "counted_crowns", "counted_ares", TREES, AREA]
 
 
 def simulated_plots(km2=6000, hectares=9000, communes=300, missed=0.0, false=0.0, hedgerows=0.15):
@@ -70,7 +70,7 @@ def simulated_plots(km2=6000, hectares=9000, communes=300, missed=0.0, false=0.0
             "copies": np.ceil(np.concatenate([ground * woods, ground * (1 - woods)])).astype(int),
         }
     )
-    plots = pd.concat([inside, outside], ignore_index=True).assign(unseen_ares=0.0, **{BLIND: 0.0}).fillna(0)
+    plots = pd.concat([inside, outside], ignore_index=True).assign(unseen_ares=0.0, **{NO_IMAGERY_ARES: 0.0}).fillna(0)
     kinds = {
         UNCOUNTED: plots["row_metres"] > 0,
         "dense": plots["crowns"] >= PLOT_ARES,

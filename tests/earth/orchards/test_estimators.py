@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from eo_stats.earth.orchards.estimators import map_counts
 from eo_stats.earth.orchards.plot_totals import AREA, OPEN, TREES
-from eo_stats.earth.orchards.plot_zones import BLIND
+from eo_stats.earth.orchards.plot_zones import NO_IMAGERY_ARES
 from tests.earth.orchards.scenarios import (
     LEVELS,
     PLOT_ARES,
@@ -114,7 +114,13 @@ def test_a_zone_without_imagery_is_not_given_the_zero_that_the_detector_found():
     plots = VALLEY.plots.copy()
     hidden = plots["commune"] == plots.groupby("commune")[TREES].sum().idxmax()
     plots.loc[hidden, ["ares", "crowns", "others", "row_metres", "squares"]] = 0
-    plots.loc[hidden, [OPEN, BLIND, "species", "density_class", "kind"]] = [16, 16, "undeclared", "unknown", "unmapped"]
+    plots.loc[hidden, [OPEN, NO_IMAGERY_ARES, "species", "density_class", "kind"]] = [
+        16,
+        16,
+        "undeclared",
+        "unknown",
+        "unmapped",
+    ]
     table = rows(Orchards(plots).redrawn(10, ["commune"]), "trees", "commune")
     own = table[table["territory"] == plots["commune"][hidden].iloc[0]]
     assert (own["value"] > own["truth"] / 5).all()
