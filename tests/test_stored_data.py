@@ -2,14 +2,18 @@
 
 import shutil
 
+import mlflow
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from eo_stats.api import Project
 from eo_stats.core.errors import DamageError
 from eo_stats.core.periods import Month
 from eo_stats.core.workspace import Workspace
+from eo_stats.ml import serialisation
+from eo_stats.ml.registry import Registry
 from eo_stats.pipeline.samples.versions import Samples
 from eo_stats.publication.vintages import Vintages
 from tests.helpers import flipped, invoke, produce, rows
@@ -57,6 +61,28 @@ def test_a_releases_detector_and_plots_still_serve(home):
     (photo,) = home.glob("inputs/bd-ortho/*.jp2")
     said = invoke("detect", photo, "--model", "trees/1", "--out", home / "trees.gpkg", home=home).ok()
     assert int(said.split()[1].replace(",", "")) > before["map_count"]
+
+
+@pytest.mark.parametrize("name", ["land-cover", "trees"])
+def test_mlflow_loads_a_releases_models_and_they_predict_as_they_did(released, home, name):
+    example = np.load(released / f"registered/{name}.npz")
+    version = Registry.of(Workspace.open(home)).resolve(f"{name}/1")
+    output = mlflow.pyfunc.load_model(version.uri).predict(example["pixels"])
+    assert len(np.unique(example["output"])) > 2
+    assert output == pytest.approx(example["output"], abs=1e-3)
+
+
+def test_the_weights_of_each_architecture_of_a_release_load_and_give_the_same_output(released):
+    folders = sorted((released / "networks").iterdir())
+    assert len(folders) == 10
+    for folder in folders:
+        example = np.load(folder / "example.npz")
+        network = serialisation.load(folder)  # which refuses a layer's name that is missing or unknown
+        pixels = torch.from_numpy(example["pixels"])
+        with torch.no_grad():
+            output = network.predict(pixels)[0][0] if network.card.task == "trees" else network(pixels)
+        assert len(np.unique(example["output"])) > 10, folder.name
+        np.testing.assert_allclose(output, example["output"], rtol=1e-4, atol=1e-5, err_msg=folder.name)
 
 
 @pytest.mark.parametrize("product", ["land_use", "orchards"])
