@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 
+from eo_stats.core.errors import ModelError
 from eo_stats.core.settings import TrackingSettings
 from eo_stats.earth.geo.rasters import Reader
 from eo_stats.earth.models.file_inputs import open_runner
@@ -235,7 +237,26 @@ def saved(folder, tmp_path_factory):
     return save_as_deepforest(registry.load(registry.resolve("retina")), tmp_path_factory.mktemp("hub") / "olives")
 
 
-def test_deepforests_own_files_give_deepforests_own_boxes(saved):
+@pytest.fixture
+def no_download(monkeypatch, tmp_path):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    monkeypatch.setattr(torch.hub, "download_url_to_file", lambda url, *_, **__: pytest.fail(f"{url} was asked for"))
+
+
+def test_deepforests_older_files_load_and_one_that_lacks_a_layer_is_refused(saved, tmp_path, no_download):
+    weights = load_file(saved / "model.safetensors")
+    shutil.copy(saved / "config.json", tmp_path)
+    older = {f"model.{name}": values for name, values in weights.items()}
+    save_file(older, tmp_path / "model.safetensors")
+    loaded = DeepForestModel.find(str(tmp_path)).network().detector.state_dict()
+    assert all(torch.equal(loaded[name], weights[name]) for name in loaded)
+    del older["model.backbone.body.conv1.weight"]
+    save_file(older, tmp_path / "model.safetensors")
+    with pytest.raises(ModelError, match="is not a RetinaNet saved by DeepForest"):
+        DeepForestModel.find(str(tmp_path)).network()
+
+
+def test_deepforests_own_files_give_deepforests_own_boxes(saved, no_download):
     from deepforest.models.retinanet import RetinaNetHub
 
     with without_downloads():

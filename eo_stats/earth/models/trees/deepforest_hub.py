@@ -1,8 +1,12 @@
 """DeepForest's own models, from the Hugging Face hub or from a folder that its `save_pretrained` wrote."""
 
 import hashlib
+import io
 import json
 import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,16 +20,14 @@ from eo_stats.ml import serialisation
 if TYPE_CHECKING:
     from eo_stats.ml.network import Network
 
-#: What a user without annotations starts from. It learnt from NEON's pictures at 10 cm.
+#: What a user without annotations starts from. It learnt from NEON's images at 10 cm.
 DEFAULT = "weecology/deepforest-tree"
 _RESOLUTIONS = {DEFAULT: 0.1}
 _CONFIG = "config.json"
 _WEIGHTS = "model.safetensors"
 #: OWNER/NAME or OWNER/NAME@REVISION, unlike the registry's NAME/3.
 HUB_NAME = re.compile(r"(?P<repository>[\w.-]+/(?!(?:\d+|latest)(?:@|$))[\w.-]+)(?:@(?P<revision>[\w./-]+))?")
-# torchvision's detectors normalise as ImageNet did. DeepForest keeps scores from 0.1, whatever a model's file says.
-_MEAN = (0.485, 0.456, 0.406)
-_STD = (0.229, 0.224, 0.225)
+# DeepForest keeps scores from 0.1, whatever a model's file says.
 _THRESHOLD = 0.1
 
 
@@ -73,32 +75,58 @@ class DeepForestModel:
         return cls(repository.partition("/")[2], f"{repository}@{folder.name}", folder)
 
     def network(self) -> "Network":
-        """Load the weights, which hold no code, into the same network."""
+        """Have DeepForest load the model, and return the same network with its weights, classes and normalisation."""
+        from deepforest.models.retinanet import RetinaNetHub
         from safetensors import SafetensorError
-        from safetensors.torch import load_file
 
         try:
             config = json.loads((self.folder / _CONFIG).read_bytes())
-            labels = config.get("label_dict") or {"Tree": 0}
+            # From a folder it reads only safetensors, which hold no code. Unless strict, it skips a missing layer.
+            with _without_backbone_download(), redirect_stdout(io.StringIO()):
+                published = RetinaNetHub.from_pretrained(self.folder, strict=True, backbone_weights=None)
+            labels = published.label_dict or {"Tree": 0}
             card = ImageCard(
                 task="trees",
                 architecture="deepforest",
                 encoder=RESNET_50,
                 bands=["red", "green", "blue"],
                 eight_bit=True,
-                mean=[255 * value for value in _MEAN],
-                std=[255 * value for value in _STD],
+                mean=[255 * value for value in published.transform.image_mean],
+                std=[255 * value for value in published.transform.image_std],
                 resolution=config.get("resolution") or _RESOLUTIONS.get(self.origin.partition("@")[0]),
                 classes=sorted(labels, key=labels.__getitem__),
                 threshold=_THRESHOLD,
                 origin=self.origin,
             )
             network = serialisation.build(card)
-            weights = load_file(self.folder / _WEIGHTS)
-            # Older releases saved the network inside their training module.
-            network.load_state_dict({f"detector.{key.removeprefix('model.')}": value for key, value in weights.items()})
-        except (ValueError, RuntimeError, AttributeError, SafetensorError) as error:
+            network.get_submodule("detector").load_state_dict(published.state_dict())
+        except (ValueError, TypeError, RuntimeError, AttributeError, SafetensorError) as error:
             raise ModelError(
                 f"{self.origin} is not a RetinaNet saved by DeepForest: {first_cause(error)}. Name another model."
             ) from None
         return network.eval()
+
+
+@contextmanager
+def _without_backbone_download() -> Iterator[None]:
+    """Give torch a cache that holds a blank ResNet-50.
+
+    DeepForest's constructor would otherwise download ImageNet's weights, only to replace them with the model's own.
+    """
+    import torch
+    from torchvision.models import ResNet50_Weights, resnet50
+
+    with torch.device("meta"):
+        layers = resnet50().state_dict()
+    # One zero seen as a whole layer, so that the file is small.
+    blank = {name: torch.zeros((), dtype=layer.dtype).expand(layer.shape) for name, layer in layers.items()}
+    usual_cache = torch.hub.get_dir()
+    with tempfile.TemporaryDirectory() as cache:
+        path = Path(cache, "checkpoints", Path(ResNet50_Weights.IMAGENET1K_V1.url).name)
+        path.parent.mkdir()
+        torch.save(blank, path)
+        torch.hub.set_dir(cache)
+        try:
+            yield
+        finally:
+            torch.hub.set_dir(usual_cache)
