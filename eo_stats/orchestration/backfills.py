@@ -26,10 +26,19 @@ def months_of(workspace: Workspace, product: Product, first: Month, last: Month)
 
 
 def backfill(workspace: Workspace, product: str, months: list[Month], model: str | None = None) -> dict[Month, str]:
-    """Produce some months, and return the reason of each that failed.
+    """Produce some months, in order.
 
     Each is an ordinary run. Airflow makes its own backfills in a savepoint that reads before it writes, which SQLite
     refuses, without waiting, whenever a scheduler has written in between.
+
+    Args:
+        workspace: Where to produce them.
+        product: Its key, which names its DAG.
+        months: From the earliest.
+        model: A version for them all, in place of each month's own.
+
+    Returns:
+        The error message of each month that failed.
     """
     if model:  # a misspelt name must not fail each month in turn
         from eo_stats.ml.registry import Registry

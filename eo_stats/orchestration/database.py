@@ -1,25 +1,31 @@
-"""Making a workspace's Airflow database ready. Only the holder of its lock may call these."""
+"""All that is done to Airflow's database.
+
+Only the holder of a workspace's lock may call these, apart from `create_pools`. Airflow's tables are not public, and
+pyproject.toml caps its release because of them: its REST API needs a server, and no command does these things.
+"""
 
 import json
+import subprocess
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import airflow
 from airflow.utils.session import create_session
 from airflow.utils.state import DagRunState, JobState, State
 from sqlalchemy import select, update
+from sqlalchemy.orm import object_session
 
 from eo_stats.core import progress
-from eo_stats.orchestration.local import COMMAND_PREFIX, shipped
+from eo_stats.orchestration.local import COMMAND_PREFIX, LAUNCHER
 
 
 def prepare(home: Path) -> None:
     """Create or upgrade the database, and clear up after whatever drove it last."""
     marker = home / "migrated"
     if not (home / "airflow.db").exists() or not marker.exists() or marker.read_text() != airflow.__version__:
-        from airflow.utils.db import upgradedb
-
         progress.doing("Preparing Airflow's database")
-        upgradedb()
+        _command("db", "migrate")
         marker.write_text(airflow.__version__)
     end_abandoned_runs()
     if not (marker := home / "pauses-are-the-users").exists():
@@ -29,12 +35,27 @@ def prepare(home: Path) -> None:
 
 def register_dags() -> None:
     """Record the DAGs now, so that they can be triggered as soon as the servers answer."""
-    from airflow.dag_processing.bundles.manager import DagBundlesManager
-    from airflow.dag_processing.dagbag import BundleDagBag, sync_bag_to_db
+    _command("dags", "reserialize")
 
-    DagBundlesManager().sync_bundles_to_db()
-    bag = BundleDagBag(shipped("dags"), bundle_path=shipped("dags"), bundle_name="dags-folder")
-    sync_bag_to_db(bag, "dags-folder", None)
+
+def _command(*arguments: str) -> None:
+    subprocess.run([*LAUNCHER, "airflow", *arguments], stdin=subprocess.DEVNULL, check=True)
+
+
+def create_pools(dag_run: Any, names: set[str], slots: Callable[[str], int]) -> None:
+    """Create pools in the scheduler's transaction that starts a run. One that exists stays as its users set it.
+
+    Args:
+        dag_run: The run, as the scheduler gives it to a listener.
+        names: The pools that its tasks need.
+        slots: Gives the size of a new pool, from its name.
+    """
+    from airflow.models.pool import Pool
+
+    session: Any = object_session(dag_run)
+    for name in names - set(session.scalars(select(Pool.pool))):
+        session.add(Pool(pool=name, slots=slots(name), description="Created by eo-stats", include_deferred=False))
+    session.flush()  # for the next run that this transaction starts
 
 
 def end_abandoned_runs() -> None:

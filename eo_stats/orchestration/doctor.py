@@ -1,4 +1,4 @@
-"""The checks of `eo-stats doctor`. Each returns what it found, or raises what is wrong with the way to mend it."""
+"""The checks of `eo-stats doctor`. Each returns what it found, or raises what is wrong with the way to fix it."""
 
 import os
 import shutil
@@ -126,7 +126,7 @@ def _gpu(_: Workspace) -> str:
         raise ConfigError(
             "There is an NVIDIA driver, but torch cannot use it. Use the CUDA image, or update the driver."
         )
-    return "This machine has none: networks run on its processor."
+    return "This machine has none: networks run on its CPU."
 
 
 def _airflow(workspace: Workspace) -> str:

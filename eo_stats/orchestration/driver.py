@@ -68,6 +68,7 @@ def _serve(pipe: int) -> None:
         file = own if own.exists() else own.with_name("added_products.py")
         dag = next(dag for dag in runpy.run_path(str(file))["dags"] if dag.dag_id == name)
         in_run.set()
+        # Airflow's only public way to run a DAG without a scheduler.
         run = dag.test(logical_date=None, run_conf=parameters)
         in_run.clear()
         send("answer", [run.run_id, run.state == "success"])

@@ -26,10 +26,12 @@ Result = TypeVar("Result")
 _PROGRESS_SECONDS = 3
 
 
-def guarded(work: Callable[Arguments, Result], holding: Product | None) -> Callable[Arguments, Result]:
+def guarded(work: Callable[Arguments, Result], product: Product | None) -> Callable[Arguments, Result]:
     """Report a failure to whoever listens, and spare Airflow the retries that cannot help.
 
-    `holding` is the product whose month a failure holds up, if there is one.
+    Args:
+        work: The task's function.
+        product: The one whose run a failure is recorded against, if there is one.
     """
 
     @functools.wraps(work)
@@ -46,14 +48,14 @@ def guarded(work: Callable[Arguments, Result], holding: Product | None) -> Calla
             raise
         except EoStatsError as error:
             progress.tell("error", str(error))
-            _report(str(error), holding)
+            _report(str(error), product)
             if not error.transient:
                 raise AirflowFailException(str(error)) from None
             _announce_retry()
             raise
         except Exception as error:
             progress.tell("crash", f"{work.__name__} stopped on {type(error).__name__}: {error}")
-            _report(f"{work.__name__} stopped on {type(error).__name__}. The task's log has the details.", holding)
+            _report(f"{work.__name__} stopped on {type(error).__name__}. The task's log has the details.", product)
             _announce_retry()
             raise
 
@@ -110,7 +112,7 @@ def _announce_retry() -> None:
 
 
 def _report(reason: str, product: Product | None) -> None:
-    """Leave the reason for the notice and, unless the month or the store is the very fault, for the calendar."""
+    """Leave the reason for the notification and, unless the month or the store is at fault, for the calendar."""
     from eo_stats.pipeline.failures import FailedRuns
 
     instance = context()["ti"]

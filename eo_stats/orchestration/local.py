@@ -18,6 +18,8 @@ from eo_stats.core.errors import EoStatsError
 RETRIES_VARIABLE = "EO_STATS_TASK_RETRIES"
 #: Starts the id of a run that a command has handed to a scheduler.
 COMMAND_PREFIX = "command__"
+#: Followed by a module and its arguments, runs that module.
+LAUNCHER = (sys.executable, "-P", "-m", "eo_stats.orchestration.launcher")
 DRIVER = (sys.executable, "-P", "-m", "eo_stats.orchestration.driver")
 
 
@@ -94,7 +96,13 @@ class Driver:
 
 @contextmanager
 def driving(home: Path, lock: TextIO, retries: str = "0") -> Iterator[Driver]:
-    """Yield a driver, which shares the database's lock and ends with the block. Airflow's own output goes to a log."""
+    """Yield a driver, which ends with the block. Airflow's own output goes to a log.
+
+    Args:
+        home: The workspace's folder.
+        lock: That of its Airflow database, which the driver holds too.
+        retries: How many times a task that fails is tried again.
+    """
     log = home / "airflow" / "run.log"
     progress.doing("Starting Airflow")
     reading, writing = os.pipe()

@@ -39,7 +39,7 @@ def notify(context: Any) -> None:
             _send(target, title, text)
         except Exception as error:
             # A webhook's address is its secret, and the error would quote it.
-            logging.getLogger("eo_stats").error("A notice could not be sent: %s", type(error).__name__)
+            logging.getLogger("eo_stats").error("A failure notification could not be sent: %s", type(error).__name__)
 
 
 def _send(target: str, title: str, text: str) -> None:

@@ -6,11 +6,13 @@ touch the GPU or start a thread, since neither survives a fork.
 
 import gc
 import importlib
+from importlib.metadata import entry_points
 
 from eo_stats.core.memory import collect_less_often
 from eo_stats.core.parallel import bound_library_threads
 
-_MODULES = (
+# Some are private to Airflow and MLflow. They are only imported, never called.
+MODULES = (
     "airflow.providers.standard.decorators.python",
     "airflow.providers.standard.decorators.sensor",
     "airflow.sdk.execution_time.task_runner",
@@ -32,11 +34,10 @@ def main() -> None:
     """Import, then hand over to Airflow."""
     gc.disable()
     bound_library_threads()
-    from airflow.__main__ import main as airflow
-
+    airflow = entry_points(group="console_scripts")["airflow"].load()
     from eo_stats.pipeline.product import all_products
 
-    for name in (*_MODULES, *(module for product in all_products() for module in product.preloaded)):
+    for name in (*MODULES, *(module for product in all_products() for module in product.preloaded)):
         importlib.import_module(name)
     # The collector would go through it all again in each task, and copy its pages.
     gc.freeze()

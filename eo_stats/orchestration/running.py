@@ -67,7 +67,7 @@ class Dispatcher:
         with watching() as watchdog:
             try:
                 dag = airflow.dag(self._workspace.home, name)
-                _require_no_held_run(airflow, dag)
+                _require_no_waiting_run(airflow, dag)
                 watchdog.order(cancel=[airflow.login, dag["dag_id"], run])
                 airflow.trigger(dag, run, parameters | self._overrides())
                 error = await_run(airflow, dag["dag_id"], run, title)
@@ -88,11 +88,11 @@ class Dispatcher:
         return {overrides.PARAMETER: overrides.digests(self._workspace, names)} if names else {}
 
 
-def _require_no_held_run(airflow: Airflow, dag: dict[str, Any]) -> None:
+def _require_no_waiting_run(airflow: Airflow, dag: dict[str, Any]) -> None:
     """Refuse to run a paused DAG that has other runs: Airflow can only let all of them go, or none."""
-    if dag["is_paused"] and (held := airflow.unfinished(dag["dag_id"])):
+    if dag["is_paused"] and (waiting := airflow.unfinished(dag["dag_id"])):
         raise InputError(
-            f"{dag['dag_id']} is paused, and running it would also release its waiting runs: {listing(held, 3)}. "
+            f"{dag['dag_id']} is paused, and running it would also release its waiting runs: {listing(waiting, 3)}. "
             f"At {airflow.url}, unpause it or mark those runs as failed."
         )
 

@@ -4,7 +4,6 @@ import os
 import secrets
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -19,7 +18,7 @@ from eo_stats.core.errors import ConfigError, EoStatsError
 from eo_stats.core.parallel import cores
 from eo_stats.core.workspace import Workspace
 from eo_stats.orchestration import overrides
-from eo_stats.orchestration.local import RETRIES_VARIABLE, airflow_environment, driving
+from eo_stats.orchestration.local import LAUNCHER, RETRIES_VARIABLE, airflow_environment, driving
 from eo_stats.orchestration.locks import POLL_SECONDS, Announcement, database_lock, up_lock
 from eo_stats.orchestration.users import Users
 from eo_stats.orchestration.watchdog import Watchdog, watching
@@ -41,11 +40,11 @@ class Servers:
     processes: dict[str, tuple[subprocess.Popen, Path]] = field(default_factory=dict)
 
     def start(self, name: str, *module: str) -> None:
-        """Start one, with its output in a log."""
+        """Start a server, given its name in messages, its module and its arguments. Its output goes to a log."""
         log = self.folder / f"{name.lower().replace(' ', '-')}.log"
         with log.open("w") as output:
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "eo_stats.orchestration.launcher", *module],
+                [*LAUNCHER, *module],
                 cwd=self.folder,
                 env=self.environment,
                 stdin=subprocess.DEVNULL,
@@ -78,7 +77,7 @@ class Servers:
         self.wait_for(f"{self.airflow}/api/v2/monitor/health", "scheduler", "dag_processor")
 
     def check(self) -> None:
-        """Fail if one has stopped."""
+        """Fail if a server has stopped."""
         for name, (process, log) in self.processes.items():
             if process.poll() is not None:
                 raise EoStatsError(f"The {name} stopped with status {process.returncode}. The details are in {log}.")
@@ -120,7 +119,15 @@ def _await_database(home: Path) -> TextIO:
 
 @contextmanager
 def serving(workspace: Workspace, port: int, mlflow_port: int, users: Users, schedule: bool) -> Iterator[Servers]:
-    """Start the servers, wait until they answer, and stop them all when the block ends or this process dies."""
+    """Start the servers, wait until they answer, and stop them all when the block ends or this process dies.
+
+    Args:
+        workspace: Whose DAGs and models they serve.
+        port: That of Airflow and the workbench.
+        mlflow_port: That of MLflow, unless the workspace names a server.
+        users: Who may sign in.
+        schedule: Whether the monthly runs start by themselves.
+    """
     folder = workspace.home / "airflow"
     url = f"http://{HOST}:{port}"
     with ExitStack() as stack:

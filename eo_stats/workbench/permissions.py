@@ -1,4 +1,7 @@
-"""Who is asking, and what Airflow lets them do."""
+"""Who is asking, and what Airflow lets them do.
+
+Airflow gives a plugin no public way to its user or to its auth manager. pyproject.toml caps its release because of it.
+"""
 
 import os
 from dataclasses import dataclass
@@ -92,12 +95,12 @@ class CurrentUser:
 
     @property
     def confidential(self) -> bool:
-        """Whether they may see parcels, orchards, findings and hidden figures. No role of Airflow gives this."""
+        """Whether they may see parcels, orchards, findings and suppressed figures. No role of Airflow gives this."""
         entitled = {name.strip() for name in os.environ.get(CONFIDENTIAL_USERS, "").split(",")} - {""}
         return "/" not in self.name and not entitled.isdisjoint([self.name, f"{self.territory}/{self.name}"])
 
     def may_see_places(self, product: str) -> bool:
-        """Tell whether they may see what a product's models find on the ground."""
+        """Tell whether they may see where a product's models find things."""
         return self.confidential or not product_named(product).presentation.subject.protected
 
     def may_open(self, vintage: Vintage) -> bool:
@@ -112,7 +115,7 @@ class CurrentUser:
             raise HTTPException(403)
 
     def vintage(self, product: str, period: str | None, number: int | None) -> Vintage:
-        """Return a vintage that they may read."""
+        """Return a vintage that they may read; by default, the latest period's current one."""
         self.require(product)
         vintage = Vintages(self.workspace.store, product).get(Month.parse(period) if period else None, number)
         if not self.may_open(vintage):
@@ -130,13 +133,18 @@ class CurrentUser:
         return uri.rstrip("/") if uri.startswith("http") and "@" not in uri else None
 
 
-def _visitor(request: Request, user: Annotated[Any, Depends(get_user)]) -> CurrentUser:
+def login_url(next_url: str) -> str:
+    """Return the address of Airflow's login page, which then leads on to another."""
+    return get_auth_manager().get_url_login(next_url=next_url)
+
+
+def _current_user(request: Request, user: Annotated[Any, Depends(get_user)]) -> CurrentUser:
     # Another site can make a browser post a form with its cookie, but cannot add a header.
     if request.method != "GET" and "x-eo-stats" not in request.headers:
         raise HTTPException(403)
     return CurrentUser(user, request)
 
 
-SignedIn = Annotated[CurrentUser, Depends(_visitor)]
+SignedIn = Annotated[CurrentUser, Depends(_current_user)]
 #: Airflow leaves a plugin's routes open unless they depend on its user.
-LOGIN = Depends(_visitor)
+LOGIN = Depends(_current_user)

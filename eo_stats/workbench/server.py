@@ -5,7 +5,6 @@ import mimetypes
 from collections.abc import Awaitable, Callable, Container
 from pathlib import Path
 
-from airflow.api_fastapi.app import get_auth_manager
 from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse
@@ -13,7 +12,7 @@ from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse
 from eo_stats.core.errors import EoStatsError
 from eo_stats.core.store import Store
 from eo_stats.workbench import calendar, comparisons, figures_page, labelling, maps
-from eo_stats.workbench.permissions import LOGIN, SignedIn, WithdrawalDueError
+from eo_stats.workbench.permissions import LOGIN, SignedIn, WithdrawalDueError, login_url
 from eo_stats.workbench.rendering import words
 
 app = FastAPI(openapi_url=None, dependencies=[LOGIN])
@@ -44,7 +43,7 @@ def _malformed(_: Request, error: RequestValidationError) -> Response:
 
 @app.exception_handler(401)
 def _sign_in(request: Request, _: Exception) -> Response:
-    login = html.escape(get_auth_manager().get_url_login(next_url=str(request.url)))
+    login = html.escape(login_url(str(request.url)))
     return HTMLResponse(
         f'<meta http-equiv="refresh" content="0; url={login}"><a href="{login}">{words(request)["sign_in"]}</a>', 401
     )
