@@ -126,7 +126,11 @@ class Table:
     def choices(self, column: str, known: Mapping[str, str], what: str, *, optional: bool = False) -> pd.Series:
         """Translate a column through `known`, whose keys are its accepted spellings.
 
-        An empty cell becomes None if the column is optional.
+        Args:
+            column: Its name.
+            known: The meaning of each spelling.
+            what: Ends the message "... is not", as in "a class of the nomenclature".
+            optional: Whether an empty cell becomes None, rather than being refused.
         """
         values = self.cells[column].astype(object) if optional else self.texts(column)
         by_key = {code_key(spelling): meaning for spelling, meaning in known.items()}
@@ -138,7 +142,14 @@ class Table:
         return found.where(found.notna(), None)
 
     def numbers(self, column: str, *, whole: bool = False, optional: bool = False, signed: bool = False) -> pd.Series:
-        """Return a column of numbers, with NaN for an empty cell if the column is optional."""
+        """Return a column as floats, whatever its decimal mark and its thousands separator.
+
+        Args:
+            column: Its name.
+            whole: Whether to refuse a fraction.
+            optional: Whether an empty cell becomes NaN, rather than being refused.
+            signed: Whether to accept a negative number.
+        """
         raw = self.cells[column].astype(_TEXT)
         empty = self.empty(column)
         self.reject(empty & (not optional), lambda _: f"'{column}' has no value. Fill it in: empty is not read as 0.")
@@ -203,9 +214,10 @@ def usual_spelling(names: pd.Series) -> pd.Series:
 
 def _decimal_marks(numbers: pd.Series) -> set[str]:
     """Return the decimal marks that numbers show: 1,5 and 1.234,5 and 1.234.567 all show a comma; 1,234 shows none."""
-    sure = numbers[~numbers.str.fullmatch(_DOUBTFUL)]
-    grouped = sure.str.fullmatch(_GROUPED.format(mark=",")) | sure.str.fullmatch(_GROUPED.format(mark=r"\."))
-    comma_last = sure.str.contains(r",[^.,]*$")
+    unambiguous = numbers[~numbers.str.fullmatch(_DOUBTFUL)]
+    grouped = unambiguous.str.fullmatch(_GROUPED.format(mark=","))
+    grouped |= unambiguous.str.fullmatch(_GROUPED.format(mark=r"\."))
+    comma_last = unambiguous.str.contains(r",[^.,]*$")
     return {"," if is_comma else "." for is_comma in (comma_last != grouped).unique()}
 
 
@@ -289,7 +301,8 @@ def _table(
     body = _body(path, reading, header, places)
     numbers: list[np.ndarray] = []
     columns: list[list[pa.Array]] = [[] for _ in places]
-    rows = size = 0
+    rows = 0
+    size = 0
     while batch := list(islice(body, min(_BATCH_CELLS // len(places), most[0] + 1))):
         rows += len(batch)
         limits.require_count(path, rows, *most)

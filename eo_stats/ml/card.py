@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pydantic import BaseModel, ConfigDict
 
 FORMAT = 3
+#: That of release 0.3.0.
+OLDEST_FORMAT = 2
 CARD_FILE = "card.json"
 WEIGHTS_FILE = "weights.safetensors"
 #: The encoder that means random starting weights.
@@ -65,10 +67,10 @@ class Card(BaseModel):
             for earlier in (False, True)
         )
         first = f"{self.base}, before fine-tuning: {before}.\n" if before else ""
-        return f"{first}Registered {label}. On validation ground: {after or 'too little unseen ground to score'}."
+        return f"{first}Registered {label}. On the validation set: {after or 'too small to score'}."
 
 
 def metric_names(metric: str, classes: list[str]) -> list[str]:
-    """Return a name for each class's score, in the characters that MLflow accepts."""
+    """Return a name for each class's score, such as `iou_311`, in the characters that MLflow accepts."""
     names = [re.sub(r"[^\w.-]+|\.{2,}", "_", name)[:100] for name in classes]
     return [f"{metric}_{name}" + f"_{place}" * (names.count(name) > 1) for place, name in enumerate(names, 1)]

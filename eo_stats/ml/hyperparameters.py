@@ -20,7 +20,15 @@ class BaseNetwork:
 
 @dataclass(frozen=True)
 class Hyperparameters:
-    """What a user may choose about a training; None leaves it to the architecture, or to the base."""
+    """What a user may choose about a training; None leaves it to the architecture, or to the base model.
+
+    Attributes:
+        architecture: One of the task's.
+        encoder: The name of a pretrained network, or `none`.
+        steps: The most optimiser steps.
+        seed: Of the starting weights and of the batches.
+        base: The model to fine-tune.
+    """
 
     architecture: str | None = None
     encoder: str | None = None
@@ -32,7 +40,15 @@ class Hyperparameters:
     def checked(
         cls, registry: Registry, name: str, task: Task, base: str | None = None, **chosen: Any
     ) -> "Hyperparameters":
-        """Refuse a wrong choice before any image is read, and load the model that `base` names."""
+        """Refuse a wrong choice before any data is read, and load the base model.
+
+        Args:
+            registry: Where the base model is.
+            name: To register the new model under.
+            task: What it will learn.
+            base: A reference to the model to fine-tune, such as `land-cover/3`.
+            **chosen: The other fields.
+        """
         check_name(name)
         architecture = task.architecture(chosen.get("architecture"))[0]
         if base is None:

@@ -17,8 +17,9 @@ from eo_stats.core.errors import ModelError
 
 Tag = TypeVar("Tag")
 
-# A GPU needs many pixels at once to be busy; a processor is fastest on one window.
+# A GPU needs many pixels at once to be busy; a CPU is fastest on one window.
 _GPU_BATCH_PIXELS = 16 * 1024**2
+# From this many input channels, Winograd's convolution is the faster.
 _WIDE = 128
 
 
@@ -28,14 +29,14 @@ def gpu_fault() -> str | None:
     try:
         (torch.ones(1, device="cuda") + 1).item()
     except torch.OutOfMemoryError:
-        raise  # it works, but is busy: a retry is better than days on the processor
+        raise  # it works, but is busy: a retry is better than days on the CPU
     except RuntimeError as error:
         return str(error).partition("\n")[0]
     return None
 
 
 def best_device() -> torch.device:
-    """Return the GPU if there is one that works, else the processor."""
+    """Return the GPU if there is one that works, else the CPU."""
     if not torch.cuda.is_available():
         return torch.device("cpu")
     if fault := gpu_fault():
@@ -47,7 +48,7 @@ def best_device() -> torch.device:
 @functools.cache
 def _announce_fallback(fault: str) -> None:
     progress.done(
-        f"torch {torch.__version__} cannot run on this GPU ({fault}), so networks run on the processor. "
+        f"torch {torch.__version__} cannot run on this GPU ({fault}), so networks run on the CPU. "
         "If the GPU is an old one, install a build of torch that supports it."
     )
 
@@ -56,7 +57,8 @@ def has_bfloat16(device: torch.device) -> bool:
     """Tell whether the hardware computes in bfloat16; emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    capabilities = torch.cpu.get_capabilities()
+    return any(capabilities.get(name, False) for name in ("avx512_bf16", "amx_tile"))
 
 
 def mixed_precision(device: torch.device) -> AbstractContextManager[Any]:
@@ -76,7 +78,10 @@ def fold_norms(network: Any) -> Any:
 
 
 class _Winograd(nn.Module):
-    """A 3 x 3 convolution by NNPACK, which needs a fifth of the multiplications. It pays on wide layers."""
+    """A 3 x 3 convolution by NNPACK, which needs a fifth of the multiplications. It pays on wide layers.
+
+    torch has no public way to choose NNPACK for one layer, so pyproject.toml caps its release.
+    """
 
     def __init__(self, conv: nn.Conv2d) -> None:
         super().__init__()
@@ -111,24 +116,37 @@ def for_inference(network: Any) -> Any:
 
 
 class Runner:
-    """Runs a network whose `predict` turns (images, bands, rows, columns) into arrays for each image."""
+    """Runs a network whose `predict` turns (images, bands, rows, columns) into arrays for each image.
+
+    Args:
+        network: It is moved to the device.
+        device: By default, the GPU if there is one that works.
+        batch_pixels: The most rows x columns in a batch, summed over its windows. By default, one window on a CPU.
+    """
 
     def __init__(self, network: Any, device: torch.device | None = None, batch_pixels: int | None = None) -> None:
         self.device = device or best_device()
         if self.device.type == "cuda" and (fault := gpu_fault()):
-            raise ModelError(f"torch {torch.__version__} cannot run on this GPU ({fault}). Use the processor.")
+            raise ModelError(f"torch {torch.__version__} cannot run on this GPU ({fault}). Use the CPU.")
         self.network = network.to(self.device, memory_format=torch.channels_last)
         self._on_gpu = self.device.type == "cuda"
         self._batch_pixels = batch_pixels or (_GPU_BATCH_PIXELS if self._on_gpu else 1)
         self._uploads = torch.cuda.Stream(self.device) if self._on_gpu else None
 
     def run(self, windows: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[Tag, list[np.ndarray]]]:
-        """Yield each window's tag with its results, in order."""
+        """Run the network on some windows.
+
+        Args:
+            windows: Each is any tag, and an array of (bands, rows, columns). Consecutive ones of one shape are batched.
+
+        Yields:
+            Each window's tag, with the arrays that the network's `predict` gives for it, in order.
+        """
         self.network.eval()
         waiting = None
         for tags, batch in self._batches(windows):
             # On a GPU this batch is queued before the last one's results are awaited, so they overlap.
-            queued = (tags, self._predict(batch), self._mark())
+            queued = (tags, self._predict(batch), self._record_event())
             if waiting:
                 yield from _collect(*waiting)
             waiting = queued
@@ -168,12 +186,13 @@ class Runner:
         uploaded.record_stream(torch.cuda.current_stream())
         return uploaded
 
-    def _mark(self) -> Any:
+    def _record_event(self) -> Any:
+        """Return what to wait on for the work that is queued on the GPU; None on a CPU."""
         return torch.cuda.current_stream().record_event() if self._on_gpu else None
 
 
-def _collect(tags: list[Tag], results: list[list[torch.Tensor]], mark: Any) -> Iterator[tuple[Tag, list[np.ndarray]]]:
-    if mark is not None:
-        mark.synchronize()
+def _collect(tags: list[Tag], results: list[list[torch.Tensor]], event: Any) -> Iterator[tuple[Tag, list[np.ndarray]]]:
+    if event is not None:
+        event.synchronize()
     for tag, parts in zip(tags, results, strict=True):
         yield tag, [part.numpy() for part in parts]

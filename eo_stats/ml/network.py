@@ -32,13 +32,13 @@ class Network(nn.Module):
         return next(self.parameters(), None) is not None
 
     def fit(self, images: np.ndarray, targets: Any, seed: int) -> bool:
-        """Learn from one batch alone and return True, if this is a model that needs no gradient."""
+        """Learn from one batch alone, if this is a model that needs no gradient, and tell whether it is."""
         return False
 
     def loss(self, images: torch.Tensor, targets: Any) -> torch.Tensor:
-        """Return what training minimises."""
+        """Return the scalar that training minimises, for a batch as the task's `DataModule` draws it."""
         raise NotImplementedError
 
     def predict(self, images: torch.Tensor) -> list[list[torch.Tensor]]:
-        """Return the results for each example."""
+        """Return, for each example of a batch, the tensors that its task defines."""
         raise NotImplementedError

@@ -4,10 +4,9 @@ import io
 import logging
 import os
 import re
-import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, redirect_stderr
+from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +28,7 @@ import mlflow
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError
 
+from eo_stats.ml.mlflow_internals import relocate_artifacts, select_store
 from eo_stats.ml.tracking import TrackedRun
 
 if TYPE_CHECKING:
@@ -37,12 +37,6 @@ if TYPE_CHECKING:
 CHAMPION = "champion"
 _NAME = r"[A-Za-z0-9][\w.-]*"
 _REFERENCE = re.compile(rf"(?:models:/)?(?P<name>{_NAME})(?:@(?P<alias>[\w-]+)|/(?P<version>\d+|latest))?")
-_PATH_COLUMNS = {
-    "experiments": "artifact_location",
-    "runs": "artifact_uri",
-    "logged_models": "artifact_location",
-    "model_versions": "storage_location",
-}
 
 logging.getLogger("mlflow").setLevel(logging.ERROR)
 logging.getLogger("alembic").setLevel(logging.ERROR)
@@ -72,7 +66,7 @@ class Registry:
             self._local.mkdir(parents=True, exist_ok=True)
             self._follow_move()
         with self._explained():
-            self._select()
+            select_store(self.uri)
             self._client = mlflow.MlflowClient(self.uri, self.uri)
 
     @classmethod
@@ -136,7 +130,7 @@ class Registry:
         """Yield a local folder with a version's card and weights."""
         with tempfile.TemporaryDirectory() as folder:
             with self._explained():
-                self._select()
+                select_store(self.uri)
                 root = Path(mlflow.artifacts.download_artifacts(version.uri, dst_path=folder))
             card = next(root.rglob(CARD_FILE), None)
             if card is None:
@@ -164,7 +158,7 @@ class Registry:
     def copy(self, version: Version, name: str) -> Version:
         """Register a version again, under another name."""
         with self._explained(), redirect_stderr(io.StringIO()):
-            self._select()
+            select_store(self.uri)
             return self.resolve(f"{name}/{self._client.copy_model_version(version.uri, name).version}")
 
     def labels(self) -> list[str]:
@@ -174,47 +168,53 @@ class Registry:
         return [f"{name}/{number}" for name, number in found]
 
     def log_comparison(
-        self, described: dict[str, Any], verdict: str, models: dict[str, dict[str, float]], files: Path
+        self, parameters: dict[str, Any], verdict: str, models: dict[str, dict[str, float]], files: Path
     ) -> str:
-        """Record a comparison as a run with a child for each model and its metrics, and return the run's id."""
+        """Record a comparison as a run with a child for each model.
+
+        Args:
+            parameters: What was compared, and on what.
+            verdict: The conclusion, shown as the run's description.
+            models: Each model's metrics, by its label.
+            files: A folder to attach.
+
+        Returns:
+            The id of the parent run.
+        """
         with self.run("comparison") as run:
-            run.describe(described)
+            run.describe(parameters)
             mlflow.set_tag("mlflow.note.content", verdict)
             mlflow.log_artifacts(str(files))
             parent = mlflow.active_run().info  # type: ignore[union-attr]
             for label, metrics in models.items():
                 with mlflow.start_run(experiment_id=parent.experiment_id, run_name=label, nested=True):
-                    mlflow.log_params({"model": label, **described})
+                    mlflow.log_params({"model": label, **parameters})
                     mlflow.log_metrics(metrics)
         return parent.run_id
 
     @contextmanager
     def run(self, name: str, configuration_hash: str = "") -> Iterator[TrackedRun]:
-        """Open an MLflow run for training a model of that name, or reopen one of this recipe that did not finish."""
+        """Open an MLflow run for training a model, or reopen one of the same configuration that did not finish.
+
+        Args:
+            name: The model's name.
+            configuration_hash: Of all that decides the training. Without one, the run is always a new one.
+        """
         check_name(name)
         with self._explained():
-            self._select()
+            select_store(self.uri)
             experiment = self._client.get_experiment_by_name(self._experiment)
-            number = (
+            experiment_id = (
                 experiment.experiment_id
                 if experiment
                 else self._client.create_experiment(self._experiment, self._artifacts)
             )
             same = f"tags.recipe = '{configuration_hash}' and run_name = '{name}' and attributes.status != 'FINISHED'"
-            unfinished = self._client.search_runs([number], same, max_results=1) if configuration_hash else []
+            unfinished = self._client.search_runs([experiment_id], same, max_results=1) if configuration_hash else []
             resumed = unfinished[0].info.run_id if unfinished else None
             tags = {"eo_stats": __version__, "recipe": configuration_hash}
-            with mlflow.start_run(resumed, number, name, tags=tags):
-                yield TrackedRun(name)
-
-    def _select(self) -> None:
-        """Point MLflow's own functions at this registry. The setter also exports a variable, which is undone."""
-        before = os.environ.pop("MLFLOW_TRACKING_URI", None)
-        mlflow.set_tracking_uri(self.uri)
-        mlflow.set_registry_uri(self.uri)
-        os.environ.pop("MLFLOW_TRACKING_URI", None)
-        if before is not None:
-            os.environ["MLFLOW_TRACKING_URI"] = before
+            with mlflow.start_run(resumed, experiment_id, name, tags=tags) as active:
+                yield TrackedRun(name, self._client, active.info.run_id)
 
     def _follow_move(self) -> None:
         """MLflow records absolute paths: rewrite them if the workspace has been moved or copied."""
@@ -224,11 +224,7 @@ class Registry:
         if before == str(self._local):
             return
         if before and database.exists():
-            with closing(sqlite3.connect(database)) as connection, connection:
-                for table, column in _PATH_COLUMNS.items():
-                    connection.execute(
-                        f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (before, str(self._local))
-                    )
+            relocate_artifacts(database, before, str(self._local))
         marker.write_text(str(self._local), encoding="utf-8")
 
     @contextmanager

@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from eo_stats.core.errors import ModelError
-from eo_stats.ml.card import CARD_FILE, FORMAT, NO_PRETRAINING, WEIGHTS_FILE, Card
+from eo_stats.ml.card import CARD_FILE, FORMAT, NO_PRETRAINING, OLDEST_FORMAT, WEIGHTS_FILE, Card
 from eo_stats.ml.task import task_named
 
 if TYPE_CHECKING:
@@ -14,10 +14,12 @@ if TYPE_CHECKING:
 
 
 def parse_card(text: bytes, owner: str) -> Card:
-    """Read a card as its task describes it, unless a later release wrote it. `owner` names the model in messages."""
+    """Read a card's JSON as its task describes it. `owner` names the model in messages."""
     record = json.loads(text)
     if record["format"] > FORMAT:
         raise ModelError(f"{owner} was trained by a later eo-stats. Upgrade this one.")
+    if record["format"] < OLDEST_FORMAT:
+        raise ModelError(f"{owner} was trained by an eo-stats that was never released. Train it again.")
     return task_named(record["task"]).card_class.model_validate(record | {"format": FORMAT})
 
 
@@ -41,7 +43,7 @@ def save(network: "Network", folder: Path) -> None:
 
 
 def restore(card: Card, weights: bytes) -> "Network":
-    """Return the network that `save` wrote."""
+    """Return the network that `save` wrote, from its card and the bytes of its safetensors file."""
     from safetensors.torch import load
 
     network = build(card)

@@ -1,4 +1,4 @@
-"""The MLflow run of one training: its parameters, curves, pictures, checkpoint and model."""
+"""The MLflow run of one training: its parameters, curves, figures, checkpoint and model."""
 
 import io
 import tempfile
@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import mlflow
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from eo_stats import __version__
 from eo_stats.ml import serialisation
 from eo_stats.ml.card import Version
+from eo_stats.ml.mlflow_internals import delete_artifact
 
 if TYPE_CHECKING:
     from eo_stats.ml.network import Network
@@ -21,11 +21,12 @@ _CHECKPOINTS = "checkpoints"
 
 
 class TrackedRun:
-    """The active run. `Registry.run` opens it."""
+    """The active run, which trains the model of some name. `Registry.run` opens it."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, client: mlflow.MlflowClient, run_id: str) -> None:
         self._name = name
-        self._files = get_artifact_repository(mlflow.get_artifact_uri())
+        self._client = client
+        self._run_id = run_id
 
     def describe(self, parameters: dict[str, Any]) -> None:
         """Record what the training was given."""
@@ -51,9 +52,9 @@ class TrackedRun:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / f"{int(Path(earlier[0]).stem) + 1 if earlier else 1:06d}.safetensors"
             save_file({name: value.cpu().contiguous() for name, value in state.items()}, path)
-            self._files.log_artifact(str(path), _CHECKPOINTS)
+            mlflow.log_artifact(str(path), _CHECKPOINTS)
         for name in earlier:
-            self._files.delete_artifacts(name)
+            delete_artifact(name)
 
     def checkpoint(self) -> "Tensors | None":
         """Return the newest whole checkpoint, if there is one."""
@@ -63,13 +64,14 @@ class TrackedRun:
         for name in self._checkpoints():
             with tempfile.TemporaryDirectory() as folder:
                 try:
-                    return load(Path(self._files.download_artifacts(name, folder)).read_bytes())
+                    return load(Path(self._client.download_artifacts(self._run_id, name, folder)).read_bytes())
                 except SafetensorError:  # the interruption came while it was being written
                     continue
         return None
 
     def _checkpoints(self) -> list[str]:
-        return sorted((file.path for file in self._files.list_artifacts(_CHECKPOINTS)), reverse=True)
+        """Return the checkpoints' paths among the run's artifacts, the newest first."""
+        return sorted((file.path for file in self._client.list_artifacts(self._run_id, _CHECKPOINTS)), reverse=True)
 
     def register(self, network: "Network") -> Version:
         """Save a network as the next version of the model, in a form that `mlflow.pyfunc` loads."""
@@ -88,5 +90,5 @@ class TrackedRun:
         with redirect_stderr(io.StringIO()):  # MLflow announces the version itself
             label = f"{self._name}/{mlflow.register_model(logged.model_uri, self._name, tags=tags).version}"
         for name in self._checkpoints():
-            self._files.delete_artifacts(name)
+            delete_artifact(name)
         return Version(label, f"models:/{label}", logged.run_id)

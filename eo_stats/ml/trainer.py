@@ -15,6 +15,7 @@ from eo_stats.core.parallel import prefetch_map
 from eo_stats.ml.inference import best_device, mixed_precision
 from eo_stats.ml.network import Network
 
+# Validations without improvement, after which training stops.
 _PATIENCE = 3
 # A later model has been trained more finely, so an earlier one must beat it by more than chance.
 _CLEARLY_BETTER = 0.01
@@ -30,7 +31,7 @@ class DataModule:
 
     Attributes:
         batch: Draws images, and their targets as an array or a list of arrays.
-        validate: Scores the network on ground that it does not train on; empty if there is none.
+        validate: Scores the network on the validation set; empty if there is none.
         monitor: The score to maximise; None keeps the last weights.
     """
 
@@ -58,24 +59,23 @@ class _State:
     optimiser: torch.optim.Optimizer
     step: int = 0
     best: float = -math.inf
-    checks_without_improvement: int = 0
+    validations_without_improvement: int = 0
     kept: Tensors = field(default_factory=dict)
 
     def packed(self) -> Tensors:
         groups = {"network": self.network.state_dict(), "kept": self.kept, **self.optimiser.state_dict()["state"]}
         flat = {f"{group}/{name}": value for group, values in groups.items() for name, value in values.items()}
-        return flat | {
-            "loop/numbers": torch.tensor([self.step, self.best, self.checks_without_improvement], dtype=torch.float64)
-        }
+        numbers = [self.step, self.best, self.validations_without_improvement]
+        return flat | {"loop/numbers": torch.tensor(numbers, dtype=torch.float64)}
 
     def restore(self, flat: Tensors) -> None:
         groups: dict[str, Tensors] = {}
         for key, value in flat.items():
             group, _, name = key.partition("/")
             groups.setdefault(group, {})[name] = value
-        step, self.best, checks_without_improvement = groups.pop("loop")["numbers"].tolist()
+        step, self.best, validations_without_improvement = groups.pop("loop")["numbers"].tolist()
         self.step = int(step)
-        self.checks_without_improvement = int(checks_without_improvement)
+        self.validations_without_improvement = int(validations_without_improvement)
         self.kept = groups.pop("kept", {})
         self.network.load_state_dict(groups.pop("network"))
         moments = {int(number): values for number, values in groups.items()}
@@ -89,9 +89,9 @@ class _State:
         self.best = max(self.best, score)
         if score >= self.best - _CLEARLY_BETTER:
             self.kept = {name: value.clone() for name, value in self.network.state_dict().items()}
-            self.checks_without_improvement = 0
+            self.validations_without_improvement = 0
         else:
-            self.checks_without_improvement += 1
+            self.validations_without_improvement += 1
 
 
 def train(
@@ -99,20 +99,28 @@ def train(
 ) -> None:
     """Train a network, from its checkpoint if there is one, and leave it with the weights that validated best.
 
-    `lr_multiplier` multiplies the learning rate.
+    It uses AdamW with a linear warm-up and a cosine decay, and stops early if the monitored score falls.
+
+    Args:
+        network: It is trained in place.
+        data_module: Its training batches and its validation.
+        steps: The most optimiser steps.
+        seed: Decides the batches and the dropout.
+        logger: Takes the scores and keeps the checkpoint.
+        lr_multiplier: Multiplies the network's learning rate.
     """
     if network.fit(*data_module.batch(np.random.default_rng(seed)), seed):
         logger.log(data_module.validate(), 1)
         return
     device = best_device()
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    learning = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    state = _State(network, torch.optim.AdamW(learning, weight_decay=0.05, fused=True))
+    trainable = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    state = _State(network, torch.optim.AdamW(trainable, weight_decay=0.05, fused=True))
     if saved := logger.checkpoint():
         state.restore(saved)
         progress.done(f"Resuming an interrupted training from step {state.step} of {steps}.")
     count = network.validations if steps >= 80 else 1
-    checks = {math.ceil(steps * part / count) for part in range(1, count + 1)}
+    validation_steps = {math.ceil(steps * part / count) for part in range(1, count + 1)}
     losses = []
     last_saved = time.monotonic()
     # Each step has its own seeds, so a model depends neither on the threads' timing nor on an interruption.
@@ -128,13 +136,13 @@ def train(
             loss = network.train().loss(_on(device, images), _on(device, targets))
         state.optimiser.zero_grad()
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(learning, 5.0, foreach=True)
+        torch.nn.utils.clip_grad_norm_(trainable, 5.0, foreach=True)
         state.optimiser.step()
         losses.append(loss.detach())
         state.step += 1
         if state.step % 10 == 0:
             progress.doing(f"Training {network.card.architecture}: step {state.step} of {steps}")
-        if state.step in checks:
+        if state.step in validation_steps:
             mean_loss = torch.stack(losses).mean().item()
             losses = []
             if not math.isfinite(mean_loss):
@@ -143,7 +151,7 @@ def train(
             logger.log({"loss": mean_loss, **scores}, state.step)
             if scores and data_module.monitor:
                 state.update_best(scores[data_module.monitor])
-            if state.checks_without_improvement >= _PATIENCE:
+            if state.validations_without_improvement >= _PATIENCE:
                 break
         if time.monotonic() - last_saved >= CHECKPOINT_SECONDS:
             logger.save_checkpoint(state.packed())

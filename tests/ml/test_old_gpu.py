@@ -20,12 +20,12 @@ def old_gpu(monkeypatch):
     gpu_fault.cache_clear()
 
 
-def test_networks_run_on_the_processor_and_one_message_says_why(monkeypatch):
+def test_networks_run_on_the_cpu_and_one_message_says_why(monkeypatch):
     said = []
     monkeypatch.setattr(progress, "listeners", [lambda _, message: said.append(message)])
     assert best_device().type == Runner(torch.nn.Identity()).device.type == "cpu"
     (message,) = said
-    assert "for execution on the device), so networks run on the processor" in message
+    assert "for execution on the device), so networks run on the CPU" in message
 
 
 def test_it_is_refused_if_asked_for():

@@ -1,9 +1,14 @@
-"""The settings and the names under which GDAL opens a file."""
+"""The settings and the names under which GDAL opens a file, and the errors that it raises.
+
+pyproject.toml caps rasterio's release because of this module, which relies on a private class and on its loggers.
+"""
 
 import logging
 from urllib.parse import urlsplit
 
 import rasterio
+from rasterio._err import CPLE_BaseError
+from rasterio.errors import RasterioError
 from rasterio.session import DummySession, Session
 
 from eo_stats.core import archives
@@ -11,6 +16,8 @@ from eo_stats.core.access import Access, is_remote
 from eo_stats.core.errors import redact
 from eo_stats.core.s3 import Bucket
 
+#: All that reading a raster raises. rasterio lets GDAL's own errors through, but does not make their class public.
+RASTER_ERRORS = (RasterioError, CPLE_BaseError)
 _GDAL = {
     "GDAL_HTTP_MAX_RETRY": "0",  # the readers retry, with a fresh signature
     "GDAL_HTTP_CONNECTTIMEOUT": "15",
@@ -66,7 +73,13 @@ def _s3_options(bucket: Bucket) -> dict[str, str]:
 
 
 def gdal_env(access: Access, href: str, companions: bool = False) -> rasterio.Env:
-    """Return the GDAL settings under which to open and read a file, with or without its companions."""
+    """Return the GDAL settings under which to open and read a file.
+
+    Args:
+        access: The credentials of the file's place.
+        href: Its path or address.
+        companions: Whether GDAL looks for sidecar files, such as a world file or a mask.
+    """
     session = _Options(_s3_options(access.bucket)) if href.startswith("s3://") else DummySession()
     listing = "TRUE" if companions else "EMPTY_DIR"
     return rasterio.Env(session=session, GDAL_DISABLE_READDIR_ON_OPEN=listing, **_GDAL)

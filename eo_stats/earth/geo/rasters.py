@@ -1,4 +1,4 @@
-"""Reading any raster onto any box of pixels."""
+"""Reading any raster onto any pixel grid."""
 
 import threading
 import warnings
@@ -13,8 +13,7 @@ import numpy as np
 import rasterio
 import tenacity
 from odc.geo.geobox import GeoBox
-from rasterio._err import CPLE_BaseError
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.errors import NotGeoreferencedWarning
 from rasterio.windows import Window
 
 from eo_stats.core import archives
@@ -23,7 +22,7 @@ from eo_stats.core.companions import world_file_endings
 from eo_stats.core.errors import InputError, SourceError, first_cause
 from eo_stats.core.outages import PASSING_STATUSES, OutageError, is_down, outages
 from eo_stats.earth.geo.crs import recognise
-from eo_stats.earth.geo.gdal import gdal_env, gdal_path
+from eo_stats.earth.geo.gdal import RASTER_ERRORS, gdal_env, gdal_path
 from eo_stats.earth.geo.grid import part
 from eo_stats.earth.geo.resampling import resample, window_under
 
@@ -88,14 +87,14 @@ class Reader:
 
     def _retried(self, href: str, work: Callable[[Dataset], Result]) -> Result:
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type((RasterioError, CPLE_BaseError)),
+            retry=tenacity.retry_if_exception_type(RASTER_ERRORS),
             stop=tenacity.stop_after_attempt(REMOTE_ATTEMPTS if is_remote(href) else 1),
             wait=tenacity.wait_exponential(multiplier=BACKOFF_SECONDS),
             reraise=True,
         )
         try:
             result = retrying(self._attempt, href, work)
-        except (RasterioError, CPLE_BaseError) as error:
+        except RASTER_ERRORS as error:
             fault = f"{href} could not be read as a raster: {first_cause(error)}."
             if is_remote(href):
                 if outages.awaits(href) and self._is_down(href):
@@ -120,7 +119,7 @@ class Reader:
         return is_down(self.access.sign(href) if self.access.sign else href)
 
     def box(self, href: str, crs: str | None = None) -> GeoBox:
-        """Return a file's pixels. `crs` stands in for one that neither the file nor a `.prj` beside it gives."""
+        """Return a file's pixel grid. `crs` stands in for one that neither the file nor a `.prj` beside it gives."""
         if href not in self._boxes:
             known = self.crs(href) or crs
             self._boxes[href] = self.use(href, lambda dataset: box_of(dataset, href, known))
@@ -145,7 +144,7 @@ class Reader:
         margin: int = 0,
         method: str = "auto",
     ) -> np.ndarray | None:
-        """Read a file onto a box of pixels, or return None if it lies elsewhere.
+        """Read a file onto a pixel grid.
 
         Args:
             href: The file.
@@ -154,6 +153,9 @@ class Reader:
             source: The file's pixels, if they are not the ones that it states.
             margin: Extra pixels of the file that `decode` needs around the window.
             method: See `resample`.
+
+        Returns:
+            What `decode` gives, as (bands, rows, columns) of the target; None if the file lies elsewhere.
         """
         source = source or self.box(href)
         window = window_under(target, source, margin)
@@ -170,7 +172,7 @@ class Reader:
                     drivers = remote_drivers if is_remote(href) else None
                     handle.dataset = Dataset(gdal_path(self.access, href), driver=drivers, sharing=False)
                 return work(handle.dataset)
-            except (RasterioError, CPLE_BaseError):
+            except RASTER_ERRORS:
                 handle.close()
                 raise
 
@@ -190,10 +192,21 @@ class Reader:
 
 
 def values_at(
-    reader: Reader, href: str, box: GeoBox, places: np.ndarray, decode: Decode
+    reader: Reader, href: str, box: GeoBox, points: np.ndarray, decode: Decode
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return which of some places, as rows of x and y, fall in a file, and their values as (places, bands)."""
-    pixels = np.floor(np.column_stack(~box.affine @ (places[:, 0], places[:, 1])) + 1e-6)
+    """Read a raster at some points.
+
+    Args:
+        reader: Opens the file.
+        href: The file.
+        box: Its pixel grid.
+        points: (points, 2), as x and y in the grid's CRS.
+        decode: Reads a window and marks missing data.
+
+    Returns:
+        The indices of the points that fall in the file, and their values as (those points, bands).
+    """
+    pixels = np.floor(np.column_stack(~box.affine @ (points[:, 0], points[:, 1])) + 1e-6)
     inside = np.flatnonzero(((pixels >= 0) & (pixels < (box.width, box.height))).all(1))
     # In the order of the file's blocks, so that each is decoded once.
     inside = inside[np.lexsort((pixels[inside, 0] // 512, pixels[inside, 1] // 512))]
@@ -204,7 +217,13 @@ def values_at(
 
 
 def box_of(dataset: Dataset, name: str, crs: str | None = None) -> GeoBox:
-    """Return the pixels of an open file, which must be placed on Earth."""
+    """Return the pixel grid of an open file, which must be georeferenced.
+
+    Args:
+        dataset: The file.
+        name: Its name in messages.
+        crs: Stands in for a CRS that it lacks.
+    """
     known = recognise(dataset.crs or crs, name, "Assign it, for example with `rio edit-info --crs EPSG:2154`.")
     if dataset.transform.is_identity:
         raise InputError(f"{name} has a CRS but no position. Georeference it, or export it again.")
@@ -212,6 +231,6 @@ def box_of(dataset: Dataset, name: str, crs: str | None = None) -> GeoBox:
 
 
 def world_file_of(dataset: Dataset) -> str | None:
-    """Return the world file that places a picture, if it has one."""
+    """Return the world file that georeferences an image, if it has one."""
     endings = world_file_endings(Path(dataset.name).suffix.lower())
     return next((file for file in dataset.files if file.lower().endswith(tuple(endings))), None)

@@ -158,7 +158,7 @@ def _unzipped(path: Path, layer: str | None, folder: Path) -> Path | None:
     """Unpack an archive's shapefile or GeoPackage, from whichever of its folders. None leaves the archive to GDAL."""
     with zipfile.ZipFile(path) as archive:
         limits.require_count(path, len(archive.infolist()), limits.ARCHIVE_FILES, "files", "Unpack the right one.")
-        # macOS adds a hidden twin of each file.
+        # macOS adds a hidden copy of each file.
         members = [Path(name) for name in archive.namelist() if not Path(name).name.startswith(".")]
         found = [member for member in members if member.suffix.lower() in (".shp", ".gpkg")]
         if not found:
@@ -230,7 +230,14 @@ def find_column(features: pd.DataFrame, name: str) -> str | None:
 
 
 def text_column(features: pd.DataFrame, name: str, owner: str, remedy: str = "") -> pd.Series:
-    """Return a column as text, without the `.0` of whole numbers; a missing value is empty."""
+    """Return a column as text, without the `.0` of whole numbers; a missing value is empty.
+
+    Args:
+        features: The table.
+        name: The column's, in whatever letter case.
+        owner: The file's name in messages.
+        remedy: What to tell the user if there is no such column.
+    """
     column = find_column(features, name)
     if column is None:
         hint = suggest(name, [str(other) for other in features.columns if other != "geometry"])
@@ -266,7 +273,12 @@ def require_in_place(features: gpd.GeoDataFrame, owner: str) -> None:
 
 
 def shared_areas(shapes: np.ndarray, others: np.ndarray) -> pd.DataFrame:
-    """Return the `area` that each `shape` has in each `other` that it meets."""
+    """Intersect two arrays of geometries in one CRS.
+
+    Returns:
+        A row for each pair that meets: the index in `shapes` as `shape`, that in `others` as `other`, and their common
+        `area`, in the square of the CRS's unit.
+    """
     shape, other = shapely.STRtree(others).query(shapes, "intersects")
     shapely.prepare(others)
     area = shapely.area(shapes[shape])

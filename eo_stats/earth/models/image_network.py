@@ -34,7 +34,7 @@ class ImageNetwork(Network):
             self.register_buffer(name, torch.tensor(values * card.dates).view(1, -1, 1, 1), persistent=False)
 
     def normalise(self, images: torch.Tensor) -> torch.Tensor:
-        """Return centred values, with the card's `blank` for missing ones."""
+        """Standardise (images, dates x bands, rows, columns). NaN becomes the card's `blank`, by default 0."""
         centred = torch.empty_like(images, memory_format=torch.channels_last)
         torch.addcmul(-self.mean / self.std, images, 1 / self.std, out=centred)
         return centred.nan_to_num_(self.card.shape.get("blank", 0), 0, 0)
@@ -49,7 +49,7 @@ class ImageNetwork(Network):
 
 
 def imagenet_weights(encoder: str, card: ImageCard) -> dict[str, torch.Tensor]:
-    """Return an ImageNet network's weights, with its first layer adapted to a card's bands."""
+    """Return the state dict of one of timm's ImageNet networks, with its first layer adapted to a card's bands."""
     try:
         weights = timm.create_model(encoder, pretrained=True).state_dict()
     except Exception as error:  # the hub's client raises many kinds
@@ -73,6 +73,6 @@ def backbone_name(card: ImageCard) -> str:
 
 
 def layer(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
-    """Return a convolution with its norm and its activation."""
+    """Return a convolution, from `inputs` to `outputs` channels, with its batch norm and its ReLU."""
     conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
     return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))

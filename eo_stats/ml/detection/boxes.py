@@ -8,7 +8,7 @@ MATCH_IOU = 0.4
 
 
 def centres(boxes: np.ndarray) -> np.ndarray:
-    """Return the centre of each box."""
+    """Return the centre of each box, as (boxes, 2) of x and y."""
     return (boxes[:, :2] + boxes[:, 2:4]) / 2
 
 
@@ -25,7 +25,15 @@ def _areas(boxes: np.ndarray) -> np.ndarray:
 
 
 def non_maximum_suppression(boxes: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Return which boxes to keep: not one that is mostly the same as a better one."""
+    """Return a mask of the boxes to keep.
+
+    A box is a duplicate if it shares over 60 % of the smaller one's area with a box of a higher score, whatever their
+    classes, and whether or not that box is itself kept.
+
+    Args:
+        boxes: (boxes, 4 or more).
+        scores: (boxes,). Of two equal ones, the first wins.
+    """
     one, other, shared = overlaps(boxes, boxes)
     same = shared > _SAME_OBJECT * np.minimum(_areas(boxes)[one], _areas(boxes)[other])
     beaten = (scores[one] < scores[other]) | ((scores[one] == scores[other]) & (one > other))
@@ -35,20 +43,21 @@ def non_maximum_suppression(boxes: np.ndarray, scores: np.ndarray) -> np.ndarray
 
 
 def matches(found: np.ndarray, truth: np.ndarray, *, by_centre: bool = False) -> np.ndarray:
-    """Return which detections are right, giving each true tree to the best detection that fits it.
+    """Return a mask of the true positives, giving each true box to the best-scored detection that fits it.
 
     Args:
-        found: The detections.
-        truth: The true boxes.
+        found: The detections, as (detections, 6): the sides, the class and the score.
+        truth: The true boxes, as (boxes, 4 or more).
         by_centre: Whether a centre within the true box is enough, as for trees annotated by points.
+            Otherwise the IoU must reach `MATCH_IOU`.
     """
     one, other, shared = overlaps(found, truth)
     iou = shared / (_areas(found)[one] + _areas(truth)[other] - shared)
     inside = ((centres(found)[one] >= truth[other, :2]) & (centres(found)[one] <= truth[other, 2:4])).all(1)
     fitting = np.flatnonzero(inside if by_centre else iou >= MATCH_IOU)
-    right = np.zeros(len(found), bool)
+    true_positive = np.zeros(len(found), bool)
     taken = np.zeros(len(truth), bool)
     for pair in fitting[np.lexsort((-iou[fitting], -found[one[fitting], 5]))].tolist():
-        if not right[one[pair]] and not taken[other[pair]]:
-            right[one[pair]] = taken[other[pair]] = True
-    return right
+        if not true_positive[one[pair]] and not taken[other[pair]]:
+            true_positive[one[pair]] = taken[other[pair]] = True
+    return true_positive

@@ -1,4 +1,4 @@
-"""A detector's threshold, and its scores on validation parcels.
+"""A detector's threshold, and its scores on the validation images.
 
 Detections are rows of left, top, right, bottom, class and score; annotated trees have no score.
 """
@@ -23,9 +23,15 @@ def count_threshold(scores: np.ndarray, trees: int) -> float:
     return min(float(ranked[kept : kept + 2].mean()), _HIGHEST_THRESHOLD)
 
 
-def average_precision(scores: np.ndarray, right: np.ndarray, trees: int) -> float:
-    """Return the area under the curve of interpolated precision against recall, as in Pascal VOC since 2010."""
-    ranked = right[np.argsort(-scores, kind="stable")]
+def average_precision(scores: np.ndarray, true_positive: np.ndarray, trees: int) -> float:
+    """Return the area under the curve of interpolated precision against recall, as in Pascal VOC since 2010.
+
+    Args:
+        scores: (detections,).
+        true_positive: Which of them match a tree.
+        trees: How many are annotated.
+    """
+    ranked = true_positive[np.argsort(-scores, kind="stable")]
     precision = np.cumsum(ranked) / np.arange(1, len(ranked) + 1)
     return float(np.maximum.accumulate(precision[::-1])[::-1][ranked].sum() / trees)
 
@@ -33,34 +39,40 @@ def average_precision(scores: np.ndarray, right: np.ndarray, trees: int) -> floa
 def detection_scores(
     found: Sequence[np.ndarray], truths: Sequence[np.ndarray], classes: list[str], *, by_centre: bool = False
 ) -> dict[str, float]:
-    """Score each parcel's detections against its annotated trees, and give the `threshold` for production.
+    """Score each image's detections against its annotated trees, and give the `threshold` for production.
 
     At a threshold that makes the count of some trees right, their precision and recall are the same number. So
     these are cross-validated: each fold is scored at the threshold that makes the count of the other folds right.
 
     Args:
-        found: Each parcel's detections, however doubtful.
-        truths: Its annotated trees.
+        found: Each image's detections, down to `LOWEST_SCORE`, as (detections, 6).
+        truths: Its annotated trees, as (trees, 5).
         classes: The classes' names.
         by_centre: See `matches`.
+
+    Returns:
+        `precision`, `recall`, `f1`, `map`, and each class's `ap_NAME` if there are several; `count_error`, the sum of
+        the images' absolute errors as a share of the trees; and `threshold`. Nothing if no tree is annotated.
     """
     total = sum(map(len, truths))
     if not total:
         return {}
-    right = np.concatenate([_right(own, truth, by_centre) for own, truth in zip(found, truths, strict=True)])
+    true_positive = np.concatenate(
+        [_true_positives(own, truth, by_centre) for own, truth in zip(found, truths, strict=True)]
+    )
     labels, scores = np.concatenate(found)[:, 4:6].T
     fold, true_fold = _folds(found, truths)
     kept = np.zeros(len(scores), bool)
     for number in np.unique(fold):
         own = fold == number
         kept[own] = scores[own] >= count_threshold(scores[~own], int((true_fold != number).sum()))
-    correct = int((right & kept).sum())
-    parcel = np.repeat(np.arange(len(found)), [len(own) for own in found])
-    errors = np.bincount(parcel[kept], minlength=len(found)) - [len(truth) for truth in truths]
+    correct = int((true_positive & kept).sum())
+    image = np.repeat(np.arange(len(found)), [len(own) for own in found])
+    errors = np.bincount(image[kept], minlength=len(found)) - [len(truth) for truth in truths]
     annotated = np.bincount(np.concatenate(truths)[:, 4].astype(int), minlength=len(classes))
     # A class without a validation tree has no AP, which is not an AP of 0.
     by_class = {
-        name: average_precision(scores[labels == label], right[labels == label], annotated[label])
+        name: average_precision(scores[labels == label], true_positive[labels == label], annotated[label])
         for label, name in enumerate(metric_names("ap", classes))
         if annotated[label]
     }
@@ -75,13 +87,13 @@ def detection_scores(
     }
 
 
-def _right(found: np.ndarray, truth: np.ndarray, by_centre: bool) -> np.ndarray:
+def _true_positives(found: np.ndarray, truth: np.ndarray, by_centre: bool) -> np.ndarray:
     """Return which detections match a tree of their own class."""
-    right = np.zeros(len(found), bool)
+    true_positive = np.zeros(len(found), bool)
     for label in np.unique(truth[:, 4]):
         own = found[:, 4] == label
-        right[own] = matches(found[own], truth[truth[:, 4] == label], by_centre=by_centre)
-    return right
+        true_positive[own] = matches(found[own], truth[truth[:, 4] == label], by_centre=by_centre)
+    return true_positive
 
 
 def _folds(found: Sequence[np.ndarray], truths: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -91,8 +103,8 @@ def _folds(found: Sequence[np.ndarray], truths: Sequence[np.ndarray]) -> tuple[n
         # Dealt from the largest down, so that no fold holds all the trees.
         fold = np.argsort(np.argsort(-sizes, kind="stable")) % _MOST_FOLDS
         return np.repeat(fold, [len(own) for own in found]), np.repeat(fold, sizes)
-    # A single parcel is cut in two, across its longer side.
-    places = centres(np.concatenate(truths))
-    axis = np.ptp(places, axis=0).argmax()
-    middle = (places[:, axis].min() + places[:, axis].max()) / 2
-    return centres(np.concatenate(found))[:, axis] > middle, places[:, axis] > middle
+    # A single image is cut in two, across its longer side.
+    points = centres(np.concatenate(truths))
+    axis = np.ptp(points, axis=0).argmax()
+    middle = (points[:, axis].min() + points[:, axis].max()) / 2
+    return centres(np.concatenate(found))[:, axis] > middle, points[:, axis] > middle

@@ -13,6 +13,7 @@ from eo_stats.earth.models.training_region import TrainingRegion
 from eo_stats.ml import serialisation
 from eo_stats.ml.detection.boxes import matches, non_maximum_suppression
 from eo_stats.ml.inference import Runner, for_inference
+from eo_stats.ml.task import task_named
 
 
 class Echo(torch.nn.Module):
@@ -59,6 +60,7 @@ def card(task, architecture, **fields):
         "std": [50] * 3,
         "resolution": 0.2,
     }
+    described["shape"] = task_named(task).architectures[architecture].shape
     return ImageCard(
         task=task, architecture=architecture, encoder="none", **(described | {"classes": ["1", "2"]} | fields)
     )
@@ -80,7 +82,7 @@ def test_the_form_for_inference_changes_no_result(task, name):
 @pytest.mark.parametrize("name", ["unet", "deeplabv3", "lraspp"])
 def test_the_map_does_not_show_the_windows(name):
     torch.manual_seed(0)
-    network = serialisation.build(card("land_cover", name, shape={"depth": 4}))
+    network = serialisation.build(card("land_cover", name))
     values = np.random.default_rng(0).uniform(0, 255, (3, 48, 48)).repeat(8, 1).repeat(8, 2).astype(np.float32)
     for _ in range(20):  # settles the norms, so that both classes are given
         network(torch.from_numpy(values[None, :, :96, :96]))

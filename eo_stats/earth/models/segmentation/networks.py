@@ -1,4 +1,8 @@
-"""Networks that give each pixel a class."""
+"""Networks that give each pixel a class.
+
+They replace layers inside smp's and torchvision's modules, whose names stored weights carry. pyproject.toml caps the
+releases of both, and timm's, because of this.
+"""
 
 import math
 from typing import Any
@@ -14,15 +18,17 @@ from torchvision.models.segmentation.lraspp import LRASPPHead
 from eo_stats.earth.models.image_card import ImageCard
 from eo_stats.earth.models.image_network import ImageNetwork, backbone_name, imagenet_weights, layer
 
-#: The label of a pixel that teaches nothing.
+#: The label of a pixel that the loss ignores.
 IGNORE = 255
 
 
 class Segmenter(ImageNetwork):
-    """`forward` gives logits of (images, classes, rows, columns).
+    """`forward` turns (images, dates x bands, rows, columns) into logits of (images, classes, rows, columns).
 
     Attributes:
-        class_weights: How much an error on each class costs in training.
+        class_weights: (classes,): how much an error on each class costs in training.
+        smoothing: Over how many pixels on each side the class probabilities are averaged.
+        probabilities: Whether `predict` gives the probability of every class.
     """
 
     chip = 96
@@ -31,38 +37,45 @@ class Segmenter(ImageNetwork):
     probabilities = True
 
     def set_post_processing(self, smoothing: int, *, probabilities: bool = True) -> None:
-        """Set over how many pixels on each side predictions are averaged, and whether all probabilities are wanted."""
+        """Set `smoothing` and `probabilities`, and widen the halo to cover the smoothing."""
         self.smoothing = smoothing
         self.probabilities = probabilities
         self.halo = max(self.halo, math.ceil(smoothing / 32) * 32)
 
     def members(self, images: torch.Tensor) -> list[torch.Tensor]:
-        """Return the logits of each part that learns alone. They add up to the network's."""
+        """Return the logits of each ensemble member, which has a loss of its own. They add up to the network's."""
         return [self(images)]
 
     def loss(self, images: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-        """Return the cross-entropy over the labelled pixels."""
+        """Return the mean cross-entropy, given class indices of (images, rows, columns) with `IGNORE` if unlabelled."""
         weights = None if self.class_weights is None else self.class_weights.to(images.device)
-        errors = [
+        losses = [
             functional.cross_entropy(_planes(logits), targets.long(), weights, ignore_index=IGNORE, reduction="sum")
             for logits in self.members(images)
         ]
-        return torch.stack(errors).sum() / (targets != IGNORE).sum().clamp(min=1)
+        return torch.stack(losses).sum() / (targets != IGNORE).sum().clamp(min=1)
 
     def predict(self, images: torch.Tensor) -> list[list[torch.Tensor]]:
-        """Return each image's likeliest classes, their percent, and every class's percent."""
+        """Classify (images, dates x bands, rows, columns), which hold NaN where there is no data.
+
+        Returns:
+            For each image, three arrays of uint8: the index of the likeliest class, as (rows, columns); its
+            probability in %, likewise; and the class probabilities in %, as (classes, rows, columns). The last has
+            no class unless `probabilities` is set.
+        """
         logits = _planes(self(images))
-        odds = logits.sub_(logits.amax(1, keepdim=True)).div_(self.card.temperature).exp_()
+        # The softmax before its division: the likeliest class is at 1.
+        unnormalised = logits.sub_(logits.amax(1, keepdim=True)).div_(self.card.temperature).exp_()
         if self.smoothing:
-            odds *= ~images[:, :1].isnan() / odds.sum(1, keepdim=True)
+            unnormalised *= ~images[:, :1].isnan() / unnormalised.sum(1, keepdim=True)
             side = 2 * self.smoothing + 1
             for kernel, padding in (((side, 1), (self.smoothing, 0)), ((1, side), (0, self.smoothing))):
-                odds = functional.avg_pool2d(odds, kernel, 1, padding)
-            odds /= odds.clamp_(min=1e-20).amax(1, keepdim=True)
-        ranks = torch.arange(odds.shape[1], dtype=torch.uint8, device=odds.device).view(-1, 1, 1)
-        best = ((odds == 1).view(torch.uint8) * ranks).amax(1)
-        confidence = 100 / odds.sum(1, keepdim=True)
-        percent = odds[:, : None if self.probabilities else 0].mul_(confidence).round_().to(torch.uint8)
+                unnormalised = functional.avg_pool2d(unnormalised, kernel, 1, padding)
+            unnormalised /= unnormalised.clamp_(min=1e-20).amax(1, keepdim=True)
+        ranks = torch.arange(unnormalised.shape[1], dtype=torch.uint8, device=unnormalised.device).view(-1, 1, 1)
+        best = ((unnormalised == 1).view(torch.uint8) * ranks).amax(1)
+        confidence = 100 / unnormalised.sum(1, keepdim=True)
+        percent = unnormalised[:, : None if self.probabilities else 0].mul_(confidence).round_().to(torch.uint8)
         return [list(parts) for parts in zip(best, confidence[:, 0].round_().to(torch.uint8), percent, strict=True)]
 
 
@@ -75,7 +88,7 @@ class UNet(Segmenter):
     """A U-Net on an ImageNet encoder, and beside it a small network at full size.
 
     The encoder halves the image at once, and would lose roads and hedges one pixel wide. With a `context`, the small
-    network sees that many pixels around, learns alone, and validation decides how much of each is taken: on a
+    network sees that many pixels around, has its own loss, and validation decides how much of each is taken: on a
     few satellite images, it does better than the U-Net.
     """
 
@@ -85,15 +98,14 @@ class UNet(Segmenter):
         super().__init__(card)
         bands = len(card.bands) * card.dates
         classes = len(card.classes)
-        depth = card.shape.get("depth", 5)
         self._context = card.shape.get("context", 0)
         self.unet = smp.Unet(
             f"tu-{backbone_name(card)}",
-            encoder_depth=depth,
+            encoder_depth=card.shape["depth"],
             encoder_weights=None,
             in_channels=bands,
             classes=classes,
-            decoder_channels=(128, 64, 32, 32, 32) if depth == 5 else (96, 48, 32, 32),
+            decoder_channels=(96, 48, 32, 32),
         )
         # The last block works at full size with nothing from the encoder: a third of the time, for no detail.
         del self.unet.decoder.blocks[-1]
@@ -111,7 +123,7 @@ class UNet(Segmenter):
         return torch.add(*self._both(images))
 
     def members(self, images: torch.Tensor) -> list[torch.Tensor]:
-        """Return the logits of each part that learns alone."""
+        """Return the logits of each ensemble member."""
         return self._both(images) if self._context else [self(images)]
 
     def inputs(self) -> list[nn.Module]:

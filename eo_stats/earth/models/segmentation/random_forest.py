@@ -19,7 +19,15 @@ _CHUNK = 32_768
 
 
 class Forest(Segmenter):
-    """scikit-learn's forest, kept as plain arrays rather than as a pickle."""
+    """scikit-learn's forest, kept as plain arrays rather than as a pickle.
+
+    Only a private class rebuilds a tree from arrays, so pyproject.toml caps scikit-learn's release.
+
+    Attributes:
+        nodes: (nodes, 4), tree after tree: the left and right children (-1 at a leaf), the feature and the threshold.
+        shares: (nodes, classes): the class probabilities at each node.
+        sizes: (trees,): how many nodes each has.
+    """
 
     per_pixel = True
     batch = 60_000
@@ -36,15 +44,17 @@ class Forest(Segmenter):
         self._trees: list[Tree] = []
 
     def fit(self, images: np.ndarray, targets: np.ndarray, seed: int) -> bool:
-        """Grow the trees."""
+        """Grow the trees on pixels given as (1, bands, pixels, 1), with the index of each one's class."""
         pixels = images[0, :, :, 0].T
         forest = RandomForestClassifier(_TREES, min_samples_leaf=2, n_jobs=cores(), random_state=seed)
         trees = [member.tree_ for member in forest.fit(pixels, targets.ravel()).estimators_]
-        nodes = np.concatenate([tree.__getstate__()["nodes"] for tree in trees])
+        nodes = np.concatenate(
+            [np.column_stack([tree.children_left, tree.children_right, tree.feature, tree.threshold]) for tree in trees]
+        )
         shares = np.zeros((len(nodes), len(self.card.classes)), np.float16)
         shares[:, forest.classes_] = np.concatenate([tree.value[:, 0] for tree in trees])
         arrays = {
-            "nodes": np.column_stack([nodes[field] for field in _FIELDS]).astype(np.float32),
+            "nodes": nodes.astype(np.float32),
             "shares": shares,
             "sizes": np.array([tree.node_count for tree in trees]),
         }
@@ -65,18 +75,18 @@ class Forest(Segmenter):
         for field, values in zip(_FIELDS, columns.T, strict=True):
             nodes[field] = values
         # scikit-learn follows these numbers without checking them.
-        forks = np.flatnonzero(nodes["left_child"] != -1)
+        splits = np.flatnonzero(nodes["left_child"] != -1)
         inputs = self.mean.numel()
-        children = np.stack([nodes[side][forks] for side in _FIELDS[:2]])
-        astray = (children <= forks) | (children >= count)
-        if astray.any() or not np.isin(nodes["feature"][forks], range(inputs)).all():
+        children = np.stack([nodes[side][splits] for side in _FIELDS[:2]])
+        out_of_range = (children <= splits) | (children >= count)
+        if out_of_range.any() or not np.isin(nodes["feature"][splits], range(inputs)).all():
             raise ModelError("The file of this random forest is damaged. Restore it, or train the model again.")
         tree = Tree(inputs, np.ones(1, np.intp), 1)
         tree.__setstate__({"max_depth": count, "node_count": count, "nodes": nodes, "values": np.zeros((count, 1, 1))})
         return tree
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        """Return the logarithm of each class's share of the votes."""
+        """Return the logarithms of the class probabilities, as (images, classes, rows, columns)."""
         pixels = images.cpu().nan_to_num().permute(0, 2, 3, 1).reshape(-1, images.shape[1]).contiguous().numpy()
         first = (self.sizes.cumsum(0) - self.sizes).cpu().numpy()
 

@@ -13,7 +13,7 @@ from eo_stats.earth.models.segmentation.networks import Segmenter
 _WIDTH = 48
 _HIDDEN = 256
 _SEASONS = 5
-# Pixels at a time, so that a processor's cache holds their activations.
+# Pixels at a time, so that a CPU's cache holds their activations.
 _CHUNK = 2048
 _GPU_CHUNK = 2**18
 
@@ -46,7 +46,8 @@ class _Member(nn.Module):
         self.register_buffer("seasons", seasons, persistent=False)
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
-        """Take (pixels, dates, bands) as one image of a row for each pixel, which convolutions do fastest."""
+        """Turn (pixels, dates, bands) into logits of (pixels, classes)."""
+        # As one image with a row for each pixel, which convolutions do fastest.
         embedded = self.embed(pixels[None].permute(0, 3, 1, 2))
         series = self.time(embedded + self.date.to(embedded.dtype))[0].permute(1, 2, 0)
         yearly = embedded[0].permute(1, 2, 0).mean(1)
@@ -54,7 +55,7 @@ class _Member(nn.Module):
 
 
 class Temporal(Segmenter):
-    """A few small networks that learn alone and vote, since labelled series are few and each network overfits them."""
+    """An ensemble of small networks, since labelled series are few and each network overfits them."""
 
     per_pixel = True
     batch = 128
@@ -65,23 +66,23 @@ class Temporal(Segmenter):
     def __init__(self, card: ImageCard, pretrained: bool) -> None:
         super().__init__(card)
         # The members of the ensemble. Stored weights carry this name.
-        self.voters: Any = nn.ModuleList(_Member(card) for _ in range(card.shape.get("members", 1)))
+        self.voters: Any = nn.ModuleList(_Member(card) for _ in range(card.shape["members"]))
 
     def members(self, images: torch.Tensor) -> list[torch.Tensor]:
-        """Return each network's logits."""
+        """Return each member's logits, as (images, classes, rows, columns)."""
         pixels = self.normalise(images).permute(0, 2, 3, 1).reshape(-1, self.card.dates, len(self.card.bands))
         parts = pixels.split(_GPU_CHUNK if pixels.is_cuda else _CHUNK)
-        votes = [torch.cat([voter(part) for part in parts]) for voter in self.voters]
-        return [logits.view(len(images), *images.shape[2:], -1).permute(0, 3, 1, 2) for logits in votes]
+        by_member = [torch.cat([member(part) for part in parts]) for member in self.voters]
+        return [logits.view(len(images), *images.shape[2:], -1).permute(0, 3, 1, 2) for logits in by_member]
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         """Return the logits."""
         return functools.reduce(torch.add, self.members(images))
 
     def inputs(self) -> list[nn.Module]:
-        """Return each network's first layer."""
-        return [voter.embed[0] for voter in self.voters]
+        """Return each member's first layer."""
+        return [member.embed[0] for member in self.voters]
 
     def outputs(self) -> list[nn.Module]:
-        """Return each network's last layer."""
-        return [voter.head[-1] for voter in self.voters]
+        """Return each member's last layer."""
+        return [member.head[-1] for member in self.voters]

@@ -1,4 +1,7 @@
-"""Tree detectors from torchvision, which regress boxes from anchors. DeepForest is one: a RetinaNet."""
+"""Tree detectors from torchvision, which regress boxes from anchors. DeepForest is one: a RetinaNet.
+
+They replace the detectors' own transform and hook their heads, so pyproject.toml caps torchvision's release.
+"""
 
 from collections import OrderedDict
 from typing import Any
@@ -71,16 +74,18 @@ class AnchorBasedDetector(ImageNetwork):
         )
 
     def loss(self, images: torch.Tensor, targets: list[torch.Tensor]) -> torch.Tensor:
-        """Return the loss, given each image's trees as rows of left, top, right, bottom and class."""
-        wanted = []
+        """Return the loss, given each image's trees as rows of left, top, right, bottom (in pixels) and class."""
+        ground_truth = []
         for trees in targets:
             boxes = trees[:, :4].clamp(0, images.shape[-1])
-            shown = (boxes[:, 2:] - boxes[:, :2]).prod(1) > 0.4 * (trees[:, 2:4] - trees[:, :2]).prod(1)
-            wanted.append({"boxes": boxes[shown] * self.zoom, "labels": trees[shown, 4].long() + self.first_label})
-        return torch.stack(list(self.detector(self._prepared(images), wanted).values())).sum()
+            visible = (boxes[:, 2:] - boxes[:, :2]).prod(1) > 0.4 * (trees[:, 2:4] - trees[:, :2]).prod(1)
+            ground_truth.append(
+                {"boxes": boxes[visible] * self.zoom, "labels": trees[visible, 4].long() + self.first_label}
+            )
+        return torch.stack(list(self.detector(self._prepared(images), ground_truth).values())).sum()
 
     def predict(self, images: torch.Tensor) -> list[list[torch.Tensor]]:
-        """Return each image's trees as rows of left, top, right, bottom, class and score."""
+        """Return each image's trees as rows of left, top, right, bottom (in pixels), class and score."""
         getattr(self.detector, "roi_heads", self.detector).score_thresh = self.card.threshold
         return [
             [torch.column_stack([found["boxes"] / self.zoom, found["labels"] - self.first_label, found["scores"]])]
@@ -88,9 +93,9 @@ class AnchorBasedDetector(ImageNetwork):
         ]
 
 
-def deepforest_backbone(norm: type[nn.Module] = FrozenBatchNorm2d, bands: int = 3) -> BackboneWithFPN:
-    """Return the backbone of DeepForest's RetinaNet, without the download that its own class asks for."""
-    body = resnet50(norm_layer=norm)
+def _deepforest_backbone(bands: int) -> BackboneWithFPN:
+    """Return the backbone of DeepForest's RetinaNet, for any number of bands. Its own class takes only three."""
+    body = resnet50(norm_layer=FrozenBatchNorm2d)
     body.conv1 = nn.Conv2d(bands, 64, 7, 2, 3, bias=False)
     stages = {"layer2": "0", "layer3": "1", "layer4": "2"}
     return BackboneWithFPN(body, stages, [512, 1024, 2048], 256, extra_blocks=LastLevelP6P7(256, 256))
@@ -110,7 +115,7 @@ class DeepForest(AnchorBasedDetector):
 
     def __init__(self, card: ImageCard, pretrained: bool) -> None:
         detector = detection.RetinaNet(
-            deepforest_backbone(bands=len(card.bands)),
+            _deepforest_backbone(len(card.bands)),
             len(card.classes),
             nms_thresh=0.05,
             detections_per_img=NO_CAP,

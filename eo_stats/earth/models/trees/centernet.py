@@ -1,4 +1,4 @@
-"""The compact tree detector: a heat map of centres, with each crown's offset and size, at native resolution."""
+"""`compact`, a CenterNet-style tree detector: a heat map of centres, with each crown's offset and size."""
 
 import math
 from typing import Any
@@ -20,7 +20,7 @@ class CenterNet(ImageNetwork):
     """The first `blocks` of each of the first three stages of a ResNet, merged into a map of cells of 4 x 4 pixels."""
 
     size = 1408
-    halo = 96
+    halo = 64
     chip = 128
     batch = 16
     learning_rate = 2e-3
@@ -31,12 +31,10 @@ class CenterNet(ImageNetwork):
             backbone_name(card), features_only=True, out_indices=(1, 2, 3), in_chans=len(card.bands)
         )
         self.encoder = encoder
-        if card.shape.get("blocks") == 1:  # it then sees less far
-            self.halo = 64
         if pretrained:
             self.encoder.load_state_dict(imagenet_weights(card.encoder, card), strict=False)
         for stage in encoder.children():
-            if isinstance(stage, nn.Sequential) and "blocks" in card.shape:
+            if isinstance(stage, nn.Sequential):
                 del stage[card.shape["blocks"] :]
         self.lateral = nn.ModuleList(layer(width, _WIDTH, 1) for width in encoder.feature_info.channels())
         self.merge = nn.ModuleList(layer(_WIDTH, _WIDTH, 3) for _ in range(2))
@@ -47,7 +45,11 @@ class CenterNet(ImageNetwork):
             self.head.get_parameter("bias")[:5] = torch.tensor([-4.0, 0, 0, 1.5, 1.5])
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        """Return the map of cells."""
+        """Return the map of cells, as (images, 5 + classes, rows / 4, columns / 4).
+
+        Its planes are the logit of a centre, the box's x and y offsets and log width and height in cells, and the
+        logit of each class.
+        """
         stages = [
             lateral(stage) for lateral, stage in zip(self.lateral, self.encoder(self.normalise(images)), strict=True)
         ]
@@ -63,19 +65,19 @@ class CenterNet(ImageNetwork):
         return [self.head]
 
     def loss(self, images: torch.Tensor, targets: list[torch.Tensor]) -> torch.Tensor:
-        """Return the loss, given each image's trees as rows of left, top, right, bottom and class."""
+        """Return the loss, given each image's trees as rows of left, top, right, bottom (in pixels) and class."""
         cells = self(images)
         shape = cells.shape[2:]
-        drawn = np.stack([_draw(trees.cpu().numpy(), *shape) for trees in targets])
-        heat, weight, box, label = torch.from_numpy(drawn).to(cells.device).split([1, 1, 4, 1], dim=1)
-        seen = ~images[:, :1, CELL // 2 :: CELL, CELL // 2 :: CELL].isnan()
+        planes = np.stack([_targets(trees.cpu().numpy(), *shape) for trees in targets])
+        heat, weight, box, label = torch.from_numpy(planes).to(cells.device).split([1, 1, 4, 1], dim=1)
+        valid = ~images[:, :1, CELL // 2 :: CELL, CELL // 2 :: CELL].isnan()
         logit = cells[:, :1]
         centre = heat == 1
-        chance = logit.sigmoid()
+        probability = logit.sigmoid()
         # Focal loss, forgiving cells that lie close to a centre.
-        found = -functional.logsigmoid(logit) * (1 - chance) ** 2
-        rejected = -functional.logsigmoid(-logit) * chance**2 * (1 - heat) ** 4
-        total = torch.where(centre, found, rejected * seen).sum()
+        positive = -functional.logsigmoid(logit) * (1 - probability) ** 2
+        negative = -functional.logsigmoid(-logit) * probability**2 * (1 - heat) ** 4
+        total = torch.where(centre, positive, negative * valid).sum()
         total = total + ((cells[:, 1:5] - box).abs() * weight).sum()
         if cells.shape[1] > 6:
             wrong = functional.cross_entropy(cells[:, 5:], label[:, 0].long(), reduction="none")
@@ -83,7 +85,7 @@ class CenterNet(ImageNetwork):
         return total / centre.sum().clamp(min=len(images))
 
     def predict(self, images: torch.Tensor) -> list[list[torch.Tensor]]:
-        """Return each image's trees as rows of left, top, right, bottom, class and score."""
+        """Return each image's trees as rows of left, top, right, bottom (in pixels), class and score."""
         results = []
         for cells in self(images):
             logit = cells[0].contiguous()
@@ -98,9 +100,9 @@ class CenterNet(ImageNetwork):
         return results
 
 
-def _draw(trees: np.ndarray, height: int, width: int) -> np.ndarray:
-    """Return the targets of one image: heat, the weight of each cell's box, the box, and the class."""
-    drawn = np.zeros((7, height, width), np.float32)
+def _targets(trees: np.ndarray, height: int, width: int) -> np.ndarray:
+    """Return one image's targets as (7, height, width) in cells: the heat, the box's weight, the box and the class."""
+    planes = np.zeros((7, height, width), np.float32)
     for left, top, right, bottom, label in trees / np.array([CELL] * 4 + [1]):
         x = (left + right) / 2
         y = (top + bottom) / 2
@@ -114,13 +116,13 @@ def _draw(trees: np.ndarray, height: int, width: int) -> np.ndarray:
         cols = np.arange(max(col - reach, 0), min(col + reach + 1, width))[None]
         if not rows.size or not cols.size:
             continue
-        bell = np.exp(-((rows - row) ** 2 + (cols - col) ** 2) / (2 * sigma**2)).astype(np.float32)
-        near = drawn[:, rows[0, 0] : rows[-1, 0] + 1, cols[0, 0] : cols[0, -1] + 1]
+        gaussian = np.exp(-((rows - row) ** 2 + (cols - col) ** 2) / (2 * sigma**2)).astype(np.float32)
+        near = planes[:, rows[0, 0] : rows[-1, 0] + 1, cols[0, 0] : cols[0, -1] + 1]
         # Every cell near the centre learns the box, since the peak may fall on any of them.
-        own = (bell > near[0]) & (bell > 0.2)
-        weight = bell / (2 * math.pi * sigma**2)
+        own = (gaussian > near[0]) & (gaussian > 0.2)
+        weight = gaussian / (2 * math.pi * sigma**2)
         values = (weight, x - cols - 0.5, y - rows - 0.5, math.log(across), math.log(down), label)
         for plane, value in zip(near[1:], values, strict=True):
             np.copyto(plane, value, where=own, casting="unsafe")
-        np.maximum(near[0], bell, out=near[0])
-    return drawn
+        np.maximum(near[0], gaussian, out=near[0])
+    return planes

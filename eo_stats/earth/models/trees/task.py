@@ -33,7 +33,15 @@ class TreeDetection(Task):
         return ImageCard
 
     def predict(self, runner: "Runner", inputs: Any) -> Any:
-        """Return rows of left, top, right, bottom, class and score for (bands, rows, columns); a list for a batch."""
+        """Detect the trees of an image.
+
+        Args:
+            runner: Holds the model.
+            inputs: (bands, rows, columns) at the model's resolution and on its scale, or a batch of those.
+
+        Returns:
+            (trees, 6): left, top, right and bottom in pixels, the class's index and the score. A list for a batch.
+        """
         import numpy as np
 
         from eo_stats.earth.models.arrays import as_region

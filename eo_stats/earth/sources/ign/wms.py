@@ -1,4 +1,4 @@
-"""Pictures from the Géoplateforme's WMS."""
+"""Images from the Géoplateforme's WMS."""
 
 import re
 from functools import cached_property
@@ -10,11 +10,10 @@ import pyproj
 import rasterio
 import requests
 from odc.geo.geobox import GeoBox
-from rasterio._err import CPLE_BaseError
-from rasterio.errors import RasterioError
 from rasterio.io import MemoryFile
 from rasterio.windows import Window
 
+from eo_stats.earth.geo.gdal import RASTER_ERRORS
 from eo_stats.earth.geo.grid import blocks, crs_of, offset_in, outline_of, paste
 from eo_stats.earth.geo.rasters import Decode, Reader
 from eo_stats.earth.settings import IgnSettings
@@ -58,24 +57,24 @@ class Wms(Reader):
 
     @property
     def largest(self) -> int:
-        """The side, in pixels, of the largest picture that is asked for in one request."""
+        """The side, in pixels, of the largest image that is asked for in one request."""
         limits = [int(self._capabilities.findtext(f".//{{*}}Max{side}") or _LARGEST) for side in ("Width", "Height")]
         return min(_LARGEST, *limits)
 
     def box(self, href: str, crs: str | None = None) -> None:
-        """A layer has no pixels of its own."""
+        """A layer has no pixel grid of its own."""
 
     def read(self, href: str, target: GeoBox, decode: Decode, **_: object) -> np.ndarray | None:
-        """Read a layer onto a box of pixels."""
+        """Read a layer onto a pixel grid, and return what `decode` gives as (bands, rows, columns)."""
         layer = parse_qs(urlsplit(href).query)["LAYERS"][0]
         result = None
         for box in blocks(target, self.largest):
-            values = self._picture(layer, box, decode)
+            values = self._get_map(layer, box, decode)
             result = np.zeros((len(values), *target.shape), values.dtype) if result is None else result
             paste(values, result, *offset_in(box, target))
         return result
 
-    def _picture(self, layer: str, box: GeoBox, decode: Decode) -> np.ndarray:
+    def _get_map(self, layer: str, box: GeoBox, decode: Decode) -> np.ndarray:
         def parse(response: requests.Response) -> np.ndarray:
             # The service now and then calls a real layer unknown, and may send errors under status 200.
             if not response.ok or not response.content.startswith((b"II", b"MM")):
@@ -84,10 +83,10 @@ class Wms(Reader):
             try:
                 with MemoryFile(response.content) as file, file.open(driver="GTiff") as dataset:
                     if dataset.shape != tuple(box.shape) or dataset.count < 3:
-                        raise BadAnswerError(f"{layer}: the picture has the wrong size")
+                        raise BadAnswerError(f"{layer}: the image has the wrong size")
                     values = dataset.read()
-            except (RasterioError, CPLE_BaseError):
-                raise BadAnswerError(f"{layer}: the picture is damaged") from None
+            except RASTER_ERRORS:
+                raise BadAnswerError(f"{layer}: the image is damaged") from None
             return values
 
         west, south, east, north = outline_of(box).bounds
@@ -110,7 +109,7 @@ class Wms(Reader):
 
 
 def _decoded(values: np.ndarray, box: GeoBox, decode: Decode) -> np.ndarray:
-    """Decode a copy of a picture that has no nodata tag. The service tags 255, which white roofs reach too."""
+    """Decode a copy of an image that has no nodata tag. The service tags 255, which white roofs reach too."""
     layout = {"width": box.width, "height": box.height, "count": len(values), "dtype": values.dtype}
     with rasterio.open("", "w+", driver="MEM", crs=crs_of(box), transform=box.affine, **layout) as dataset:
         dataset.write(values)
