@@ -75,7 +75,7 @@ class _Wiring:
         group, options = self._placed[stage]
         name = tasks.task_id(self._product, stage.__name__)
         work = tasks.as_task(stage, name, self._product if self._fixed else None)
-        return decorator(task_id=name, task_group=self.group(group), multiple_outputs=False, **options)(work)
+        return decorator(task_id=name, task_group=self.group(group), **options)(work)
 
     def run(self, stage: Stage, *, after: Any = None, **results: Any) -> Any:
         result = self.declare(stage)(**results)
@@ -89,7 +89,7 @@ class _Wiring:
 
 
 def _dags(name: str, product: Product | None = None, **options: Any) -> Iterator[tuple[DAG, Pools]]:
-    """Yield an empty DAG for each territory. Retries, time-outs and the notice of a failure are set here alone."""
+    """Yield an empty DAG for each territory. Retries, time-outs and the failure notification are set here alone."""
     for territory, folder in folders().items():
         # A task parses the file again, and needs only its own DAG.
         if get_parsing_context().dag_id not in (None, dag_id(territory, name)):
