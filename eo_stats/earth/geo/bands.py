@@ -55,12 +55,12 @@ def band_name(text: str) -> str:
 
 
 def instrument_of(labels: Sequence[str], file_name: str, metres: float) -> Instrument | None:
-    """Return the instrument whose numbers some bands have, as in `B4` or `SR_B4`; None if that cannot be told.
+    """Infer which instrument's numbering band names such as `B4` or `SR_B4` follow; None if it is unclear.
 
     Args:
         labels: What the file calls its bands.
         file_name: Often names the satellite.
-        metres: The size of a pixel.
+        metres: The side of a pixel.
     """
     numbered = [found for label in labels if (found := _NUMBERED.fullmatch(label.strip()))]
     numbers = {found["number"] for found in numbered}
@@ -74,8 +74,8 @@ def instrument_of(labels: Sequence[str], file_name: str, metres: float) -> Instr
     padded = any(number.startswith("0") for number in numbers)
     if numbers & {"8A", "12"} or (padded and not landsat):
         return "msi"
-    # B1 to B6 may be no more than the places of the bands in the file.
-    if not numbers or (len(numbers) < 7 and numbers == {str(place) for place in range(1, len(numbers) + 1)}):
+    # B1 to B6 may be no more than the positions of the bands in the file.
+    if not numbers or (len(numbers) < 7 and numbers == {str(position) for position in range(1, len(numbers) + 1)}):
         return None
     if len(named) == 1:
         return named[0]

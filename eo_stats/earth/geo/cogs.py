@@ -1,4 +1,4 @@
-"""Writing Cloud Optimized GeoTIFFs block by block, in a flat memory."""
+"""Writing Cloud Optimized GeoTIFFs (COGs) block by block, in bounded memory."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -32,7 +32,7 @@ class Band:
 
 @dataclass(frozen=True)
 class RasterProfile:
-    """What a raster holds.
+    """The bands, data type and metadata of a raster to be written.
 
     Attributes:
         bands: In the file's order.
@@ -57,13 +57,17 @@ class Canvas:
         self._box = box
 
     def write(self, values: np.ndarray, box: GeoBox) -> None:
-        """Write (bands, rows, columns) at their place."""
+        """Write (bands, rows, columns) at `box`, which must be a window of the raster's grid."""
         self._dataset.write(values, window=Window(*offset_in(box, self._box), box.width, box.height))
 
 
 @contextmanager
 def cog(path: Path, box: GeoBox, layout: RasterProfile) -> Iterator[Canvas]:
-    """Open a COG for writing. The file appears whole, or not at all."""
+    """Open a COG for writing. The file appears whole when the block ends, or not at all.
+
+    Raises:
+        DiskFullError: If the file does not read back as it was written.
+    """
     small = box.width * box.height * len(layout.bands) * np.dtype(layout.dtype).itemsize <= _IN_MEMORY_BYTES
     # The COG driver can only copy a finished raster, so the blocks go to a draft first.
     draft = {"driver": "MEM"} if small else {"driver": "GTiff", "tiled": True, "interleave": "band"}
@@ -107,11 +111,11 @@ def cog(path: Path, box: GeoBox, layout: RasterProfile) -> Iterator[Canvas]:
             num_threads=cores(),
             bigtiff="IF_SAFER",
         )
-        if not _holds(final, dataset):
+        if not _reads_back(final, dataset):
             raise DiskFullError(path.parent)
 
 
-def _holds(path: Path, draft: rasterio.io.DatasetWriter) -> bool:
+def _reads_back(path: Path, draft: rasterio.io.DatasetWriter) -> bool:
     """Read a file back, since GDAL does not always report that it ran out of room."""
     try:
         with rasterio.open(path) as written:
@@ -129,6 +133,6 @@ def _holds(path: Path, draft: rasterio.io.DatasetWriter) -> bool:
 
 
 def write_cog(path: Path, values: np.ndarray, box: GeoBox, layout: RasterProfile) -> None:
-    """Write a whole array of (bands, rows, columns)."""
+    """Write a whole array of (bands, rows, columns) as a COG on the grid `box`."""
     with cog(path, box, layout) as canvas:
         canvas.write(values, box)

@@ -32,6 +32,9 @@ def recognise(crs: Any, owner: str, remedy: str = "Set it in the file, for examp
         crs: Text, or the CRS object of any library.
         owner: The file or setting that it comes from, for messages.
         remedy: What to do when there is none.
+
+    Raises:
+        InputError: If there is no CRS, or it is neither projected nor geographic.
     """
     if not crs:
         raise InputError(f"{owner} has no coordinate system (CRS). {remedy}")
@@ -77,32 +80,32 @@ def to_crs(geometry: Any, source: str, target: str) -> Any:
 
 
 def outline_in(geometry: shapely.Geometry, source: str, target: str) -> shapely.Geometry:
-    """Reproject an outline whose long straight sides bend in the other CRS."""
+    """Reproject a geometry after densifying it, since long straight sides bend in another CRS."""
     if source == target or geometry.is_empty:
         return geometry
     return shapely.make_valid(to_crs(geometry.segmentize(geometry.length / 128), source, target))
 
 
 def hectares(geometry: Any, crs: str) -> Any:
-    """Return the area on the ellipsoid of a geometry or of an array of geometries."""
+    """Return the area on the ellipsoid, in hectares, of a geometry or of an array of geometries."""
     step = 0.005 if _is_geographic(crs) else 500.0
     return shapely.area(to_crs(shapely.segmentize(geometry, step), crs, _EQUAL_AREA)) / 1e4
 
 
 def area_scale(shapes: np.ndarray, crs: str) -> np.ndarray:
-    """Return each shape's area on the ellipsoid over its area in a CRS of metres."""
+    """Return each geometry's area on the ellipsoid, divided by its planar area in a CRS whose unit is the metre."""
     return hectares(shapes, crs) * 1e4 / shapely.area(shapes)
 
 
 def metres_per_unit(crs: str, x: float, y: float) -> float:
-    """Return the ground length of one unit of a CRS around a place."""
+    """Return how many ground metres one unit of a CRS spans around a point, averaged over both axes."""
     half = 0.0005 if _is_geographic(crs) else 50.0
     square = shapely.box(x - half, y - half, x + half, y + half)
     return float(np.sqrt(hectares(square, crs) * 1e4) / (2 * half))
 
 
 def legal_crs(outline: shapely.Geometry) -> str:
-    """Return the legal CRS of a French territory given in degrees, and the UTM zone elsewhere."""
+    """Return the legal CRS of the French territory that holds a geometry in degrees; elsewhere, its UTM zone."""
     for bounds, crs in _LEGAL.items():
         if shapely.box(*bounds).contains(outline.envelope):
             return crs
@@ -123,7 +126,7 @@ def measures_metres(crs: str, outline: shapely.Geometry) -> bool:
 
 
 def require_metres(crs: str, outline: shapely.Geometry, owner: str) -> None:
-    """Refuse a CRS for which `measures_metres` is false."""
+    """Raise an InputError, which names the setting `owner`, if `measures_metres` is false."""
     if not measures_metres(crs, outline):
         raise InputError(f"{owner}: {crs[:40]} does not measure ground metres at this place. Use {legal_crs(outline)}.")
 

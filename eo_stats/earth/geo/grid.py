@@ -27,27 +27,37 @@ class Tile:
 
 @dataclass(frozen=True)
 class Grid:
-    """Square pixels and tiles counted from the CRS's origin, so that no territory moves them."""
+    """Square pixels and tiles counted from the CRS's origin, so that no territory moves them.
+
+    Attributes:
+        crs: A projected CRS.
+        resolution: The side of a pixel, in metres.
+        tile_size: The side of a tile, in pixels.
+    """
 
     crs: str
     resolution: float
     tile_size: int
 
     def box(self, tile: Tile) -> GeoBox:
-        """Return the pixels of a tile."""
+        """Return a tile's pixel grid: its shape, transform and CRS."""
         step = self.resolution
         transform = Affine(step, 0, tile.col * step, 0, -step, -tile.row * step)
         return GeoBox((tile.height, tile.width), transform, self.crs)
 
     def cover(self, bounds: tuple[float, float, float, float], name: str = "") -> Tile:
-        """Return the smallest rectangle of pixels that holds west, south, east and north."""
+        """Return the smallest rectangle of pixels that covers west, south, east and north, in the grid's CRS."""
         west, south, east, north = (round(value / self.resolution, 4) for value in bounds)
         col = math.floor(west)
         row = math.floor(-north)
         return Tile(name, col, row, max(math.ceil(east) - col, 1), max(math.ceil(-south) - row, 1))
 
     def tiles(self, outline: shapely.Geometry, margin: int = 0) -> list[Tile]:
-        """Return the tiles under an outline, each cut down to it plus `margin` pixels of context."""
+        """Return the tiles under a geometry in the grid's CRS, each cut down to it plus `margin` pixels of context.
+
+        Raises:
+            InputError: If the geometry's bounds span more than `MAX_TILES` tiles.
+        """
         whole = self.cover(outline.bounds)
         size = self.tile_size
         cols = np.arange(whole.col // size, (whole.col + whole.width - 1) // size + 1)
@@ -81,41 +91,44 @@ def polygonal(geometry: shapely.Geometry) -> shapely.Geometry:
 
 
 def outline_of(box: GeoBox) -> shapely.Polygon:
-    """Return the ground under a box, in the box's CRS."""
+    """Return the footprint of a pixel grid, in its CRS."""
     corners = [(0, 0), (box.width, 0), (box.width, box.height), (0, box.height)]
     return shapely.Polygon([box.affine @ corner for corner in corners])
 
 
 def is_placed(box: GeoBox) -> bool:
-    """Tell whether a box has a position: by a CRS, or by a world file alone. Otherwise it is measured in pixels."""
+    """Tell whether a grid is georeferenced, by a CRS or by a world file alone. If not, it is measured in pixels."""
     return box.crs is not None or not box.affine.is_identity
 
 
 def crs_of(box: GeoBox) -> str:
-    """Return a box's CRS as text."""
+    """Return a pixel grid's CRS as text."""
     return str(box.crs)
 
 
 def part(box: GeoBox, col: int, row: int, width: int, height: int) -> GeoBox:
-    """Return a rectangle of a box's pixels, which may reach beyond its edges."""
+    """Return a window of a pixel grid, which may reach beyond its edges."""
     return GeoBox((height, width), box.affine @ Affine.translation(col, row), box.crs)
 
 
 def offset_in(inner: GeoBox, outer: GeoBox) -> tuple[int, int]:
-    """Return the column and row of `outer` at which `inner`, on the same pixels, starts."""
+    """Return the column and row of `outer` at which `inner` starts. The two grids must be aligned."""
     col, row = ~outer.affine @ (inner.affine.c, inner.affine.f)
     return round(col), round(row)
 
 
 def blocks(box: GeoBox, size: int) -> Iterator[GeoBox]:
-    """Cut a box into squares, row by row."""
+    """Cut a grid into squares of `size` pixels, row by row. Those along the right and bottom may be smaller."""
     for row in range(0, box.height, size):
         for col in range(0, box.width, size):
             yield part(box, col, row, min(size, box.width - col), min(size, box.height - row))
 
 
 def paste(source: np.ndarray, target: np.ndarray, col: int, row: int) -> None:
-    """Copy into `target` what overlaps it of `source`, whose corner lies at a column and row of it."""
+    """Copy `source` into `target` over their last two axes, with its top left corner at `col` and `row`.
+
+    What falls outside `target` is dropped.
+    """
     top = max(row, 0)
     left = max(col, 0)
     bottom = min(row + source.shape[-2], target.shape[-2])

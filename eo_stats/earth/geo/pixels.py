@@ -30,18 +30,18 @@ _alpha_found: WeakKeyDictionary[Dataset, bool] = WeakKeyDictionary()
 
 
 def is_paletted(dataset: Dataset) -> bool:
-    """Tell whether a file is a picture whose values are entries of a colour table. A named band is a map's codes."""
+    """Tell whether a file is an image whose values index a colour table. If the band is named, it is a class map."""
     return dataset.colorinterp[0] == ColorInterp.palette and not dataset.descriptions[0]
 
 
 def band_labels(dataset: Dataset) -> list[str]:
-    """Return what a file calls each band that measures something, or an empty text where it gives no name."""
+    """Return the file's own name for each band but the alpha band, with an empty string where it gives none."""
     if is_paletted(dataset):
         return list(COLOURS)
     colours = [colour.name if colour.name in COLOURS else "" for colour in dataset.colorinterp]
     labels = [description or colour for description, colour in zip(dataset.descriptions, colours, strict=True)]
     if not any(dataset.descriptions) and dataset.count in (3, 4) and set(dataset.dtypes) == {"uint8"}:
-        # The convention for aerial pictures, whose fourth band is infrared unless it is transparency.
+        # The convention for aerial images, whose fourth band is infrared unless it is transparency.
         labels = [*(labels[:3] if all(labels[:3]) else COLOURS), "nir"]
     return labels[: dataset.count - has_alpha(dataset)]
 
@@ -57,12 +57,12 @@ def pixel_height(dataset: Dataset) -> float:
 
 
 def value_type(dataset: Dataset) -> str:
-    """Return the type of the values that `read_image` gives."""
+    """Return the data type of the values that `read_image` gives."""
     return "uint8" if is_paletted(dataset) else dataset.dtypes[0]
 
 
 def stated_encoding(dataset: Dataset, index: int) -> tuple[float, float]:
-    """Return the scale and the offset that a file states for a band."""
+    """Return the scale and the offset that a file states for the band `index`, counted from 1."""
     return (1.0, 0.0) if is_paletted(dataset) else (dataset.scales[index - 1], dataset.offsets[index - 1])
 
 
@@ -75,7 +75,7 @@ def read_image(
         dataset: The open file.
         indexes: The bands, from 1.
         window: The pixels.
-        nodata: Stands in for the file's own nodata value.
+        nodata: Overrides the file's own nodata value.
         has_all_bands: Whether the file is the whole image. If it is not, its zeros alone say nothing.
 
     Returns:
@@ -85,57 +85,67 @@ def read_image(
         entries = dataset.read([1], window=window)
         colours = _colour_table(dataset)[:, entries[0]]
         values = colours[[index - 1 for index in indexes]]
-        absent = marked_missing(dataset, window, entries, nodata) | (colours[3] == 0)
+        no_data = marked_missing(dataset, window, entries, nodata) | (colours[3] == 0)
     else:
         values = dataset.read(indexes, window=window)
-        absent = marked_missing(dataset, window, values, nodata, indexes)
+        no_data = marked_missing(dataset, window, values, nodata, indexes)
     if values.dtype.kind in "fi" and not _FILL_BELOW < values[0].min() <= values[0].max() < _FILL_ABOVE:
-        absent |= ((values <= _FILL_BELOW) | (values >= _FILL_ABOVE)).all(axis=0)
-    if has_all_bands and not (values[0] != 0).all(where=~absent):
-        absent |= _zero_fill(dataset, window, values, nodata)
-    return values, absent
+        no_data |= ((values <= _FILL_BELOW) | (values >= _FILL_ABOVE)).all(axis=0)
+    if has_all_bands and not (values[0] != 0).all(where=~no_data):
+        no_data |= _zero_fill(dataset, window, values, nodata)
+    return values, no_data
 
 
 def marked_missing(
     dataset: Dataset, window: Window, values: np.ndarray, nodata: float | None = None, indexes: Sequence[int] = (1,)
 ) -> np.ndarray:
-    """Return where a file says that a window holds no data: by its nodata value, NaN, a mask or an alpha band.
+    """Find the pixels that a file marks as without data: by its nodata value, NaN, a mask or an alpha band.
 
-    An 8-bit picture is missing where every band is at the nodata value, since one band alone
-    reaches 0 or 255 on real ground. Other data is missing where any band is.
+    An 8-bit image is missing where every band is at the nodata value, since one band alone
+    reaches 0 or 255 in real data. Other data is missing where any band is.
+
+    Args:
+        dataset: The open file.
+        window: The pixels.
+        values: What was read there, as (bands, rows, columns).
+        nodata: Overrides the file's own nodata value.
+        indexes: The bands that were read, from 1.
+
+    Returns:
+        Shape (rows, columns), true where there is no data.
     """
     nodata = dataset.nodata if nodata is None else nodata
-    absent = np.zeros(values.shape[1:], bool)
+    no_data = np.zeros(values.shape[1:], bool)
     if nodata is not None and math.isfinite(nodata):
         equal = values == (int(nodata) if values.dtype.kind != "f" else nodata)
-        absent = equal.all(axis=0) if values.dtype == np.uint8 else equal.any(axis=0)
+        no_data = equal.all(axis=0) if values.dtype == np.uint8 else equal.any(axis=0)
     if values.dtype.kind == "f":
-        absent |= ~np.isfinite(values).all(axis=0)
+        no_data |= ~np.isfinite(values).all(axis=0)
     if has_alpha(dataset):
         # GDAL makes a mask of it only in files of two or four bands that have no nodata value.
-        absent |= ~(dataset.read(dataset.count, window=window) > 0)
+        no_data |= ~(dataset.read(dataset.count, window=window) > 0)
     flags = dataset.mask_flag_enums[indexes[0] - 1]
     if MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags:
-        absent |= dataset.read_masks(indexes[0], window=window) == 0
+        no_data |= dataset.read_masks(indexes[0], window=window) == 0
     elif not flags:  # each band has a mask of its own
-        absent |= (dataset.read_masks(indexes, window=window) == 0).any(axis=0)
-    return absent
+        no_data |= (dataset.read_masks(indexes, window=window) == 0).any(axis=0)
+    return no_data
 
 
 def has_alpha(dataset: Dataset) -> bool:
-    """Tell a real transparency band from an infrared band that GDAL took for one."""
+    """Tell whether the last band is a real alpha band, and not an infrared band that GDAL took for one."""
     name = (dataset.descriptions[-1] or dataset.colorinterp[-1].name).lower()
     if dataset.count < 2 or name not in ("alpha", "datamask"):
         return False
     if dataset not in _alpha_found:
         sample = dataset.read(dataset.count, out_shape=(min(dataset.height, 64), min(dataset.width, 64)))
-        shown = sample[sample > 0]
-        _alpha_found[dataset] = 2 * np.count_nonzero(np.isin(shown, _OPAQUE)) >= shown.size
+        positive = sample[sample > 0]
+        _alpha_found[dataset] = 2 * np.count_nonzero(np.isin(positive, _OPAQUE)) >= positive.size
     return _alpha_found[dataset]
 
 
 def borders(zero: np.ndarray, edges: Sequence[np.ndarray | tuple] = ()) -> np.ndarray:
-    """Return the patches of zeros that are too large for a shadow.
+    """Return a mask of the patches of zeros that are too large to be shadows, and so are no data.
 
     Args:
         zero: Where every band is 0, as (rows, columns).
@@ -160,7 +170,7 @@ def _zero_fill(dataset: Dataset, window: Window, values: np.ndarray, nodata: flo
     if not zero.any():
         return zero
     if values.dtype != np.uint8 and count > 1:
-        # Water may be 0 in a band or two, but no ground is 0 in all.
+        # Water may be 0 in a band or two, but no surface is 0 in all.
         if len(values) < min(count, 3):
             zero &= _brightest(dataset, window) == 0
         return zero

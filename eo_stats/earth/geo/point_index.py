@@ -1,4 +1,4 @@
-"""Sharing out ground, and millions of points, between shapes."""
+"""Making polygons disjoint, and finding which polygon holds each of millions of points."""
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ from eo_stats.earth.geo.grid import polygonal
 
 
 def apart(shapes: np.ndarray) -> np.ndarray:
-    """Return shapes that do not overlap: shared ground goes to the earlier one."""
+    """Make polygons disjoint: where they overlap, the area goes to the one that comes first."""
     tree = shapely.STRtree(shapes)
     shapes = np.array(shapes, object)
     later, earlier = tree.query(shapes, "intersects")
@@ -18,19 +18,19 @@ def apart(shapes: np.ndarray) -> np.ndarray:
 
 
 class PointIndex:
-    """Points that can be looked up by shape, without a geometry for each of millions."""
+    """A spatial index of points, given as (points, 2) in metres, that builds no geometry for them."""
 
     _BAND = 200
 
-    def __init__(self, places: np.ndarray) -> None:
-        self._places = places
+    def __init__(self, points: np.ndarray) -> None:
+        self._points = points
         # Sorted by band of latitude, then from west to east.
-        keys = places[:, 1] // self._BAND * 1e9 + places[:, 0]
+        keys = points[:, 1] // self._BAND * 1e9 + points[:, 0]
         self._order = np.argsort(keys)
         self._keys = keys[self._order]
 
     def within(self, shape: shapely.Geometry) -> np.ndarray:
-        """Return the numbers of the points in a shape."""
+        """Return the indices of the points in a polygon or on its boundary."""
         if shape.is_empty:
             return np.zeros(0, int)
         west, south, east, north = shape.bounds
@@ -38,11 +38,11 @@ class PointIndex:
         starts, ends = np.searchsorted(self._keys, [bands + west - 1, bands + east + 1])
         near = np.concatenate([self._order[start:end] for start, end in zip(starts, ends, strict=True)])
         shapely.prepare(shape)
-        return near[shapely.intersects_xy(shape, self._places[near])]
+        return near[shapely.intersects_xy(shape, self._points[near])]
 
     def owners(self, shapes: np.ndarray) -> np.ndarray:
-        """Return the number of the shape that holds each point, or -1."""
-        owner = np.full(len(self._places), -1)
+        """Return for each point the index of the polygon that holds it, the last if several do; -1 if none does."""
+        owner = np.full(len(self._points), -1)
         for number, shape in enumerate(shapes):
             owner[self.within(shape)] = number
         return owner

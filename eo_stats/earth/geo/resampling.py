@@ -1,4 +1,4 @@
-"""Moving pixels from one box to another."""
+"""Resampling pixels from one grid to another."""
 
 import math
 from collections.abc import Sequence
@@ -26,14 +26,24 @@ _METHODS = {
     "nearest": ("nearest", "nearest"),
 }
 # In pixels. GDAL's own warper allows 0.125.
-_STRAIGHT = 0.05
+_AFFINE_TOLERANCE = 0.05
 # GDAL's warper needs a CRS even between two boxes that have none.
 _ANY_PLANE = "EPSG:3857"
 
 
 def window_under(target: GeoBox, source: GeoBox, margin: int = 0, clip: bool = True) -> Window | None:
-    """Return the window of `source` that `target` needs, or None if there is none."""
-    cols, rows = np.round(_landing(target, source)[1], 2).T
+    """Return the window of one grid that is needed to resample it onto another.
+
+    Args:
+        target: The grid to fill.
+        source: The grid to read, in any CRS.
+        margin: How many source pixels to add on each side.
+        clip: Whether to cut the window down to the source's extent.
+
+    Returns:
+        None if the window is empty, or the target cannot be projected onto the source.
+    """
+    cols, rows = np.round(_control_points(target, source)[1], 2).T
     if not np.isfinite(cols + rows).all():
         return None
     margin += 0 if whole_ratio(source, target) else 1
@@ -50,12 +60,12 @@ def window_under(target: GeoBox, source: GeoBox, margin: int = 0, clip: bool = T
 
 
 def resample(values: np.ndarray, source: GeoBox, target: GeoBox, method: str = "auto") -> np.ndarray:
-    """Put (bands, rows, columns) on other pixels. Missing data is NaN for floats and 0 otherwise.
+    """Resample (bands, rows, columns) onto another grid. Missing data is NaN for floats and 0 otherwise.
 
     Args:
         values: The pixels of `source`.
-        source: Where they lie.
-        target: The pixels wanted.
+        source: Their grid.
+        target: The grid wanted.
         method: `auto` keeps measured values (nearest) unless the target is coarser, which averages;
             `smooth` interpolates instead of taking the nearest; `classes` takes the commonest
             class instead of averaging; `strict` takes the least value; `nearest` never mixes.
@@ -77,7 +87,7 @@ def resample(values: np.ndarray, source: GeoBox, target: GeoBox, method: str = "
         return result
     how = _METHODS[method][coarseness(source, target) > 1.5]
     result = np.empty(shape, values.dtype)
-    if how == "nearest" and (matrix := _straight_warp(source, target)) is not None:
+    if how == "nearest" and (matrix := _affine_approximation(source, target)) is not None:
         for band, out in zip(values, result, strict=True):
             cv2.warpAffine(band, matrix, shape[:0:-1], out, cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP, borderValue=fill)
         return result
@@ -97,37 +107,37 @@ def resample(values: np.ndarray, source: GeoBox, target: GeoBox, method: str = "
 
 def coarseness(source: GeoBox, target: GeoBox) -> float:
     """Return how many of the source's pixels span one of the target's."""
-    places, landed = _landing(part(target, target.width // 2, target.height // 2, 1, 1), source, 2)
-    return math.sqrt(abs(np.linalg.det(landed[1:3] - landed[0]) / np.linalg.det(places[1:3] - places[0])))
+    in_target, in_source = _control_points(part(target, target.width // 2, target.height // 2, 1, 1), source, 2)
+    return math.sqrt(abs(np.linalg.det(in_source[1:3] - in_source[0]) / np.linalg.det(in_target[1:3] - in_target[0])))
 
 
-def _landing(target: GeoBox, source: GeoBox, side: int = 9) -> tuple[np.ndarray, np.ndarray]:
-    """Return a lattice of places over `target`, as its columns and rows, and as those of `source`."""
+def _control_points(target: GeoBox, source: GeoBox, side: int = 9) -> tuple[np.ndarray, np.ndarray]:
+    """Return a lattice of points over `target`, as its columns and rows, and as those of `source`."""
     rows, cols = np.indices((side, side)).reshape(2, -1) * np.array([[target.height], [target.width]]) / (side - 1)
     x, y = target.affine @ (cols, rows)
     if crs_of(source) != crs_of(target):
         x, y = transformer(crs_of(target), crs_of(source)).transform(x, y)
-    with np.errstate(invalid="ignore"):  # a place beyond a projection's reach is infinite
+    with np.errstate(invalid="ignore"):  # a point beyond a projection's reach is infinite
         return np.column_stack([cols, rows]), np.column_stack(~source.affine @ (x, y))
 
 
-def _straight_warp(source: GeoBox, target: GeoBox) -> np.ndarray | None:
+def _affine_approximation(source: GeoBox, target: GeoBox) -> np.ndarray | None:
     """Return the affine map from target to source pixels, if one is exact enough.
 
     Over a few kilometres it nearly always is, and OpenCV applies it several times faster than GDAL warps.
     """
-    places, landed = _landing(target, source)
-    if not np.isfinite(landed).all() or max(*source.shape, *target.shape) > 4096:
+    in_target, in_source = _control_points(target, source)
+    if not np.isfinite(in_source).all() or max(*source.shape, *target.shape) > 4096:
         return None
     # OpenCV counts from pixel centres. Exactly between two pixels, GDAL takes the second.
-    lattice = np.column_stack([places - 0.5, np.ones(len(places))])
-    landed = landed - 0.499
-    matrix = np.linalg.lstsq(lattice, landed)[0]
-    return matrix.T if np.abs(lattice @ matrix - landed).max() < _STRAIGHT else None
+    lattice = np.column_stack([in_target - 0.5, np.ones(len(in_target))])
+    in_source = in_source - 0.499
+    matrix = np.linalg.lstsq(lattice, in_source)[0]
+    return matrix.T if np.abs(lattice @ matrix - in_source).max() < _AFFINE_TOLERANCE else None
 
 
 def whole_ratio(source: GeoBox, target: GeoBox) -> int:
-    """Return n if each source pixel is exactly n x n target pixels, else 0."""
+    """Return n, from 1 to 8, if each source pixel is exactly n x n target pixels; otherwise 0."""
     if crs_of(source) != crs_of(target):
         return 0
     step = ~target.affine @ source.affine

@@ -8,10 +8,10 @@ from eo_stats.core.store import Store
 
 
 def read_features(store: Store, key: str) -> gpd.GeoDataFrame:
-    """Return stored features."""
+    """Read a GeoParquet file from the store."""
     return read_stored(gpd.read_parquet, store, key)
 
 
 def features_digest(features: gpd.GeoDataFrame) -> str:
-    """Return what changes when some features do."""
+    """Return a hash of some features' attributes and geometries."""
     return str(pd.util.hash_pandas_object(features.to_wkb()).sum())

@@ -18,12 +18,18 @@ _UNPACK = "Unpack it, and name the file in it."
 
 
 def require_features(owner: str, count: int) -> None:
-    """Refuse a layer of too many features."""
+    """Raise an InputError if the layer `owner` has more features than the limit."""
     limits.require_count(owner, count, limits.FEATURES, "features", _CUT)
 
 
 def check_size(path: Path, owner: str, *, filtered: bool) -> None:
-    """Check a file that GDAL is to read. A GeoPackage or a shapefile may be of any size if only a part is read."""
+    """Raise an InputError if a vector file is too large for GDAL to read.
+
+    Args:
+        path: The file.
+        owner: Its name, for messages.
+        filtered: Whether only a part will be read, in which case a GeoPackage or a shapefile may be of any size.
+    """
     suffix = path.suffix.lower()
     if suffix == ".gz":
         _check_gzip(path)
@@ -54,7 +60,7 @@ def _check_gzip(path: Path) -> None:
 
 
 def check_parquet(path: Path, owner: str) -> None:
-    """Check a GeoParquet file by its footer."""
+    """Raise an InputError if a GeoParquet file's footer shows too many features or bytes."""
     footer = pq.read_metadata(path)
     require_features(owner, footer.num_rows)
     size = sum(footer.row_group(number).total_byte_size for number in range(footer.num_row_groups))
@@ -62,7 +68,7 @@ def check_parquet(path: Path, owner: str) -> None:
 
 
 def check_members(archive: zipfile.ZipFile, names: Sequence[str], path: Path) -> None:
-    """Check the members of a zip archive that are to be read."""
+    """Raise an InputError if the members `names` of a zip archive are too large once unpacked."""
     sizes = {name.lower(): archive.getinfo(name).file_size for name in names}
     limits.require_bytes(f"{path}, once unpacked,", sum(sizes.values()), limits.VECTOR_BYTES, _UNPACK)
     text = sum(size for name, size in sizes.items() if name.endswith(_TEXTS))

@@ -13,7 +13,15 @@ from eo_stats.earth.models.training_region import TrainingRegion
 
 
 def as_region(pixels: Any, card: ImageCard) -> TrainingRegion:
-    """Return (dates x bands, rows, columns), at a model's resolution and on its scale, as a region without a CRS."""
+    """Wrap an array as an image without a CRS, which a model can be run on.
+
+    Args:
+        pixels: Shape (dates x bands, rows, columns), at the model's resolution and on its scale. NaN is no data.
+        card: The model's.
+
+    Raises:
+        ModelError: If the shape does not match the card's bands and dates.
+    """
     values = np.asarray(pixels, np.float32)
     if values.ndim != 3 or len(values) != len(card.bands) * card.dates:
         raise ModelError(

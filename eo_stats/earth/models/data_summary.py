@@ -8,7 +8,7 @@ from eo_stats.earth.preprocessing.training_labels import Labels
 
 
 def tell_read(images: int, unit: str, by_class: Mapping[str, int]) -> None:
-    """Say how many images there are, and how many trees or pixels of each class."""
+    """Report how many images were read, and the total of each class in `unit`, such as "trees"."""
     total = sum(by_class.values())
     progress.done(f"Read {images:,} image{'s' * (images != 1)}, with {total:,} {unit}.")
     for name, count in by_class.items():
@@ -16,14 +16,14 @@ def tell_read(images: int, unit: str, by_class: Mapping[str, int]) -> None:
 
 
 def tell_left_out(counts: Mapping[str, int]) -> None:
-    """Say how many things were left out for each reason."""
+    """Report how many items were left out, from a count for each reason."""
     for reason, count in counts.items():
         if count > 0:
             progress.done(f"Left out, {reason}: {count:,}.")
 
 
 def tell_unused_labels(layers: Sequence[Labels]) -> None:
-    """Say what share of each layer of labels gave no class, and why. A layer may come in several parts."""
+    """Report what share of each label layer gave no class, and why. Layers of one name are added up."""
     tallies: dict[str, Counter[str]] = defaultdict(Counter)
     for layer in dict.fromkeys(layers):
         tallies[layer.name].update(layer.tally())

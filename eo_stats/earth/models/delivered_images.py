@@ -21,7 +21,7 @@ from eo_stats.earth.sources.deliveries.delivery import Contents, Delivery, State
 from eo_stats.earth.sources.deliveries.finding import find_deliveries
 from eo_stats.earth.sources.scenes import Asset
 
-# As a run's default.
+# The same as the default of a workspace's runs.
 _CLOUD_MARGIN_METRES = 40
 
 
@@ -32,8 +32,8 @@ class DeliveredImage(Image):
     Attributes:
         delivery: Its files.
         stated: What the user says of them.
-        contents: Its bands and masks. The numbers in `bands` are places among these bands, from 1.
-        boxes: The pixels of each band's file. `files` has only the finest.
+        contents: Its bands and masks. The numbers in `bands` are positions among these bands, from 1.
+        boxes: The pixel grid of each band's file. `files` has only the finest.
     """
 
     delivery: Delivery
@@ -43,7 +43,13 @@ class DeliveredImage(Image):
 
     @classmethod
     def of(cls, delivery: Delivery, reader: Reader, stated: Stated, *, allow_no_crs: bool = False) -> "DeliveredImage":
-        """Open an image. With `allow_no_crs`, it may lack a position, and is then measured in pixels."""
+        """Open a delivery as one image, on the grid of its finest band.
+
+        With `allow_no_crs`, it need not be georeferenced, and is then measured in pixels.
+
+        Raises:
+            InputError: If the delivery holds a cloud mask and no band.
+        """
         contents = delivery.contents(reader, stated)
         if not contents.bands:
             raise InputError(f"{delivery.location} holds a cloud mask and no band. Name the bands' files with it.")
@@ -54,7 +60,7 @@ class DeliveredImage(Image):
             name=delivery.location,
             reader=reader,
             files={finest: boxes[finest]},
-            bands={band: place for place, band in enumerate(contents.bands, 1) if band not in NOT_INPUTS},
+            bands={band: position for position, band in enumerate(contents.bands, 1) if band not in NOT_INPUTS},
             eight_bit=contents.is_8_bit,
             delivery=delivery,
             stated=stated,
@@ -64,23 +70,27 @@ class DeliveredImage(Image):
 
     @property
     def title(self) -> str:
-        """What a table calls it."""
+        """The image's name in tables and progress messages."""
         return self.delivery.title
 
     def read(self, box: GeoBox) -> np.ndarray:
         """Return (bands, rows, columns) as float32, with NaN in all of them wherever one is missing or cloudy."""
         assets = self._assets()
         clear = clear_pixels(self.contents.masks, box, self.reader, _CLOUD_MARGIN_METRES, self.stated.crs)
-        places: dict[str, list[int]] = defaultdict(list)
-        for place, asset in enumerate(assets):
-            places[asset.href].append(place)
-        parts = [self._read_file([assets[place] for place in own], box) for own in places.values() if clear is not None]
+        positions_by_file: dict[str, list[int]] = defaultdict(list)
+        for position, asset in enumerate(assets):
+            positions_by_file[asset.href].append(position)
+        parts = [
+            self._read_file([assets[position] for position in positions], box)
+            for positions in positions_by_file.values()
+            if clear is not None
+        ]
         read = [part for part in parts if part is not None]
         if clear is None or len(read) < len(parts):
             return np.full((len(assets), *box.shape), np.nan, np.float32)
         values = read[0]
         if len(read) > 1:
-            values = np.concatenate(read)[np.argsort(np.concatenate(list(places.values())))]
+            values = np.concatenate(read)[np.argsort(np.concatenate(list(positions_by_file.values())))]
             offsets = np.array([asset.offset * self.gain for asset in assets], np.float32)
             zero = (values == offsets[:, None, None]).all(axis=0)
             clear &= ~np.isnan(values).any(axis=0) & ~(borders(zero) if self.eight_bit else zero)
@@ -89,15 +99,15 @@ class DeliveredImage(Image):
         return values
 
     def with_bands(self, wanted: Sequence[str], owner: str) -> Image:
-        """Keep these bands in this order. A band is also known by its file's name for it, and a mask by its kind."""
+        """Select bands as `Image.with_bands` does. A band may also go by its alias, and a mask by its kind."""
         names = list(self.contents.bands)
         known = dict(self.bands)
         for alias, name in self.contents.aliases.items():
             if alias in wanted and name in names:
                 known.setdefault(alias, names.index(name) + 1)
-        for place, kind in enumerate(self.contents.masks, len(names) + 1):
+        for position, kind in enumerate(self.contents.masks, len(names) + 1):
             if kind in wanted:
-                known.setdefault(kind, place)
+                known.setdefault(kind, position)
         try:
             return Image.with_bands(replace(self, bands=known), wanted, owner)
         except ModelError:
@@ -108,20 +118,20 @@ class DeliveredImage(Image):
             ) from None
 
     def suited_to(self, card: ImageCard, owner: str) -> Image:
-        """As for any image; a provider's counts become reflectance, if that is what the model learnt from."""
+        """Do as `Image.suited_to`, after converting to reflectance if the model was trained on it."""
         return Image.suited_to(self.in_reflectance() if card.takes_reflectance else self, card, owner)
 
     def in_reflectance(self) -> "DeliveredImage":
-        """Return the image with its provider's scale and offset, if its values are that provider's counts."""
+        """Return the image in reflectance, if it holds the digital numbers of a known provider."""
         return replace(self, contents=as_reflectance(self.contents, self.reader, self.stated, self.name))
 
     def encoding(self) -> tuple[str, float]:
-        """Return the type of the stored values, and their scale."""
+        """Return the data type of the stored values, and their scale factor."""
         return self.contents.dtype, self._assets()[0].scale
 
     def _assets(self) -> list[Asset]:
-        every = [*self.contents.bands.values(), *self.contents.masks.values()]
-        return [every[place - 1] for place in self.bands.values()]
+        bands_and_masks = [*self.contents.bands.values(), *self.contents.masks.values()]
+        return [bands_and_masks[position - 1] for position in self.bands.values()]
 
     def _read_file(self, assets: list[Asset], box: GeoBox) -> np.ndarray | None:
         href = assets[0].href
@@ -138,7 +148,14 @@ class DeliveredImage(Image):
 def open_images(
     paths: Sequence[Path], reader: Reader, stated: Stated, *, allow_no_crs: bool = False
 ) -> list[DeliveredImage]:
-    """Open the images in some files, archives and folders. With `allow_no_crs`, they may lack a position."""
+    """Open every image in some files, archives and folders.
+
+    Args:
+        paths: What the user named.
+        reader: Opens the files.
+        stated: The band names, scale, offset, nodata value and CRS that the user gave.
+        allow_no_crs: Whether to accept images that are not georeferenced.
+    """
     deliveries = find_deliveries(
         [str(path) for path in paths], reader.access, grouped=not stated.bands, unplaced_pictures=allow_no_crs
     )
@@ -147,7 +164,11 @@ def open_images(
 
 
 def open_image(path: Path, reader: Reader) -> DeliveredImage:
-    """Open a file, a product or a folder of bands that is one image, and has a CRS."""
+    """Open a file, a provider's product or a folder of band files as a single image.
+
+    Raises:
+        InputError: If the path holds several images, or the image has no CRS.
+    """
     images = open_images([path], reader, Stated())
     if len(images) > 1:
         raise InputError(f"{path} holds {len(images)} images. Name one of them.")

@@ -1,4 +1,4 @@
-"""The pictures that a training leaves in MLflow."""
+"""The figures that a training logs to MLflow."""
 
 from collections.abc import Sequence
 
@@ -11,11 +11,12 @@ from matplotlib.patches import Patch, Rectangle
 from eo_stats.core.nomenclatures import default_colour
 from eo_stats.earth.models.image_card import ImageCard
 
+#: How many examples a figure shows at most.
 MOST = 6
 
 
 def _colours(values: np.ndarray, card: ImageCard) -> np.ndarray:
-    """Return the middle date of some bands as a stretched picture."""
+    """Return the middle date of (dates x bands, rows, columns) as stretched RGB, of shape (rows, columns, 3)."""
     bands = values.reshape(card.dates, len(card.bands), *values.shape[1:])[card.dates // 2]
     names = ("red", "green", "blue")
     chosen = [card.bands.index(name) for name in names] if set(names) <= set(card.bands) else np.arange(3) % len(bands)
@@ -24,7 +25,13 @@ def _colours(values: np.ndarray, card: ImageCard) -> np.ndarray:
 
 
 def maps_figure(examples: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]], card: ImageCard) -> Figure:
-    """Draw validation blocks, each given as its bands, its class numbers and the predicted ones."""
+    """Draw validation blocks, with the image, the labels and the prediction of each.
+
+    Args:
+        examples: For each block, its (dates x bands, rows, columns), then its true and its predicted class numbers
+            as (rows, columns).
+        card: The model's.
+    """
     figure = Figure(figsize=(2.4 * len(examples) + 1.2, 7.4), layout="constrained")
     count = len(card.classes)
     colours = [category.colour for category in card.categories] or [default_colour(index) for index in range(count)]
@@ -41,23 +48,29 @@ def maps_figure(examples: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]], c
 
 
 def confusion_figure(confusion: np.ndarray, card: ImageCard) -> Figure:
-    """Draw, for each true class, the share that the model gives to each class."""
+    """Draw a confusion matrix that has the true classes in rows, with each row scaled to sum to 1."""
     figure = Figure(figsize=(7, 6), layout="constrained")
     axes = figure.subplots()
-    places = range(len(card.classes))
+    ticks = range(len(card.classes))
     figure.colorbar(axes.imshow(confusion / confusion.sum(1, keepdims=True).clip(1), "Blues", vmin=0, vmax=1))
-    axes.set_xticks(places, card.codes, rotation=90)
-    axes.set_yticks(places, card.codes)
+    axes.set_xticks(ticks, card.codes, rotation=90)
+    axes.set_yticks(ticks, card.codes)
     axes.set(xlabel="Model", ylabel="Labels")
     return figure
 
 
 def trees_figure(examples: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]], card: ImageCard) -> Figure:
-    """Draw part of some validation parcels, each given as its bands, its annotated trees and the detected ones."""
+    """Draw up to 400 x 400 pixels of some validation images, with their annotated and detected trees.
+
+    Args:
+        examples: For each image, its (bands, rows, columns), then its annotated and its detected trees, as rows
+            that start with left, top, right and bottom in pixels.
+        card: The model's.
+    """
     figure = Figure(figsize=(4.5 * len(examples), 4.9), layout="constrained")
     for axes, (values, *trees) in zip(figure.subplots(1, len(examples), squeeze=False)[0], examples, strict=True):
-        middle = trees[0][len(trees[0]) // 2, :2] if len(trees[0]) else np.array(values.shape[:0:-1]) / 2
-        left, top = (middle - 200).clip(0).astype(int)
+        centre = trees[0][len(trees[0]) // 2, :2] if len(trees[0]) else np.array(values.shape[:0:-1]) / 2
+        left, top = (centre - 200).clip(0).astype(int)
         axes.imshow(_colours(values[:, top : top + 400, left : left + 400], card))
         for boxes, colour in zip(trees, ("#22d3ee", "#ffd23f"), strict=True):
             drawn = [Rectangle(box[:2] - (left, top) - 0.5, *(box[2:4] - box[:2])) for box in boxes]

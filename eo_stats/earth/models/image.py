@@ -25,26 +25,27 @@ from eo_stats.earth.sources.scenes import Asset
 
 # Within this ratio, another resolution is not worth the blur of resampling.
 _SAME_RESOLUTION = 1.1
+#: The quality bands of a composite, which no model is given.
 NOT_INPUTS = ("clear", "age")
 # A world file whose pixels are smaller than this is in degrees, and not in metres.
 _LEAST_METRES = 0.002
 
 
 def pixels_of(href: str, reader: Reader, crs: str | None = None, *, allow_no_crs: bool = False) -> GeoBox:
-    """Return the pixels of a file.
+    """Return the pixel grid of a raster file.
 
     Args:
         href: The file.
         reader: Opens it.
-        crs: Stands in for a CRS that it lacks. Without any, a world file still gives it coordinates.
-        allow_no_crs: Whether it may have neither, and be measured in pixels.
+        crs: The CRS to assume if the file has none. Without any, a world file still gives it coordinates.
+        allow_no_crs: Whether it may have neither a CRS nor a world file, and be measured in pixels.
     """
     if not (crs or reader.crs(href)):
 
-        def unnamed(dataset: Dataset) -> GeoBox:
+        def without_crs(dataset: Dataset) -> GeoBox:
             return GeoBox(dataset.shape, dataset.transform if world_file_of(dataset) else Affine.identity(), None)
 
-        box = reader.use(href, unnamed)
+        box = reader.use(href, without_crs)
         if allow_no_crs or is_placed(box):
             return box
     return reader.box(href, crs)
@@ -53,17 +54,26 @@ def pixels_of(href: str, reader: Reader, crs: str | None = None, *, allow_no_crs
 def physical_values(
     dataset: Dataset, window: Window, bands: Sequence[Asset], gain: float, *, clipped: bool, has_all_bands: bool = True
 ) -> np.ndarray:
-    """Return some bands of a file as float32 (bands, rows, columns), scaled, and with NaN where there is no data.
+    """Read a window of some bands of a file, and apply their scale and offset.
 
-    `gain` and `clipped` are those of `Image`, and `has_all_bands` is that of `read_image`.
+    Args:
+        dataset: The open file.
+        window: The pixels to read.
+        bands: Each band's number, scale and offset. The first one's nodata value serves for all.
+        gain: Multiplies the scaled values.
+        clipped: Whether to limit the result to 0-255.
+        has_all_bands: Whether the file holds the whole image; see `read_image`.
+
+    Returns:
+        Shape (bands, rows, columns), as float32, with NaN where there is no data.
     """
-    raw, absent = read_image(
+    raw, no_data = read_image(
         dataset, [band.index for band in bands], window, bands[0].nodata, has_all_bands=has_all_bands
     )
     with np.errstate(over="ignore"):  # a fill value may be beyond float32
         values = raw.astype(np.float32, copy=False)
-    if absent.any():
-        np.copyto(values, np.nan, where=absent)
+    if no_data.any():
+        np.copyto(values, np.nan, where=no_data)
     for plane, band in zip(values, bands, strict=True):
         if (band.scale * gain, band.offset) != (1, 0):
             plane *= band.scale * gain
@@ -78,7 +88,7 @@ class Image:
     Attributes:
         name: For messages.
         reader: Opens the files.
-        files: Each file's address and pixels.
+        files: Each file's address and pixel grid.
         bands: The name and the number in the files of each band to read.
         eight_bit: Whether the values run from 0 to 255.
         gain: Multiplies the values.
@@ -95,7 +105,7 @@ class Image:
 
     @classmethod
     def open(cls, href: str, reader: Reader, *, allow_no_crs: bool = False) -> "Image":
-        """Open one file. With `allow_no_crs`, it may lack a position, and is then measured in pixels."""
+        """Open one file. With `allow_no_crs`, it need not be georeferenced, and is then measured in pixels."""
         return cls.of_tiles(href, {href: pixels_of(href, reader, allow_no_crs=allow_no_crs)}, reader)
 
     @classmethod
@@ -112,12 +122,12 @@ class Image:
 
     @property
     def box(self) -> GeoBox:
-        """The pixels of the first file, which is the only one unless the image is tiled."""
+        """The pixel grid of the first file, which is the only one unless the image is tiled."""
         return next(iter(self.files.values()))
 
     @property
     def title(self) -> str:
-        """What a table calls it."""
+        """The image's name in tables and progress messages."""
         return PurePath(self.name).name
 
     @property
@@ -127,7 +137,7 @@ class Image:
 
     @cached_property
     def pixel_metres(self) -> tuple[float, float] | None:
-        """The ground width and height of a pixel, if the image has a position."""
+        """The ground width and height of a pixel in metres; None if the image is not georeferenced."""
         box = self.box
         if not is_placed(box):
             return None
@@ -141,11 +151,14 @@ class Image:
         row = box.height / 2
         steps = shapely.points([box.affine @ corner for corner in ((col, row), (col + 1, row), (col, row + 1))])
         centre, right, below = shapely.get_coordinates(to_crs(steps, crs_of(box), LONLAT))
-        earth = pyproj.Geod(ellps="WGS84")
-        return earth.inv(*centre, *right)[2], earth.inv(*centre, *below)[2]
+        ellipsoid = pyproj.Geod(ellps="WGS84")
+        return ellipsoid.inv(*centre, *right)[2], ellipsoid.inv(*centre, *below)[2]
 
     def zoom(self, resolution: float | None) -> tuple[float, float]:
-        """Return how many of this image's pixels span one of a resolution, across and down."""
+        """Return how many of this image's pixels span `resolution` metres, across and down.
+
+        The result is (1, 1) if either size is unknown, or if they are within 10% of each other.
+        """
         if resolution is None or self.pixel_metres is None:
             return 1.0, 1.0
         across, down = (resolution / metres for metres in self.pixel_metres)
@@ -155,14 +168,14 @@ class Image:
         return float(f"{across:.2g}"), float(f"{down:.2g}")
 
     def at(self, resolution: float | None, box: GeoBox | None = None) -> GeoBox:
-        """Return the pixels of a resolution that cover the image, or a box of its own pixels."""
+        """Return a grid of `resolution` metres that covers the image, or a `box` of the image's own grid."""
         box = box or self.box
-        (across, down) = self.zoom(resolution)
+        across, down = self.zoom(resolution)
         shape = (math.ceil(box.height / down - 1e-6), math.ceil(box.width / across - 1e-6))
         return GeoBox(shape, box.affine @ Affine.scale(across, down), box.crs)
 
     def read(self, box: GeoBox) -> np.ndarray:
-        """Return (bands, rows, columns) as float32."""
+        """Read the image onto a grid, as float32 (bands, rows, columns), with NaN where there is no data."""
         result = None
         for index in self._tree.query(outline_of(box)) if len(self.files) > 1 else [0]:
             href, source = self._files[index]
@@ -177,7 +190,7 @@ class Image:
         return np.full((len(self.bands), *box.shape), np.nan, np.float32) if result is None else result
 
     def pixel_sample(self) -> np.ndarray:
-        """Return (bands, pixels) from windows spread over the first file, without reading all of it."""
+        """Return a sample of valid pixels, as (bands, pixels), from windows spread over the first file."""
         box = self.box
         side = 96
         rows, cols = (np.unique(np.linspace(0, max(size - side, 0), 5).astype(int)).tolist() for size in box.shape)
@@ -188,11 +201,19 @@ class Image:
             return values[:, ~np.isnan(values[0])]
 
         values = np.concatenate([valid(window) for window in windows], axis=1)
-        # A parcel cut out of a larger picture may lie between the windows.
+        # A parcel cut out of a larger image may lie between the windows.
         return values if values.size else next((other for other in map(valid, blocks(box, 512)) if other.size), values)
 
     def with_bands(self, wanted: Sequence[str], owner: str) -> "Image":
-        """Keep these bands in this order: by name, or by position where one side has no names."""
+        """Select and order the bands: by name, or by position if either side has no names.
+
+        Args:
+            wanted: The bands' names, in order.
+            owner: What needs them, such as a model's name, for messages.
+
+        Raises:
+            ModelError: If the image lacks one of them.
+        """
         unnamed = any(all(name.startswith("band") for name in names) for names in (wanted, self.bands))
         if set(wanted) <= set(self.bands) and not (unnamed and len(wanted) != len(self.bands)):
             return replace(self, bands={band: self.bands[band] for band in wanted})
@@ -205,12 +226,22 @@ class Image:
         )
 
     def suited_to(self, card: ImageCard, owner: str) -> "Image":
-        """Return the image with a model's bands, after checking that its values are on the model's scale."""
+        """Return the image with a model's bands, after checking that its values are on the model's scale.
+
+        For a tree detector that was trained on 8-bit images, the values are converted to 8 bits.
+
+        Args:
+            card: The model's.
+            owner: The model's name, for messages.
+
+        Raises:
+            ModelError: If the dates, the bands or the scale of the values are not the model's.
+        """
         if self.dates != card.dates:
-            several = f"Name the bands like {card.bands[0]}_2024-06, or in a workspace set land_use.series = true."
+            remedy = f"Name the bands like {card.bands[0]}_2024-06, or in a workspace set land_use.series = true."
             raise ModelError(
                 f"{self.name} has {self.dates} date{'s' * (self.dates > 1)}, but {owner} learnt from {card.dates}. "
-                + (several if card.dates > 1 else "Give a single date.")
+                + (remedy if card.dates > 1 else "Give a single date.")
             )
         image = self.with_bands(card.bands, owner)
         values = image.pixel_sample()
@@ -220,7 +251,7 @@ class Image:
             return image.as_8_bit(white_of(values) or 255)
         values = without_outliers(values)
         ratio = np.abs(values).mean() / np.mean(np.abs(card.mean))
-        # Snow is some 8 times as bright as usual ground, and deep water some 30 times as dark.
+        # Snow is some 8 times as bright as usual land, and deep water some 30 times as dark.
         low, high = (1 / 60, 12) if card.eight_bit == image.eight_bit else (1 / 3, 3)
         if not low < ratio < high and values.any():
             raise ModelError(
@@ -231,11 +262,11 @@ class Image:
         return image
 
     def as_8_bit(self, white: float) -> "Image":
-        """Bring a picture of more than 8 bits, or of reflectance, to 0-255. What is brighter than white is white."""
+        """Return the image rescaled to 0-255, so that the value `white` and all above it become 255."""
         return replace(self, gain=255 / white, eight_bit=True, clipped=True)
 
     def encoding(self) -> tuple[str, float]:
-        """Return the type of the stored values, and their scale."""
+        """Return the data type of the stored values, and their scale factor."""
         return self.reader.use(self._files[0][0], lambda dataset: (dataset.dtypes[0], dataset.scales[0]))
 
     @cached_property

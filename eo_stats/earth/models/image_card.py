@@ -1,4 +1,4 @@
-"""The card of a model of images: what its input must be, and where it learnt."""
+"""The card of a model of images: what its input must be, and where it was trained."""
 
 import shapely
 from pydantic import Field
@@ -17,7 +17,7 @@ class ImageCard(Card):
     Attributes:
         bands: Its input bands, in order; `band3` where the training images gave no name.
         dates: How many dates of those bands it takes.
-        eight_bit: Whether it learnt from 8-bit pictures.
+        eight_bit: Whether it was trained on 8-bit images.
         mean: Of each band over the training images.
         std: Likewise, the standard deviation.
         resolution: The ground size of its pixels in metres, if the training images had one.
@@ -25,9 +25,9 @@ class ImageCard(Card):
         legend: That nomenclature's classes at the training, each with its code and its value. Format 2 had none.
         temperature: Divides the logits, so that probabilities are calibrated.
         threshold: The score from which a detection counts.
-        footprint: The ground whose labels it learnt from or was tuned on, as WKT in degrees.
-        reserve: Random points of that ground, as longitude and latitude, around which it saw no label.
-        avoided: The points of an existing sample, around which it saw no label either.
+        footprint: The area whose labels it was trained or fine-tuned on, as WKT in longitude and latitude.
+        reserve: Hold-out points: random longitudes and latitudes in the footprint, around which labels were masked.
+        avoided: The points of an existing sample, around which labels were masked too.
     """
 
     bands: list[str]
@@ -57,9 +57,9 @@ class ImageCard(Card):
 
     @property
     def takes_reflectance(self) -> bool:
-        """Whether it learnt from values between 0 and 1, rather than from counts or from pictures."""
+        """Whether it was trained on values between 0 and 1, rather than on digital numbers or 8-bit images."""
         return not self.eight_bit and sum(map(abs, self.mean)) < 2 * len(self.mean)
 
     def ground(self, crs: str) -> shapely.Geometry:
-        """Return the training ground in a CRS; it is empty if the images had no position."""
+        """Return the training footprint in a CRS. It is empty if the training images were not georeferenced."""
         return outline_in(shapely.from_wkt(self.footprint), LONLAT, crs) if self.footprint else shapely.Polygon()

@@ -1,4 +1,4 @@
-"""Several dates of the same ground, read as one image whose gaps take the nearest date's values."""
+"""An image time series, read as one image whose gaps take the nearest date's values."""
 
 import re
 from collections.abc import Sequence
@@ -29,14 +29,14 @@ class Series(Image):
 
     @classmethod
     def of(cls, name: str, images: Sequence[Image | None]) -> "Series":
-        """Join images that lie on the same pixels."""
+        """Stack images that share a pixel grid, one for each date, with None for a date that has no image."""
         first = next(image for image in images if image)
         alike = [image and image.with_bands(list(first.bands), first.name) for image in images]
         return cls(name, first.reader, first.files, first.bands, first.eight_bit, images=alike)
 
     @property
     def title(self) -> str:
-        """That of its first date's image."""
+        """The title of its first image."""
         return next(image for image in self.images if image).title
 
     @property
@@ -45,45 +45,55 @@ class Series(Image):
         return len(self.images)
 
     def read(self, box: GeoBox) -> np.ndarray:
-        """Return (dates x bands, rows, columns) as float32."""
+        """Read the series onto a grid, as float32 (dates x bands, rows, columns), with its gaps filled."""
         values = np.empty((self.dates, len(self.bands), *box.shape), np.float32)
         for date, image in zip(values, self.images, strict=True):
             date[:] = image.read(box) if image else np.nan
         return fill_dates(values).reshape(-1, *box.shape)
 
     def pixel_sample(self) -> np.ndarray:
-        """Return (bands, pixels) from all the dates."""
+        """Return a sample of valid pixels from all the dates, as (bands, pixels)."""
         return np.concatenate([image.pixel_sample() for image in self.images if image], axis=1)
 
     def with_bands(self, wanted: Sequence[str], owner: str) -> "Series":
-        """Keep these bands of each date."""
+        """Select the same bands on each date; see `Image.with_bands`."""
         return Series.of(self.name, [image and image.with_bands(wanted, owner) for image in self.images])
 
 
 def dated(image: Image) -> Image:
-    """Return a file as a series if its bands are named like `red_2024-06` or `red_t03`, and otherwise as it is."""
-    names = [found for name in image.bands if (found := _DATED.fullmatch(name))]
-    if len(names) < len(image.bands):
+    """Return an image as a series if its bands are named like `red_2024-06` or `red_t03`, and otherwise as it is.
+
+    Raises:
+        ModelError: If its bands span more than twelve months.
+    """
+    matches = [match for name in image.bands if (match := _DATED.fullmatch(name))]
+    if len(matches) < len(image.bands):
         return image
     by_date: dict[tuple[int, int], dict[str, int]] = {}
-    for found in names:
-        date = (int(found["year"] or 0), int(found["month"] or found["step"]))
-        by_date.setdefault(date, {})[band_name(found["band"])] = image.bands[found.string]
+    for match in matches:
+        date = (int(match["year"] or 0), int(match["month"] or match["step"]))
+        by_date.setdefault(date, {})[band_name(match["band"])] = image.bands[match.string]
     images = {date: replace(image, bands=bands) for date, bands in sorted(by_date.items())}
-    if not names[0]["year"]:
+    if not matches[0]["year"]:
         return Series.of(image.name, list(images.values()))
-    (first_year, first_month) = min(images)
-    (last_year, last_month) = max(images)
+    first_year, first_month = min(images)
+    last_year, last_month = max(images)
     if (last_year - first_year) * MONTHS + last_month - first_month >= MONTHS:
         raise ModelError(f"The bands of {image.name} span more than twelve months. Keep the latest twelve.")
-    by_month = {month: own for (_, month), own in images.items()}
+    by_month = {month: monthly for (_, month), monthly in images.items()}
     return Series.of(image.name, [by_month.get(month) for month in range(1, MONTHS + 1)])
 
 
 def fill_dates(values: np.ndarray) -> np.ndarray:
-    """Give each gap of (dates, bands, ...) the values of the nearest date that has some, in place.
+    """Fill the gaps of a time series with the values of the nearest valid date, in place.
 
-    The year is a circle: December is next to January.
+    The dates wrap around: December is next to January. A pixel without any valid date stays NaN.
+
+    Args:
+        values: Shape (dates, bands, ...). NaN in the first band marks a gap.
+
+    Returns:
+        `values` itself.
     """
     count = len(values)
     present = ~np.isnan(values[:, 0])

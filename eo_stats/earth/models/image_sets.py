@@ -18,27 +18,27 @@ _OTHER_CAMERA = 16
 
 
 def all_suited_to(images: Sequence[Image], card: ImageCard, owner: str) -> list[Image]:
-    """Return `Image.suited_to` for the images of one job."""
+    """Apply `Image.suited_to` to the images of one job, with a common scale if they are converted to 8 bits."""
     if card.task == "trees" and card.eight_bit:
         images = as_8_bit_images([image.with_bands(card.bands, owner) for image in images])
     return [image.suited_to(card, owner) for image in images]
 
 
 def as_8_bit_images(images: Sequence[Image]) -> list[Image]:
-    """Bring images to 0-255. Those that are stored alike share one scale."""
+    """Rescale images to 0-255. Those with the same data type and scale factor share one white level."""
     by_encoding: dict[tuple[str, float], list[int]] = {}
     for number, image in enumerate(images):
         if not image.eight_bit:
             by_encoding.setdefault(image.encoding(), []).append(number)
-    pictures = list(images)
+    converted = list(images)
     for numbers in by_encoding.values():
         for number, white in zip(numbers, _whites([images[number] for number in numbers]), strict=True):
-            pictures[number] = images[number].as_8_bit(white)
-    return pictures
+            converted[number] = images[number].as_8_bit(white)
+    return converted
 
 
 def _whites(images: Sequence[Image]) -> list[float]:
-    """Return the white of each image: that of them all, unless its mosaic is clearly of another bit depth."""
+    """Return each image's white level: that of them all, unless its mosaic is clearly of another bit depth."""
     samples = [_thinned(image.pixel_sample(), _SAMPLE_PIXELS // len(images)) for image in images]
     shared = white_of(np.concatenate(samples, axis=1)) or 255
     mosaics = _mosaics(images)

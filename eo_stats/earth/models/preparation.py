@@ -37,26 +37,26 @@ class TrainingData(Protocol):
 
     @property
     def footprint(self) -> shapely.Geometry:
-        """Where they lie, in degrees."""
+        """The area that they cover, in longitude and latitude."""
 
     @property
     def digest(self) -> Any:
-        """What tells their labels from any others."""
+        """A summary of the labels that changes when they do, for the training's fingerprint."""
 
 
 def base_network(hyperparameters: Hyperparameters) -> ImageNetwork | None:
-    """Return the network that a training fine-tunes, if it does."""
+    """Return the base network of a fine-tuning; None if the training has no base model."""
     return cast(ImageNetwork, hyperparameters.base.network) if hyperparameters.base else None
 
 
 def base_card(hyperparameters: Hyperparameters) -> ImageCard | None:
-    """Return that network's card."""
+    """Return the base model's card; None if the training has no base model."""
     network = base_network(hyperparameters)
     return network.card if network else None
 
 
 def resolution_of(image: Image) -> float | None:
-    """Return the ground size of an image's pixels, without its projection's scale error."""
+    """Return an image's ground resolution in metres, rounded to two digits to drop the projection's scale error."""
     return image.pixel_metres and float(f"{math.sqrt(math.prod(image.pixel_metres)):.2g}")
 
 
@@ -68,7 +68,19 @@ def initial_network(
     hyperparameters: Hyperparameters,
     fields: dict[str, Any],
 ) -> ImageNetwork:
-    """Return the network to train, with its starting weights."""
+    """Build the network to train, with its card and its starting weights.
+
+    Args:
+        task: Segmentation or tree detection.
+        classes: The class of each output.
+        data: Gives the bands' statistics and the footprint.
+        image: One of the training images, for the bands, the dates and the resolution.
+        hyperparameters: The architecture, the encoder, the seed and any base model.
+        fields: Fields of the card, which override those that are derived here.
+
+    Raises:
+        ModelError: If the images suit neither the architecture nor the base model.
+    """
     name, architecture = task.architecture(hyperparameters.architecture or ("temporal" if image.dates > 1 else None))
     mean, std = statistics(data.regions, image.dates)
     encoder = (
@@ -100,22 +112,36 @@ def initial_network(
     progress.doing(f"Preparing {name if base is None else base.label}")
     if base is None:
         return cast(ImageNetwork, serialisation.build(card, pretrained=True))
-    start = cast(ImageNetwork, base.network)
-    sources = band_transfer.band_sources(card, start.card, base.label)
-    kept = start.card.model_dump(include={"architecture", "encoder", "shape", "origin"}) | {"base": base.label}
-    network = serialisation.build(band_transfer.with_base_scale(card, start.card, sources).model_copy(update=kept))
+    pretrained = cast(ImageNetwork, base.network)
+    sources = band_transfer.band_sources(card, pretrained.card, base.label)
+    inherited = pretrained.card.model_dump(include={"architecture", "encoder", "shape", "origin"}) | {
+        "base": base.label
+    }
+    network = serialisation.build(
+        band_transfer.with_base_scale(card, pretrained.card, sources).model_copy(update=inherited)
+    )
     assert isinstance(network, ImageNetwork)
-    band_transfer.inherit(network, start, sources)
+    band_transfer.inherit(network, pretrained, sources)
     return network
 
 
 def training_parameters(
     card: ImageCard, data: TrainingData, pixels: int, per_step: int, hyperparameters: Hyperparameters
 ) -> dict[str, Any]:
-    """Return all that decides the outcome of a training."""
-    most = task_named(card.task).architecture(card.architecture)[1].steps
-    usual = min(max(_PASSES * pixels // per_step, _FEWEST_STEPS), most)
-    steps = hyperparameters.steps or (max(round(usual * FINE_TUNING), min(usual, 200)) if card.base else usual)
+    """Return everything that decides the outcome of a training, to be logged and fingerprinted.
+
+    Args:
+        card: That of the network to train.
+        data: The labelled images.
+        pixels: How many pixels the training set has.
+        per_step: How many pixels a batch has. With `pixels`, it sets the default number of steps.
+        hyperparameters: The seed, and the number of steps if the user chose it.
+    """
+    max_steps = task_named(card.task).architecture(card.architecture)[1].steps
+    default_steps = min(max(_PASSES * pixels // per_step, _FEWEST_STEPS), max_steps)
+    steps = hyperparameters.steps or (
+        max(round(default_steps * FINE_TUNING), min(default_steps, 200)) if card.base else default_steps
+    )
     named = {"architecture", "encoder", "shape", "bands", "dates", "resolution", "base", "origin"}
     digest = fingerprint([_digest(data.regions), data.digest])
     given = {"classes": card.codes, "steps": steps, "seed": hyperparameters.seed, "pixels": pixels, "data": digest}

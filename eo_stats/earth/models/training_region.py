@@ -32,9 +32,9 @@ class TrainingRegion:
     """One piece of training imagery at the model's resolution.
 
     Attributes:
-        box: Its pixels.
-        values: Its bands, with NaN where there is no data.
-        outline: The ground that is labelled, in the box's CRS.
+        box: Its pixel grid.
+        values: Shape (dates x bands, rows, columns), with NaN where there is no data.
+        outline: The labelled area, in the box's CRS.
     """
 
     box: GeoBox
@@ -43,7 +43,11 @@ class TrainingRegion:
 
     @classmethod
     def load(cls, image: Image, box: GeoBox, outline: shapely.Geometry | None = None) -> "TrainingRegion":
-        """Read a box of an image."""
+        """Read an image onto a grid. Without an `outline`, the whole grid counts as labelled.
+
+        Raises:
+            InputError: If the grid has more than `MAX_PIXELS` pixels.
+        """
         if box.width * box.height > MAX_PIXELS:
             raise InputError(f"{image.name} has over {MAX_PIXELS:,} pixels to train on. Choose a smaller area.")
         values = disk_backed_zeros((len(image.bands) * image.dates, *box.shape), np.float32)
@@ -52,23 +56,30 @@ class TrainingRegion:
         return cls(box, values, outline_of(box) if outline is None else outline)
 
     def inside(self) -> np.ndarray:
-        """Return which pixels lie within the outline."""
+        """Return a mask of shape (rows, columns) that is true within the outline."""
         return geometry_mask([self.outline], self.box.shape, self.box.affine, invert=True)
 
     def read(self, box: GeoBox) -> np.ndarray:
-        """Return any box on the same pixels."""
+        """Return (bands, rows, columns) for a grid that is aligned with the region's, with NaN outside the region."""
         return cut(self.values, *offset_in(box, self.box), box.width, box.height, np.nan)
 
 
 def cut(values: np.ndarray, col: int, row: int, width: int, height: int, fill: float) -> np.ndarray:
-    """Return a rectangle of an array, filled where it reaches outside."""
+    """Copy a rectangle from the last two axes of an array, with `fill` where it reaches outside."""
     result = np.full((*values.shape[:-2], height, width), fill, values.dtype)
     paste(values, result, -col, -row)
     return result
 
 
 def statistics(regions: Sequence[TrainingRegion], dates: int) -> tuple[list[float], list[float]]:
-    """Return the mean and the standard deviation of each band, over all its dates."""
+    """Return the mean and the standard deviation of each band, over all its dates.
+
+    They come from a regular sample of about a million pixels, with outliers clipped. A constant band gets a
+    standard deviation of 1.
+
+    Raises:
+        InputError: If the sample has no valid pixel.
+    """
     stride = max(1, int(np.sqrt(sum(region.values[0].size for region in regions) * dates / 1e6)))
     parts = [region.values[:, ::stride, ::stride].reshape(len(region.values), -1) for region in regions]
     sample = np.concatenate(parts, axis=1).astype(np.float64)
@@ -80,11 +91,11 @@ def statistics(regions: Sequence[TrainingRegion], dates: int) -> tuple[list[floa
 
 
 def training_footprint(*cards: ImageCard | None) -> shapely.Geometry:
-    """Return the ground that some models learnt from, in degrees."""
+    """Return the union of some models' training footprints, in longitude and latitude."""
     return shapely.union_all([shapely.from_wkt(card.footprint) for card in cards if card and card.footprint])
 
 
 def footprint(regions: Sequence[TrainingRegion]) -> shapely.Geometry:
-    """Return all the labelled ground, in degrees."""
-    placed = [region for region in regions if region.box.crs is not None]
-    return shapely.union_all([outline_in(region.outline, crs_of(region.box), LONLAT) for region in placed])
+    """Return the labelled area of the georeferenced regions, in longitude and latitude."""
+    georeferenced = [region for region in regions if region.box.crs is not None]
+    return shapely.union_all([outline_in(region.outline, crs_of(region.box), LONLAT) for region in georeferenced])

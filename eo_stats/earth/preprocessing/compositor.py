@@ -37,7 +37,7 @@ FOOTPRINT_SLACK = 0.02
 
 @dataclass
 class _Chunk:
-    """The needed part of one square of an anchor's pixels, kept until its last user has had it."""
+    """The needed part of one square of the anchor grid, kept until the last block that needs it has read it."""
 
     anchor: GeoBox
     edges: tuple[int, int, int, int]
@@ -53,7 +53,7 @@ class _Chunk:
 
 @dataclass
 class _Block:
-    """A box of the output, the anchor's pixels under it, and the chunks that hold those."""
+    """A part of the output, the window of the anchor grid under it, and the chunks that hold that window."""
 
     box: GeoBox
     window: GeoBox | None = None
@@ -61,9 +61,16 @@ class _Block:
 
 
 class Compositor:
-    """Composites one set of scenes onto any boxes."""
+    """Computes the cloud-free median of one set of scenes, on any pixel grid."""
 
     def __init__(self, scenes: Sequence[Scene], readers: Readers, cloud_margin: float) -> None:
+        """Prepare the composite, without reading any file.
+
+        Args:
+            scenes: They must have the same bands. Those of one overpass count as one observation.
+            readers: The reader of each scene's source.
+            cloud_margin: How many metres around clouds and shadows to mask.
+        """
         self._scenes = sorted(scenes, key=lambda scene: (scene.rank, scene.id), reverse=True)
         self._readers = readers
         self._cloud_margin = cloud_margin
@@ -73,7 +80,12 @@ class Compositor:
         self._native: dict[int, tuple[float, GeoBox]] = {}
 
     def blocks(self, boxes: Sequence[GeoBox]) -> Iterator[tuple[GeoBox, np.ndarray]]:
-        """Yield each part of the boxes in turn, with its bands and then its count of clear observations."""
+        """Composite some grids, block by block.
+
+        Yields:
+            A block's grid, and its values as uint16 (bands + 1, rows, columns): reflectance in the stored encoding,
+            with 0 for no data, and then the count of clear observations.
+        """
         chunk_bytes = 2 * CHUNK**2 * (self._bands + 1)
         dates = len({scene.overpass for scene in self._scenes})
         remote = any(is_remote(asset.href) for scene in self._scenes for asset in scene.assets.values())
@@ -84,10 +96,10 @@ class Compositor:
             ThreadPoolExecutor(_REMOTE_READS) as files,
         ):
             median_of = partial(self._median, pool=pool, each_file=files.map if remote else map)
-            for run in self._runs(boxes, pool, columns=max(2, _WAITING_BYTES // (3 * chunk_bytes))):
-                yield from prefetch_map(lambda block: self._render(block, median_of), self._plan(run), workers)
+            for stripe in self._stripes(boxes, pool, columns=max(2, _WAITING_BYTES // (3 * chunk_bytes))):
+                yield from prefetch_map(lambda block: self._render(block, median_of), self._plan(stripe), workers)
 
-    def _runs(self, boxes: Sequence[GeoBox], pool: ThreadPoolExecutor, columns: int) -> Iterator[list[GeoBox]]:
+    def _stripes(self, boxes: Sequence[GeoBox], pool: ThreadPoolExecutor, columns: int) -> Iterator[list[GeoBox]]:
         """Cut the boxes into stripes of blocks, narrow enough for shared chunks to fit in memory."""
         for box in boxes:
             near = self._near(outline_in(outline_of(box), crs_of(box), LONLAT))
@@ -115,8 +127,8 @@ class Compositor:
             metres = abs(box.affine.a) * metres_per_unit(crs_of(box), *outline_of(box).centroid.coords[0])
             self._native[index] = (float(f"{metres:.2g}"), box)
 
-    def _near(self, ground: shapely.Geometry) -> list[int]:
-        return sorted(self._tree.query(ground, "dwithin", distance=FOOTPRINT_SLACK).tolist())
+    def _near(self, footprint: shapely.Geometry) -> list[int]:
+        return sorted(self._tree.query(footprint, "dwithin", distance=FOOTPRINT_SLACK).tolist())
 
     def _plan(self, boxes: list[GeoBox]) -> list[_Block]:
         chunks: dict[tuple[GeoBox, int, int], _Chunk] = {}
@@ -142,10 +154,10 @@ class Compositor:
         return planned
 
     def _anchor(self, box: GeoBox) -> GeoBox | None:
-        """Choose the pixels on which to take the median: the finest, then those that most scenes share."""
-        ground = outline_in(outline_of(box), crs_of(box), LONLAT)
-        near = [index for index in self._near(ground) if index in self._native]
-        areas = shapely.area(shapely.intersection(self._footprints[near], ground))
+        """Choose the grid on which to take the median: the finest, then the one whose scenes cover most."""
+        footprint = outline_in(outline_of(box), crs_of(box), LONLAT)
+        near = [index for index in self._near(footprint) if index in self._native]
+        areas = shapely.area(shapely.intersection(self._footprints[near], footprint))
         shares: dict[tuple[float, GeoBox], float] = defaultdict(float)
         for index, area in zip(near, areas, strict=True):
             shares[self._native[index]] += area

@@ -23,13 +23,18 @@ _INDEX_OFFSET = -1.0001
 
 
 class BandSpecification:
-    """The bands that a user asked for, and the measured ones that they need."""
+    """The bands that a user asked for, and the measured ones that they need.
+
+    Attributes:
+        bands: The common names of the bands asked for, which may include spectral indices and `clear`.
+        measured: The bands to read from the scenes.
+    """
 
     def __init__(self, bands: Sequence[str]) -> None:
         self.bands = [band_name(band) for band in bands if band.strip()]
-        twice = [band for band in self.bands if self.bands.count(band) > 1]
-        if twice:
-            raise InputError(f"The band '{twice[0]}' is asked for twice. Name it once.")
+        duplicates = [band for band in self.bands if self.bands.count(band) > 1]
+        if duplicates:
+            raise InputError(f"The band '{duplicates[0]}' is asked for twice. Name it once.")
         # The narrow infrared band serves the indices where it is the one asked for.
         self._nir = "nir08" if "nir08" in self.bands and "nir" not in self.bands else "nir"
         self.measured = list(dict.fromkeys(name for band in self.bands for name in self._needs(band)))
@@ -43,12 +48,19 @@ class BandSpecification:
 
     @property
     def encodings(self) -> list[Band]:
-        """How each band is stored."""
+        """The scale and offset with which each band is stored."""
         special = dict.fromkeys(INDICES, (_INDEX_SCALE, _INDEX_OFFSET)) | {CLEAR: (1.0, 0.0)}
         return [Band(band, *special.get(band, (REFLECTANCE_SCALE, REFLECTANCE_OFFSET))) for band in self.bands]
 
     def apply(self, composite: np.ndarray) -> np.ndarray:
-        """Return the bands asked for, from the measured ones followed by the count."""
+        """Compute the bands that were asked for.
+
+        Args:
+            composite: Shape (measured + 1, rows, columns), as `Compositor.blocks` yields it.
+
+        Returns:
+            Shape (bands, rows, columns), as uint16 in the `encodings`, with 0 for no data.
+        """
         if self.bands == [*self.measured, CLEAR][: len(self.bands)]:
             return composite[: len(self.bands)]
         planes = dict(zip([*self.measured, CLEAR], composite, strict=True))

@@ -30,26 +30,30 @@ class Codes:
 
     Attributes:
         texts: Each distinct code, written as a number or as `#rrggbb`.
-        places: For each pixel, the index of its code; one past the last where there is no data.
+        indices: Shape (rows, columns): each pixel's index in `texts`, or `len(texts)` where there is no data.
     """
 
     texts: list[str]
-    places: np.ndarray
+    indices: np.ndarray
 
 
 def read_codes(dataset: Dataset, window: Window) -> Codes:
-    """Return the codes of a window."""
+    """Read the codes or colours in a window of a label raster.
+
+    Raises:
+        InputError: If the raster has JPEG compression, no band of classes, or too many colours to be classes.
+    """
     raw = dataset.read(_class_bands(dataset), window=window)
-    known = ~marked_missing(dataset, window, raw)
+    valid = ~marked_missing(dataset, window, raw)
     coloured = len(raw) == 3
     numbers = np.tensordot([1 << 16, 1 << 8, 1], raw, 1) if coloured else raw[0]
-    indexes, distinct = pd.factorize(numbers[known])
-    places = np.full(known.shape, len(distinct), np.int32)
-    places[known] = indexes
+    valid_indices, distinct = pd.factorize(numbers[valid])
+    indices = np.full(valid.shape, len(distinct), np.int32)
+    indices[valid] = valid_indices
     if coloured and len(distinct) > LARGEST_VALUE:
         raise _not_classes(dataset.name)
     # Every digit counts: codes such as HCAT's have ten.
-    return Codes([f"#{n:06x}" if coloured else np.format_float_positional(n, trim="-") for n in distinct], places)
+    return Codes([f"#{n:06x}" if coloured else np.format_float_positional(n, trim="-") for n in distinct], indices)
 
 
 def _class_bands(dataset: Dataset) -> list[int]:
@@ -80,7 +84,10 @@ def _not_classes(name: str) -> InputError:
 
 
 def codes_under(reader: Reader, href: str, source: GeoBox, box: GeoBox) -> set[str]:
-    """Return the codes that a raster has on some ground; of too many to be classes, only a part."""
+    """Return the distinct codes of the raster `href`, whose grid is `source`, within the grid `box`.
+
+    Reading stops once there are too many codes for them to be classes.
+    """
     found: set[str] = set()
     for block in blocks(box, 1024):
         if len(found) <= LARGEST_VALUE and (window := window_under(block, source)):
@@ -89,7 +96,11 @@ def codes_under(reader: Reader, href: str, source: GeoBox, box: GeoBox) -> set[s
 
 
 def legend_of_colours(colours: Iterable[str], owner: str) -> Nomenclature:
-    """Return a class for each colour, with the colour as its code."""
+    """Return a nomenclature with a class for each `#rrggbb` colour. `owner` names the labels in messages.
+
+    Raises:
+        InputError: If there are too many colours, or plain codes among them.
+    """
     ordered = sorted(colours)
     if len(ordered) > MODEL_CLASSES:
         raise _not_classes(owner)

@@ -1,11 +1,11 @@
-"""Which pixels of a scene show the ground."""
+"""Masks of clouds, shadows, snow and missing coverage."""
 
 import cv2
 import numpy as np
 
 _CLEAR = 1
 _CLOUD = 2
-# By SCL class. Dark ground (2) is kept, or north slopes would never be seen; snow (11) hides the cover.
+# By SCL class. Dark areas (2) are kept, or north slopes would never be clear; snow (11) hides the cover.
 _SCL = np.zeros(256, np.uint8)
 _SCL[[2, 4, 5, 6, 7]] = _CLEAR
 _SCL[[3, 8, 9, 10]] = _CLOUD
@@ -30,7 +30,16 @@ _WHITE_EDGE_M = 40
 
 
 def clear_sky(mask: np.ndarray, kind: str, margin: int) -> np.ndarray:
-    """Return 1 where a scene's mask shows the ground, at least `margin` pixels from cloud and shadow."""
+    """Decode a provider's quality band into a mask of clear pixels.
+
+    Args:
+        mask: The quality band, as (rows, columns).
+        kind: `scl` for Sentinel-2; `flg`, `mg2`, `clm` or `edg` for Theia; anything else is Landsat's QA_PIXEL.
+        margin: How many pixels around clouds and shadows to mask too.
+
+    Returns:
+        Shape (rows, columns), as uint8: 1 where the pixel is clear, and 0 elsewhere.
+    """
     if mask.dtype.kind == "f":  # as in an export whose bands all have one type
         mask = np.nan_to_num(mask)
     if kind in _TABLES:
@@ -48,17 +57,24 @@ def clear_sky(mask: np.ndarray, kind: str, margin: int) -> np.ndarray:
     return clear.view(np.uint8)
 
 
-def uncovered(picture: np.ndarray, resolution: float) -> np.ndarray:
-    """Return where an IGN picture of (bands, rows, columns) is white for lack of coverage.
+def uncovered(image: np.ndarray, resolution: float) -> np.ndarray:
+    """Find the pixels that an aerial image of IGN leaves white for lack of coverage.
 
-    A white roof is small. Missing coverage is large, or runs along the picture's edge.
+    A white roof is small. Missing coverage is large, or runs along the image's edge.
+
+    Args:
+        image: Shape (bands, rows, columns), in 8 bits.
+        resolution: The side of a pixel, in metres.
+
+    Returns:
+        Shape (rows, columns), true where there is no coverage.
     """
-    white = picture.min(axis=0) >= _WHITE
+    white = image.min(axis=0) >= _WHITE
     if white.all() or not white.any():
         return white
     count, patches, stats, _ = cv2.connectedComponentsWithStats(white.view(np.uint8))
     edge = np.concatenate([patches[0], patches[-1], patches[:, 0], patches[:, -1]])
     on_edge = np.bincount(edge, minlength=count) >= min(_WHITE_EDGE_M / resolution, *white.shape)
-    absent = (stats[:, cv2.CC_STAT_AREA] * resolution**2 >= _WHITE_AREA_M2) | on_edge
-    absent[0] = False
-    return absent[patches] if absent.any() else np.zeros_like(white)
+    is_gap = (stats[:, cv2.CC_STAT_AREA] * resolution**2 >= _WHITE_AREA_M2) | on_edge
+    is_gap[0] = False
+    return is_gap[patches] if is_gap.any() else np.zeros_like(white)

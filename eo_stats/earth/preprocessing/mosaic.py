@@ -1,4 +1,4 @@
-"""Mosaics of aerial pictures, the newest on top."""
+"""Mosaics of aerial images, the newest on top."""
 
 from collections.abc import Iterator, Sequence
 
@@ -17,7 +17,11 @@ _BLOCK_METRES = 410
 
 
 def mosaic(scenes: Sequence[Scene], readers: Readers, box: GeoBox) -> Iterator[tuple[GeoBox, np.ndarray]]:
-    """Yield each part of a box in turn, with its bands as uint8."""
+    """Mosaic scenes onto a grid, block by block, taking each pixel from the newest scene that has data there.
+
+    Returns:
+        Each block's grid, and its values as uint8 (bands, rows, columns), with 0 for no data.
+    """
     newest_first = sorted(scenes, key=lambda scene: (scene.acquired, scene.id), reverse=True)
     tree = shapely.STRtree([scene.footprint for scene in newest_first])
 
@@ -30,5 +34,5 @@ def mosaic(scenes: Sequence[Scene], readers: Readers, box: GeoBox) -> Iterator[t
 
 
 def block_side(resolution: float) -> int:
-    """Return the side, in pixels of so many metres, of the squares in which a mosaic is read."""
+    """Return the side in pixels of the blocks in which a mosaic of `resolution` metres is read."""
     return int(np.clip(_BLOCK_METRES / resolution, 64, 2048))

@@ -1,4 +1,4 @@
-"""One scene's pixels on a box: masked, and in the encoding that composites are stored in."""
+"""Reading one scene onto a grid: masked, and in the encoding that composites are stored in."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -19,21 +19,32 @@ from eo_stats.earth.sources.scenes import Asset, Scene, option
 #: The reader of each source, by its name.
 Readers = Mapping[str, Reader]
 
-_MOST_REFLECTANCE = 10
+_MAX_REFLECTANCE = 10
 _ENOUGH_PIXELS = 1000
 
 
 def observe(
     scene: Scene, box: GeoBox, readers: Readers, cloud_margin: float = 0, each: Callable = map
 ) -> np.ndarray | None:
-    """Return a scene as (bands, rows, columns), with 0 in every band wherever the ground is not seen.
+    """Read a scene onto a grid, and mask its clouds and missing data.
 
-    Satellite bands come as uint16 reflectance, aerial ones as uint8. If the mask hides the whole
-    box, the bands are not read, and the result is None. `each` maps the reading over the files.
+    Args:
+        scene: The scene.
+        box: The grid.
+        readers: The reader of each source.
+        cloud_margin: How many metres around clouds and shadows to mask.
+        each: Maps the reading over the files: `map`, or that of a thread pool.
+
+    Returns:
+        Shape (bands, rows, columns), with 0 in every band where a pixel is not valid: uint16 reflectance for a
+        satellite, and uint8 for an aerial image. None if the grid is wholly masked or lies outside the files.
+
+    Raises:
+        InputError: If the scene's scale gives implausible values.
     """
     reader = readers[scene.source]
-    seen = clear_pixels(scene.masks, box, reader, cloud_margin, scene.crs)
-    if seen is None:
+    valid = clear_pixels(scene.masks, box, reader, cloud_margin, scene.crs)
+    if valid is None:
         return None
     files: dict[str, dict[int, Asset]] = defaultdict(dict)
     for position, asset in enumerate(scene.assets.values()):
@@ -50,11 +61,11 @@ def observe(
             return None
         bands |= dict(zip(assets, values, strict=True))
         if not values[0].min():
-            seen &= values[0] != 0
+            valid &= values[0] != 0
     if len(files) > 1 and not scene.mask_kind:
-        seen &= ~_zero_fill(scene, bands)
+        valid &= ~_zero_fill(scene, bands)
     result = np.empty((len(bands), *box.shape), bands[0].dtype)
-    keep = np.negative(seen.view(np.uint8), dtype=result.dtype)
+    keep = np.negative(valid.view(np.uint8), dtype=result.dtype)
     for position, band in bands.items():
         np.bitwise_and(band, keep, out=result[position])
     return result
@@ -63,7 +74,10 @@ def observe(
 def first_seen(
     scenes: Sequence[Scene], box: GeoBox, readers: Readers, cloud_margin: float = 0, each: Callable = map
 ) -> np.ndarray | None:
-    """Return, for each pixel, the first of the scenes that shows it. Later ones are read only for gaps."""
+    """Read scenes as `observe` does, taking each pixel from the first scene in which it is valid.
+
+    Later scenes are read only while gaps remain.
+    """
     result = None
     for scene in scenes:
         values = observe(scene, box, readers, cloud_margin, each)
@@ -79,24 +93,24 @@ def first_seen(
 def clear_pixels(
     masks: Mapping[str, Asset], box: GeoBox, reader: Reader, cloud_margin: float, crs: str | None = None
 ) -> np.ndarray | None:
-    """Return where all of a scene's masks show the ground, as (rows, columns); None if that is nowhere.
+    """Return where all of a scene's masks are clear, as boolean (rows, columns); None if that is nowhere.
 
     Args:
         masks: By their kind.
         box: The pixels wanted.
         reader: Opens the masks.
         cloud_margin: How many metres around clouds and shadows to leave out.
-        crs: Stands in for a CRS that the files lack.
+        crs: The CRS to assume if the files have none.
     """
     clear = np.ones(box.shape, bool)
     for kind, mask in masks.items():
         source = reader.box(mask.href, crs)
         margin = round(cloud_margin / (abs(source.affine.e) * (METRES_PER_DEGREE if source.crs.geographic else 1)))
         decode = partial(_decode_mask, kind, mask.index, margin)
-        shown = reader.read(mask.href, box, decode, source=source, margin=margin, method="strict")
-        if shown is None:
+        decoded = reader.read(mask.href, box, decode, source=source, margin=margin, method="strict")
+        if decoded is None:
             return None
-        clear &= shown[0].view(bool)
+        clear &= decoded[0].view(bool)
         if not clear.any():
             return None
     return clear
@@ -126,17 +140,17 @@ def _decode(
         raw = dataset.read(indexes, window=window)
         gain, shift = _conversion(assets[0], aerial, raw.dtype)
         return raw if (gain, shift) == (1, 0) else _encode(raw, gain, shift, np.uint16) * (raw != 0)
-    raw, absent = read_image(dataset, indexes, window, assets[0].nodata, has_all_bands=has_all_bands)
+    raw, no_data = read_image(dataset, indexes, window, assets[0].nodata, has_all_bands=has_all_bands)
     if scene.mask_kind == "white":
-        # One band alone, such as the infrared, is white on much real ground.
-        absent |= uncovered(raw if len(raw) == 3 else dataset.read([1, 2, 3], window=window), resolution)
+        # One band alone, such as the infrared, is white on much real land.
+        no_data |= uncovered(raw if len(raw) == 3 else dataset.read([1, 2, 3], window=window), resolution)
     if aerial and raw.dtype != np.uint8:
-        _require_picture(scene, assets[0], raw[0, ::4, ::4][~absent[::4, ::4]])
+        _require_8_bit_range(scene, assets[0], raw[0, ::4, ::4][~no_data[::4, ::4]])
     values = np.empty(raw.shape, np.uint8 if aerial else np.uint16)
     for position, asset in enumerate(assets):
         values[position] = _encode(raw[position], *_conversion(asset, aerial, raw.dtype), values.dtype.type)
-    if absent.any():
-        values *= ~absent
+    if no_data.any():
+        values *= ~no_data
     if not aerial and np.count_nonzero(values[0] > 31_000) > 0.5 * np.count_nonzero(values[0]):
         raise InputError(
             f"With a scale of {assets[0].scale}, most of {assets[0].href} has a reflectance above 3. "
@@ -145,18 +159,18 @@ def _decode(
     return values
 
 
-def _require_picture(scene: Scene, asset: Asset, raw: np.ndarray) -> None:
-    """Refuse a scale that would leave a picture all black or all white. Medians, so that no outlier decides."""
-    shown = raw[np.isfinite(raw) & (raw > 0)]
+def _require_8_bit_range(scene: Scene, asset: Asset, raw: np.ndarray) -> None:
+    """Refuse a scale that would leave an image all black or all white. Medians, so that no outlier decides."""
+    positive = raw[np.isfinite(raw) & (raw > 0)]
     # A blank margin has one value, and a few pixels may all be glint.
-    if shown.size < _ENOUGH_PIXELS or np.ptp(np.quantile(shown, [0.25, 0.75])) == 0:
+    if positive.size < _ENOUGH_PIXELS or np.ptp(np.quantile(positive, [0.25, 0.75])) == 0:
         return
     gain, shift = _conversion(asset, True, raw.dtype)
-    usual = float(np.median(shown)) * gain + shift
+    median = float(np.median(positive)) * gain + shift
     # Deep shade is as dark, but only in whole numbers.
-    if usual > 2 * 255 or (usual < 1 and raw.dtype.kind == "f"):
+    if median > 2 * 255 or (median < 1 and raw.dtype.kind == "f"):
         raise InputError(
-            f"With a scale of {asset.scale:g}, most of {asset.href} would be {'black' if usual < 1 else 'white'}. "
+            f"With a scale of {asset.scale:g}, most of {asset.href} would be {'black' if median < 1 else 'white'}. "
             f"Set {option(scene.source, 'scale')} to turn it into 0-255: 255 for reflectance, 0.0623 for 12 bits."
         )
 
@@ -165,7 +179,7 @@ def _conversion(asset: Asset, aerial: bool, dtype: np.dtype) -> tuple[float, flo
     """Return the gain and the shift from a file's values to the stored ones."""
     if aerial:
         # A scale under which no value could pass a few units gives reflectance, whose white is 1.
-        reflectance = dtype.kind in "ui" and np.iinfo(dtype).max * asset.scale + asset.offset < _MOST_REFLECTANCE
+        reflectance = dtype.kind in "ui" and np.iinfo(dtype).max * asset.scale + asset.offset < _MAX_REFLECTANCE
         return (255 * asset.scale, 255 * asset.offset) if reflectance else (asset.scale, asset.offset)
     gain = asset.scale / REFLECTANCE_SCALE
     shift = (asset.offset - REFLECTANCE_OFFSET) / REFLECTANCE_SCALE

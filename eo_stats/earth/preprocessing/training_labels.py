@@ -1,4 +1,4 @@
-"""Land-cover labels from rasters, polygons or points, on any pixels or at any places."""
+"""Land-cover labels from rasters, polygons or points, read onto any grid or at any points."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -36,13 +36,13 @@ class Labels(Protocol):
     name: str
 
     def tally(self) -> Counter[str]:
-        """Count the pixels or the features that `on` has met, by why they were left out, or as `USED`."""
+        """Count the pixels or features read so far, by the reason why they were left out, or under `USED`."""
 
     def on(self, box: GeoBox) -> np.ndarray:
-        """Return the class of each pixel of a box."""
+        """Return the class value of each pixel of a grid, as int16 (rows, columns)."""
 
     def at(self, x: np.ndarray, y: np.ndarray, crs: str) -> np.ndarray:
-        """Return the class at each place."""
+        """Return the class value at each point, whose coordinates are in `crs`."""
 
 
 class RasterLabels:
@@ -65,9 +65,9 @@ class RasterLabels:
             hrefs: The files. Where they overlap, the first counts.
             reader: Opens them.
             nomenclature: Gives each class's value and colour.
-            crs: Stands in for one that the files lack.
+            crs: The CRS to assume if the files have none.
             crosswalk: Converts their codes, or their colours written as `#rrggbb`.
-            pixels: Where they lie, if they do not say.
+            pixels: Their pixel grid, if they are not georeferenced.
             zero_is_class: Whether 0 is a class although there is no nomenclature.
         """
         self.name = listing(hrefs, 1)
@@ -79,11 +79,11 @@ class RasterLabels:
         self._tally: Counter[str] = Counter()
 
     def tally(self) -> Counter[str]:
-        """Count the files' pixels that have been read."""
+        """Count the files' pixels that have been read, as `Labels.tally` does."""
         return self._tally
 
     def on(self, box: GeoBox) -> np.ndarray:
-        """Return the commonest class in each pixel of a box."""
+        """Return the majority class in each pixel of a grid, as (rows, columns)."""
         result = np.zeros(box.shape, np.int16)
         for href, source in self._boxes.items():
             values = self._reader.read(href, box, self._decode, source=source, method="classes")
@@ -92,11 +92,11 @@ class RasterLabels:
         return result - 1
 
     def at(self, x: np.ndarray, y: np.ndarray, crs: str) -> np.ndarray:
-        """Return the class at each place."""
+        """Return the class value at each point, whose coordinates are in `crs`."""
         result = np.zeros(len(x), np.int16)
         for href, source in self._boxes.items():
-            placed = shapely.get_coordinates(to_crs(shapely.points(x, y), crs, crs_of(source)))
-            inside, values = values_at(self._reader, href, source, placed, self._decode)
+            points = shapely.get_coordinates(to_crs(shapely.points(x, y), crs, crs_of(source)))
+            inside, values = values_at(self._reader, href, source, points, self._decode)
             result[inside] = np.where(result[inside] == 0, values[:, 0], result[inside]) if len(inside) else 0
         return result - 1
 
@@ -107,11 +107,11 @@ class RasterLabels:
         if wrong := [code for code, meaning in zip(codes.texts, meanings, strict=True) if meaning is None]:
             raise self._unknown(sorted(wrong), dataset.name)
         meanings.append(_NO_DATA)
-        counts = np.bincount(codes.places.ravel(), minlength=len(meanings))
+        counts = np.bincount(codes.indices.ravel(), minlength=len(meanings))
         for meaning, count in zip(meanings, counts.tolist(), strict=True):
             self._tally[meaning if isinstance(meaning, str) else USED] += count
         values = [meaning + 1 if isinstance(meaning, int) else 0 for meaning in meanings]
-        return np.array(values, np.int16)[codes.places][None]
+        return np.array(values, np.int16)[codes.indices][None]
 
     def _meaning(self, code: str, dataset: Dataset) -> int | str | None:
         """Return a code's class value, or why it has none; None if the code is wrong."""
@@ -120,13 +120,13 @@ class RasterLabels:
             return _UNCONVERTED.format("pixels") if value is None else value
         classes = self._nomenclature.classes if self._nomenclature else ()
         if code.startswith("#"):
-            if owners := [category.value for category in classes if category.colour.lower() == code]:
-                return owners[0] if len(owners) == 1 else None
+            if matching := [category.value for category in classes if category.colour.lower() == code]:
+                return matching[0] if len(matching) == 1 else None
             if code[1:] != code[1:3] * 3:
                 return None
             if code == BLACK and all(category.value for category in classes):
                 return _ZERO.format("black")
-            code = str(int(code[1:3], 16))  # a band of codes that was saved as a grey picture
+            code = str(int(code[1:3], 16))  # a band of codes that was saved as a grey image
         if not code.isdigit() or int(code) > LARGEST_VALUE:
             return None
         if self._nomenclature and int(code) in self._nomenclature.code_of_value:
@@ -162,6 +162,18 @@ class VectorLabels:
         nomenclature: Nomenclature | None = None,
         crosswalk: Crosswalk | None = None,
     ) -> None:
+        """Convert the features' codes to class values.
+
+        Args:
+            features: The polygons or points.
+            column: The attribute that holds the class.
+            owner: The file's name, for messages.
+            nomenclature: Gives each code's value. Without one, the codes must be whole numbers.
+            crosswalk: Converts the codes instead. Features whose code it lacks are left out.
+
+        Raises:
+            InputError: If the column is missing or, without a crosswalk, holds a code that is not a class.
+        """
         texts = text_column(features, column, owner)
         if crosswalk:
             value_of = {text: crosswalk.value(text) for text in texts.unique()}
@@ -173,12 +185,12 @@ class VectorLabels:
         self.name = owner
         reason = _UNCONVERTED.format("features") if crosswalk else f"features with nothing in the column '{column}'"
         self._unvalued = Counter({reason: len(features) - len(valued)})
-        self._met = np.zeros(len(valued), bool)
+        self._used = np.zeros(len(valued), bool)
 
     def tally(self) -> Counter[str]:
-        """Count the features."""
-        met = int(self._met.sum())
-        return self._unvalued + Counter({USED: met, "features outside the images": len(self._met) - met})
+        """Count the features, as `Labels.tally` does."""
+        used = int(self._used.sum())
+        return self._unvalued + Counter({USED: used, "features outside the images": len(self._used) - used})
 
     def _in(self, crs: str) -> gpd.GeoDataFrame:
         if crs not in self._by_crs:
@@ -186,29 +198,32 @@ class VectorLabels:
         return self._by_crs[crs]
 
     def on(self, box: GeoBox) -> np.ndarray:
-        """Return the class at the centre of each pixel of a box."""
+        """Return the class at the centre of each pixel of a grid, as (rows, columns)."""
         features = self._in(crs_of(box))
-        places = np.sort(features.sindex.query(outline_of(box)))
-        self._met[places] = True
-        near = features.iloc[places]
+        indices = np.sort(features.sindex.query(outline_of(box)))
+        self._used[indices] = True
+        near = features.iloc[indices]
         shapes = zip(near.geometry, near["value"].astype(int), strict=True)
         return rasterize(shapes, box.shape, UNLABELLED, transform=box.affine, dtype="int16")
 
     def at(self, x: np.ndarray, y: np.ndarray, crs: str) -> np.ndarray:
-        """Return the class at each place."""
+        """Return the class value at each point, whose coordinates are in `crs`."""
         features = self._in(crs)
-        place, feature = features.sindex.query(shapely.points(x, y), "intersects")
+        point, feature = features.sindex.query(shapely.points(x, y), "intersects")
         last = np.full(len(x), -1)
-        np.maximum.at(last, place, feature)
+        np.maximum.at(last, point, feature)
         return np.append(features["value"].to_numpy(), UNLABELLED)[last].astype(np.int16)
 
 
 def layered(layers: Sequence[tuple[Labels, float]], box: GeoBox) -> np.ndarray:
-    """Return the classes of a box from several layers, each over those before it.
+    """Read several layers of labels onto a grid, each over those before it.
 
     Args:
-        layers: Each with the metres along the edges of its classes that are too doubtful to learn from.
-        box: The pixels.
+        layers: Each with a margin in metres, which is left unlabelled along the boundaries of its classes.
+        box: The grid.
+
+    Returns:
+        The class values as (rows, columns), with `UNLABELLED` where no layer has one.
     """
     result = np.full(box.shape, UNLABELLED, np.int16)
     pixel = abs(box.affine.a) * metres_per_unit(crs_of(box), *outline_of(box).centroid.coords[0])

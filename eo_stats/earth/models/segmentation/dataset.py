@@ -1,4 +1,4 @@
-"""Labelled ground for land cover, and what is set aside from it."""
+"""The training set of a land-cover model, with its validation split and its hold-out points."""
 
 import zlib
 from collections import Counter
@@ -25,11 +25,11 @@ from eo_stats.earth.preprocessing.training_labels import UNLABELLED, Labels
 
 _VALIDATION_SHARE = 0.12
 _VALIDATION_BLOCKS = 64
-# One point in this many pixels is kept unseen, with the pixels around it.
-_RESERVE_PIXELS = 200
-_RESERVE_FEWEST = 100
-_RESERVE_MOST = 5000
-_RESERVE_RADIUS = 1
+# There is one hold-out point for this many labelled pixels. The labels around it are masked.
+_PIXELS_PER_HOLD_OUT = 200
+_MIN_HOLD_OUT = 100
+_MAX_HOLD_OUT = 5000
+_HOLD_OUT_RADIUS = 1
 _FOOTPRINT_CELL = 16
 
 #: Returns the class value of each pixel of a box, or `UNLABELLED`.
@@ -38,7 +38,14 @@ LabelReader = Callable[[GeoBox], np.ndarray]
 
 @dataclass(frozen=True)
 class Block:
-    """A square of a ground, with the class number of each pixel."""
+    """A square of a training region that belongs to the validation split.
+
+    Attributes:
+        region: The region's index.
+        col: The square's first column in that region.
+        row: Its first row.
+        labels: The class number of each pixel, or `IGNORE`, as (rows, columns).
+    """
 
     region: int
     col: int
@@ -47,7 +54,19 @@ class Block:
 
 
 class LandCoverData:
-    """Labelled grounds, with blocks set aside for validation and points set aside for samples."""
+    """Labelled training regions, less a validation split and the labels around hold-out points.
+
+    Attributes:
+        regions: The imagery.
+        labels: For each region, (rows, columns) of indices into `classes`; `IGNORE` outside the training set.
+        classes: The class values that occur, in ascending order.
+        totals: The training pixels of each class.
+        validation: The blocks of the validation split.
+        footprint: The labelled area, with that of the base model, in longitude and latitude.
+        reserve: The hold-out points, from which a later sample can be drawn, as (points, 2): longitude and
+            latitude.
+        avoided: Likewise, the points of existing samples, whose labels are masked too.
+    """
 
     def __init__(
         self,
@@ -60,40 +79,44 @@ class LandCoverData:
         layers: Sequence[Labels] = (),
         nomenclature: Nomenclature | None = None,
     ) -> None:
-        """Read the labels, and say what they hold.
+        """Read the labels, split them, and report what they hold.
 
         Args:
-            regions: The images.
-            labels: For each ground, its labels.
-            seed: Decides what is set aside.
-            avoid: Longitudes and latitudes of a sample's points, whose labels must not be learnt.
-            base: The model to be fine-tuned. Its ground stays training ground, and its unseen points unseen.
-            layers: What `labels` read from, to say what they leave out.
+            regions: The imagery.
+            labels: For each region, the reader of its labels.
+            seed: Decides the validation split and the hold-out points.
+            avoid: A sample's points, whose labels must stay out of training, as (points, 2): longitude and
+                latitude.
+            base: The card of the model to be fine-tuned, whose footprint and hold-out points are carried over.
+            layers: What `labels` read from, to report what they leave out.
             nomenclature: Names the classes.
+
+        Raises:
+            InputError: If the labels hold fewer than two classes, or too many.
         """
         self.regions = regions
-        self._earlier = training_footprint(base)
+        self._base_footprint = training_footprint(base)
         rng = np.random.default_rng(seed)
         left_out: Counter[str] = Counter()
-        raw = [_read(region, read, left_out) for region, read in zip(regions, labels, strict=True)]
-        read = _pixels_by_value(raw)
-        tell_read(len(regions), "labelled pixels", {_class_name(v, nomenclature): n for v, n in read.items()})
+        raw = [_read_labels(region, read, left_out) for region, read in zip(regions, labels, strict=True)]
+        before = _pixels_by_value(raw)
+        tell_read(len(regions), "labelled pixels", {_class_name(v, nomenclature): n for v, n in before.items()})
         tell_unused_labels(layers)
         labelled = [_labelled_part(region, values) for region, values in zip(regions, raw, strict=True)]
-        added = polygonal(footprint(labelled).difference(self._earlier))
-        self.footprint = shapely.union_all([added, self._earlier])
+        added = polygonal(footprint(labelled).difference(self._base_footprint))
+        self.footprint = shapely.union_all([added, self._base_footprint])
         pixels = sum(int(region.outline.area / abs(region.box.affine.determinant)) for region in labelled)
-        count = min(max(pixels // _RESERVE_PIXELS, min(_RESERVE_FEWEST, pixels // 100)), _RESERVE_MOST)
+        count = min(max(pixels // _PIXELS_PER_HOLD_OUT, min(_MIN_HOLD_OUT, pixels // 100)), _MAX_HOLD_OUT)
         self.avoided = np.zeros((0, 2)) if avoid is None else avoid[shapely.intersects_xy(added, avoid)]
-        if base is None or self._earlier.is_empty:
+        if base is None or self._base_footprint.is_empty:
             self.reserve = _random_points(added, count, rng)
         else:
-            self.reserve = _extended(np.reshape(base.reserve, (-1, 2)), self._earlier, added, rng)
+            self.reserve = _extended(np.reshape(base.reserve, (-1, 2)), self._base_footprint, added, rng)
             self.avoided = np.concatenate([np.reshape([*base.avoided, *base.reserve], (-1, 2)), self.avoided])
         for region, values in zip(regions, raw, strict=True):
-            _blank(values, region.box, np.concatenate([self.reserve, self.avoided]))
+            _mask_around(values, region.box, np.concatenate([self.reserve, self.avoided]))
         kept = _pixels_by_value(raw)
-        left_out["pixels kept unseen for a sample's points"] = sum(read.values()) - sum(kept.values())
+        left_out["pixels masked around hold-out and sample points"] = sum(before.values()) - sum(kept.values())
         tell_left_out(left_out)
         self.classes = list(kept)
         if not 2 <= len(self.classes) <= MODEL_CLASSES:
@@ -104,26 +127,26 @@ class LandCoverData:
         index = np.full(max(self.classes) + 2, IGNORE, np.uint8)
         index[self.classes] = np.arange(len(self.classes))
         self.labels = [index[values] for values in raw]
-        self.validation = self._set_aside(rng)
+        self.validation = self._split_validation(rng)
         self.totals = np.sum([self.counts(labels) for labels in self.labels], axis=0)
 
     @property
     def digest(self) -> list[int]:
-        """Changes when the labels do."""
+        """A checksum of each region's labels."""
         return [zlib.crc32(np.ascontiguousarray(labels).data) for labels in self.labels]
 
     def counts(self, labels: np.ndarray) -> np.ndarray:
-        """Return the pixels of each class."""
+        """Count the pixels of each class in an array of class numbers."""
         return np.bincount(labels.ravel(), minlength=IGNORE + 1)[: len(self.classes)]
 
-    def _is_in_training_set(self, number: int, col: int, row: int, side: int) -> bool:
+    def _is_in_base_footprint(self, number: int, col: int, row: int, side: int) -> bool:
         box = part(self.regions[number].box, col, row, side, side)
-        if self._earlier.is_empty or box.crs is None:
+        if self._base_footprint.is_empty or box.crs is None:
             return False
-        return self._earlier.intersects(outline_in(outline_of(box), crs_of(box), LONLAT))
+        return self._base_footprint.intersects(outline_in(outline_of(box), crs_of(box), LONLAT))
 
-    def _set_aside(self, rng: np.random.Generator) -> list[Block]:
-        """Move whole blocks to validation, since neighbouring pixels are alike. Each class keeps most of its own."""
+    def _split_validation(self, rng: np.random.Generator) -> list[Block]:
+        """Move whole blocks to validation, since neighbouring pixels are alike. Each class keeps 60% or more."""
         total = np.sum([self.counts(labels) for labels in self.labels], axis=0)
         side = int(np.clip(np.sqrt(sum(labels.size for labels in self.labels) / 100), 16, 256))
         corners = [
@@ -138,7 +161,7 @@ class LandCoverData:
             labels = self.labels[number][row : row + side, col : col + side]
             after = taken + self.counts(labels)
             wanted = after.sum() > taken.sum() and (after <= 0.4 * total).all()
-            if wanted and not self._is_in_training_set(number, col, row, side):
+            if wanted and not self._is_in_base_footprint(number, col, row, side):
                 chosen.append(Block(number, col, row, labels.copy()))
                 labels[:] = IGNORE
                 taken = after
@@ -147,16 +170,16 @@ class LandCoverData:
         return chosen
 
 
-def _read(region: TrainingRegion, read: LabelReader, left_out: Counter[str]) -> np.ndarray:
+def _read_labels(region: TrainingRegion, read: LabelReader, left_out: Counter[str]) -> np.ndarray:
     values = disk_backed_zeros(region.box.shape, np.int16)
     for block in blocks(region.box, 1024):
         paste(read(block), values, *offset_in(block, region.box))
     inside = region.inside()
-    unseen = np.isnan(region.values[0])
+    no_data = np.isnan(region.values[0])
     labelled = values != UNLABELLED
-    left_out["pixels of the images without a label, or within a margin"] += int((inside & ~unseen & ~labelled).sum())
-    left_out["labelled pixels where the images have no data"] += int((inside & unseen & labelled).sum())
-    values[unseen | ~inside] = UNLABELLED
+    left_out["pixels of the images without a label, or within a margin"] += int((inside & ~no_data & ~labelled).sum())
+    left_out["labelled pixels where the images have no data"] += int((inside & no_data & labelled).sum())
+    values[no_data | ~inside] = UNLABELLED
     return values
 
 
@@ -174,7 +197,7 @@ def _class_name(value: int, nomenclature: Nomenclature | None) -> str:
 
 
 def _labelled_part(region: TrainingRegion, labels: np.ndarray) -> TrainingRegion:
-    """Cut a ground's outline down to the squares that hold labels, since only those are training ground."""
+    """Cut a region's outline down to the squares that hold labels, since only those count in the footprint."""
     known = labels != UNLABELLED
     for axis in (0, 1):
         known = np.maximum.reduceat(known, np.arange(0, known.shape[axis], _FOOTPRINT_CELL), axis)
@@ -197,20 +220,21 @@ def _random_points(area: shapely.Geometry, count: int, rng: np.random.Generator)
 def _extended(
     points: np.ndarray, area: shapely.Geometry, added: shapely.Geometry, rng: np.random.Generator
 ) -> np.ndarray:
-    """Return random points of an area and of ground added to it, as dense on both, for samples to be drawn from."""
+    """Extend the hold-out points of an area to an added area, at the same density in both."""
     sizes = [float(hectares(shape, LONLAT)) if not shape.is_empty else 0 for shape in (area, added)]
     wanted = len(points) * sum(sizes) / sizes[0]
-    share = min(1, _RESERVE_MOST / max(wanted, 1))
+    share = min(1, _MAX_HOLD_OUT / max(wanted, 1))
     more = _random_points(added, round(share * (wanted - len(points))), rng)
     return rng.permutation(np.concatenate([points[: round(share * len(points))], more]))
 
 
-def _blank(labels: np.ndarray, box: GeoBox, points: np.ndarray) -> None:
+def _mask_around(labels: np.ndarray, box: GeoBox, points: np.ndarray) -> None:
+    """Remove the labels around some longitudes and latitudes, in place."""
     if box.crs is None or not len(points):
         return
-    placed = shapely.get_coordinates(to_crs(shapely.points(points), LONLAT, crs_of(box)))
-    hole = np.full((2 * _RESERVE_RADIUS + 1,) * 2, UNLABELLED, labels.dtype)
-    pixels = np.floor(np.column_stack(~box.affine @ (placed[:, 0], placed[:, 1])))
-    near = ((pixels >= -_RESERVE_RADIUS) & (pixels < np.array([box.width, box.height]) + _RESERVE_RADIUS)).all(1)
+    projected = shapely.get_coordinates(to_crs(shapely.points(points), LONLAT, crs_of(box)))
+    hole = np.full((2 * _HOLD_OUT_RADIUS + 1,) * 2, UNLABELLED, labels.dtype)
+    pixels = np.floor(np.column_stack(~box.affine @ (projected[:, 0], projected[:, 1])))
+    near = ((pixels >= -_HOLD_OUT_RADIUS) & (pixels < np.array([box.width, box.height]) + _HOLD_OUT_RADIUS)).all(1)
     for col, row in pixels[near].astype(int).tolist():
-        paste(hole, labels, col - _RESERVE_RADIUS, row - _RESERVE_RADIUS)
+        paste(hole, labels, col - _HOLD_OUT_RADIUS, row - _HOLD_OUT_RADIUS)

@@ -16,12 +16,21 @@ from eo_stats.earth.models.sliding_window import predict_windows
 from eo_stats.ml.inference import Runner
 
 Read = Callable[[GeoBox], np.ndarray]
+#: The nodata value of confidences and class probabilities, which are stored in percent.
 NO_PERCENT = 255
 
 
 @dataclass(frozen=True)
 class Piece:
-    """Part of a map: class values, the chosen class's percent, and all classes' as (classes, rows, columns)."""
+    """The prediction for one window of a map.
+
+    Attributes:
+        box: Its pixel grid.
+        classes: The class values, as (rows, columns).
+        confidence: The probability of the predicted class in percent, as (rows, columns).
+        percent: The class probabilities in percent, as (classes, rows, columns); no class if they were not asked
+            for.
+    """
 
     box: GeoBox
     classes: np.ndarray
@@ -30,7 +39,7 @@ class Piece:
 
 
 def class_layout(card: ImageCard, nomenclature: Nomenclature | None = None) -> RasterProfile:
-    """Return the layout of a model's class maps."""
+    """Return the data type, nodata value and colour table of a model's class maps."""
     values = [int(value) for value in card.classes]
     dtype = "uint8" if max(values) < 255 else "uint16"
     known = {category.value: category.colour for category in (nomenclature.classes if nomenclature else card.legend)}
@@ -40,24 +49,24 @@ def class_layout(card: ImageCard, nomenclature: Nomenclature | None = None) -> R
 
 
 def pieces(runner: Runner, read: Read, box: GeoBox, *, whole_image: bool = True, doing: str = "") -> Iterator[Piece]:
-    """Yield the map of a box, window by window. Windows without data are left out."""
-    layout = class_layout(runner.network.card)
-    values = np.array([int(value) for value in runner.network.card.classes], layout.dtype)
+    """Predict the map of a grid, window by window, leaving out windows without data. See `predict_windows`."""
+    profile = class_layout(runner.network.card)
+    values = np.array([int(value) for value in runner.network.card.classes], profile.dtype)
     for window, results in predict_windows(runner, read, box, whole_image=whole_image, doing=doing):
         index, confidence, percent = (result[..., *window.inner] for result in results)
         classes = values[index]
-        absent = ~window.valid[window.inner]
-        if absent.any():
-            classes[absent] = layout.nodata
-            confidence[absent] = NO_PERCENT
-            percent[:, absent] = NO_PERCENT
+        no_data = ~window.valid[window.inner]
+        if no_data.any():
+            classes[no_data] = profile.nodata
+            confidence[no_data] = NO_PERCENT
+            percent[:, no_data] = NO_PERCENT
         yield Piece(window.core, classes, confidence, percent)
 
 
 def classify(runner: Runner, read: Read, box: GeoBox) -> np.ndarray:
-    """Return the class values of a box that fits in memory."""
-    layout = class_layout(runner.network.card)
-    result = np.full(box.shape, layout.nodata, layout.dtype)
+    """Predict the class values of a grid that fits in memory, as (rows, columns)."""
+    profile = class_layout(runner.network.card)
+    result = np.full(box.shape, profile.nodata, profile.dtype)
     for piece in pieces(runner, read, box):
         paste(piece.classes, result, *offset_in(piece.box, box))
     return result
@@ -83,16 +92,28 @@ def write_map(
     confidence: Path,
     probabilities: Path | None = None,
 ) -> None:
-    """Write a map as COGs: its classes, its confidence and, if asked, every class's probability."""
+    """Write a predicted map as Cloud-Optimised GeoTIFFs.
+
+    Args:
+        parts: The map's windows. What lies outside `box` is dropped.
+        box: The pixel grid of the files.
+        card: The model's.
+        nomenclature: Gives the colours, instead of the card's legend.
+        classes: The file for the class values.
+        confidence: The file for the probability of the predicted class.
+        probabilities: The file for all the class probabilities, one band each, if it is wanted.
+    """
     with ExitStack() as stack:
-        drawn = stack.enter_context(cog(classes, box, class_layout(card, nomenclature)))
-        sure = stack.enter_context(cog(confidence, box, RasterProfile([Band("confidence", 0.01)], "uint8", NO_PERCENT)))
-        each = RasterProfile([Band(code, 0.01) for code in card.codes], "uint8", NO_PERCENT)
-        likely = stack.enter_context(cog(probabilities, box, each)) if probabilities else None
+        class_file = stack.enter_context(cog(classes, box, class_layout(card, nomenclature)))
+        confidence_file = stack.enter_context(
+            cog(confidence, box, RasterProfile([Band("confidence", 0.01)], "uint8", NO_PERCENT))
+        )
+        probability_profile = RasterProfile([Band(code, 0.01) for code in card.codes], "uint8", NO_PERCENT)
+        probability_file = stack.enter_context(cog(probabilities, box, probability_profile)) if probabilities else None
         for piece in (_within(piece, box) for piece in parts):
             if not piece.classes.size:
                 continue
-            drawn.write(piece.classes[None], piece.box)
-            sure.write(piece.confidence[None], piece.box)
-            if likely:
-                likely.write(piece.percent, piece.box)
+            class_file.write(piece.classes[None], piece.box)
+            confidence_file.write(piece.confidence[None], piece.box)
+            if probability_file:
+                probability_file.write(piece.percent, piece.box)

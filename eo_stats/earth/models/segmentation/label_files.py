@@ -32,13 +32,24 @@ class Legend:
     zero_is_class: bool = False
 
     def completed(self, pairs: Sequence[tuple[GeoBox, Path]], reader: Reader) -> "Legend":
-        """Without a nomenclature, learn from all the rasters together whether they are masks, or are in colours."""
+        """Return the legend with what the label rasters imply, if no nomenclature was given.
+
+        Rasters that together hold only 0 and one other value are binary masks, in which 0 is a class. Rasters in
+        colours get a class for each colour.
+
+        Args:
+            pairs: Each image's pixel grid, and its file of labels.
+            reader: Opens the rasters.
+
+        Raises:
+            InputError: If rasters in colours are mixed with vector files.
+        """
         rasters = [(image, str(path)) for image, path in pairs if is_raster(str(path))]
         if self.nomenclature or not rasters:
             return self
         codes: set[str] = set()
         for image, href in rasters:
-            codes |= codes_under(reader, href, _pixels(href, image, reader), image)
+            codes |= codes_under(reader, href, _grid_of(href, image, reader), image)
         is_mask = len(rasters) == len(pairs) and len(codes) == 2 and bool(codes & {"0", BLACK})
         if is_mask:
             progress.done(f"The labels hold only {' and '.join(sorted(codes))}, so both are classes, as in a mask.")
@@ -50,22 +61,25 @@ class Legend:
         return replace(self, nomenclature=legend_of_colours(codes if is_mask else codes - {BLACK}, owner))
 
     def open(self, path: Path, image: GeoBox, reader: Reader, base: BaseNetwork | None = None) -> Labels:
-        """Return an image's labels from a raster or a vector file, for fine-tuning `base` if there is one."""
+        """Open a raster or a vector file as the labels of the image whose pixel grid is `image`.
+
+        In a fine-tuning, a raster's class values are checked against those of the `base` model.
+        """
         href = str(path)
         if not is_raster(href):
             return VectorLabels(read_vector(path, kind="labels"), self.column, href, self.nomenclature, self.crosswalk)
         if base and self.nomenclature and not self.crosswalk:
             require_same_values(self.nomenclature, cast(ImageCard, base.network.card).legend, href, f"for {base.label}")
-        pixels = _pixels(href, image, reader)
+        pixels = _grid_of(href, image, reader)
         return RasterLabels(
             [href], reader, self.nomenclature, None, self.crosswalk, pixels=pixels, zero_is_class=self.zero_is_class
         )
 
 
-def _pixels(href: str, image: GeoBox, reader: Reader) -> GeoBox:
-    """Return where a raster of labels lies. One that was painted over its image may have no position of its own."""
+def _grid_of(href: str, image: GeoBox, reader: Reader) -> GeoBox:
+    """Return the grid of a label raster. One that was painted over its image need not be georeferenced."""
 
-    def place(dataset: Dataset) -> GeoBox:
+    def grid(dataset: Dataset) -> GeoBox:
         if dataset.crs or not (dataset.transform.is_identity or dataset.transform.almost_equals(image.affine)):
             return box_of(dataset, href)
         if dataset.shape != tuple(image.shape):
@@ -75,4 +89,4 @@ def _pixels(href: str, image: GeoBox, reader: Reader) -> GeoBox:
             )
         return image
 
-    return reader.use(href, place)
+    return reader.use(href, grid)

@@ -1,4 +1,4 @@
-"""Teaching a network land cover: its batches, its scores and its calibration."""
+"""The data module of a segmentation network: its batches, its validation scores and its calibration."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,29 +17,29 @@ from eo_stats.earth.models.training_region import cut
 from eo_stats.ml.inference import mixed_precision
 from eo_stats.ml.trainer import DataModule, Scores
 
-_PLACES_PER_CLASS = 60_000
+_POSITIONS_PER_CLASS = 60_000
 # Errors are weighted by a class's share to this power. More would help the rarest classes, and overstate them.
 _BALANCE = -0.3
 
 
 @dataclass(frozen=True)
 class SegmentationDataModule:
-    """Some labelled ground, as one network learns it."""
+    """Draws a network's training batches from labelled regions, and scores it on the validation split."""
 
     data: LandCoverData
     network: Segmenter
     seed: int
 
     @property
-    def _detailed(self) -> bool:
+    def _is_high_resolution(self) -> bool:
         return (self.network.card.resolution or 0) < COARSE
 
     @property
     def _chip(self) -> int:
-        return 1 if self.network.per_pixel else self.network.chip if self._detailed else 64
+        return 1 if self.network.per_pixel else self.network.chip if self._is_high_resolution else 64
 
     @property
-    def _count(self) -> int:
+    def _batch_size(self) -> int:
         """Chips in a batch. Single pixels are cheap, so more data gets more of them."""
         more = min(int(self.data.totals.sum()) // 200, 1024) if self.network.per_pixel else 0
         return max(self.network.batch, more)
@@ -47,84 +47,83 @@ class SegmentationDataModule:
     @property
     def pixels_per_step(self) -> int:
         """How many pixels a batch holds."""
-        return self._count * self._chip**2
+        return self._batch_size * self._chip**2
 
     @cached_property
-    def _places(self) -> list[np.ndarray]:
-        """For each class, some of its pixels in random order, as ground, row and column."""
+    def _positions(self) -> list[np.ndarray]:
+        """For each class, some of its pixels in random order, as rows of region, row and column."""
         rng = np.random.default_rng(self.seed)
         found = [[np.zeros((0, 3), int)] for _ in self.data.classes]
         for number, labels in enumerate(self.data.labels):
             for index in np.flatnonzero(self.data.counts(labels)):
                 flat = np.flatnonzero(labels.ravel() == index)
-                share = min(1, _PLACES_PER_CLASS / self.data.totals[index])
+                share = min(1, _POSITIONS_PER_CLASS / self.data.totals[index])
                 flat = rng.choice(flat, int(np.ceil(len(flat) * share)), replace=False)
                 found[index].append(np.column_stack([np.full(len(flat), number), *np.divmod(flat, labels.shape[1])]))
         return [rng.permutation(np.concatenate(parts)) for parts in found]
 
     def data_module(self) -> DataModule:
-        """Return the trainer's view of these data, and set the network's class weights."""
+        """Return the batches and the validation for the trainer, and set the network's class weights."""
         network = self.network
         totals = self.data.totals
-        by_class = self._places  # made now, before the threads that draw batches need them
+        by_class = self._positions  # made now, before the threads that draw batches need them
         # Between each class's own share and equal shares: rare classes are seen, and not overrated.
         # A chip around a rare pixel holds mostly other classes, so chips may lean further than single pixels.
-        chances = totals ** (0.5 if network.per_pixel else 0.3)
-        chances /= chances.sum()
+        sampling_probabilities = totals ** (0.5 if network.per_pixel else 0.3)
+        sampling_probabilities /= sampling_probabilities.sum()
         if not network.per_pixel:
-            seen = totals / totals.sum()
-            weights = seen.clip(1e-3) ** _BALANCE
-            network.class_weights = torch.from_numpy(weights / (weights @ seen)).float()
+            shares = totals / totals.sum()
+            weights = shares.clip(1e-3) ** _BALANCE
+            network.class_weights = torch.from_numpy(weights / (weights @ shares)).float()
 
         def batch(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
             if not network.learns_by_gradient:
-                return self._plain_sample()
-            classes = rng.choice(len(chances), self._count, p=chances)
-            places = np.array([by_class[index][rng.integers(len(by_class[index]))] for index in classes])
-            chips, labels = self._pixels(places) if network.per_pixel else self._chips(places, rng)
-            chips = temporal_dropout(
-                colour_jitter(chips, network.card, 0.14 if self._detailed else 0.04, rng), network.card.dates, rng
-            )
+                return self._proportional_sample()
+            classes = rng.choice(len(sampling_probabilities), self._batch_size, p=sampling_probabilities)
+            positions = np.array([by_class[index][rng.integers(len(by_class[index]))] for index in classes])
+            chips, labels = self._pixels(positions) if network.per_pixel else self._chips(positions, rng)
+            chips = colour_jitter(chips, network.card, 0.14 if self._is_high_resolution else 0.04, rng)
+            chips = temporal_dropout(chips, network.card.dates, rng)
             if network.per_pixel:
                 return _as_column(chips, labels)
             cutmix(chips, labels, 0.3, rng)
             return chips, labels
 
-        # A fine-tuning is scored before and after on the validation ground, which therefore may not choose its weights.
+        # A fine-tuning is scored before and after on the validation split, which must not also select its weights.
         return DataModule(batch, lambda: scores_of(self.confusion()), None if network.card.base else "miou")
 
-    def _chips(self, places: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    def _chips(self, positions: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         chips = []
         labels = []
-        for number, row, col in places:
+        for number, row, col in positions:
             # Resampling blurs, so half the chips keep their own pixels; satellite pixels are mixed enough already.
-            zoom, turn = (1.3, 90) if self._detailed and rng.random() < 0.5 else (1, 0)
-            view = RandomCrop.around(col, row, self._chip, zoom, rng, turn)
-            chips.append(view.of(self.data.regions[number].values, np.nan))
-            labels.append(view.of(self.data.labels[number][None], IGNORE)[0])
+            zoom, turn = (1.3, 90) if self._is_high_resolution and rng.random() < 0.5 else (1, 0)
+            crop = RandomCrop.around(col, row, self._chip, zoom, rng, turn)
+            chips.append(crop.of(self.data.regions[number].values, np.nan))
+            labels.append(crop.of(self.data.labels[number][None], IGNORE)[0])
         return np.stack(chips), np.stack(labels)
 
-    def _pixels(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _pixels(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return single pixels as chips of 1 x 1."""
-        values = np.empty((len(places), len(self.data.regions[0].values)), np.float32)
-        labels = np.empty(len(places), np.uint8)
-        for number in np.unique(places[:, 0]):
-            own = places[:, 0] == number
-            _, rows, cols = places[own].T
-            values[own] = self.data.regions[number].values[:, rows, cols].T
-            labels[own] = self.data.labels[number][rows, cols]
+        values = np.empty((len(positions), len(self.data.regions[0].values)), np.float32)
+        labels = np.empty(len(positions), np.uint8)
+        for number in np.unique(positions[:, 0]):
+            in_region = positions[:, 0] == number
+            _, rows, cols = positions[in_region].T
+            values[in_region] = self.data.regions[number].values[:, rows, cols].T
+            labels[in_region] = self.data.labels[number][rows, cols]
         return values[..., None, None], labels[:, None, None]
 
-    def _plain_sample(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return pixels as they are, each class in its own proportion, as one column."""
-        wanted = np.ceil(self.data.totals * min(1, self._count / self.data.totals.sum())).astype(int)
-        places = np.concatenate([own[:n] for own, n in zip(self._places, wanted, strict=True)])
-        return _as_column(*self._pixels(places))
+    def _proportional_sample(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return pixels without augmentation, each class in its own proportion, as one column."""
+        wanted = np.ceil(self.data.totals * min(1, self._batch_size / self.data.totals.sum())).astype(int)
+        positions = np.concatenate([of_class[:n] for of_class, n in zip(self._positions, wanted, strict=True)])
+        return _as_column(*self._pixels(positions))
 
     def logits_of(self, block: Block) -> np.ndarray:
-        """Return the logits of a validation block, as (members, rows, columns, classes)."""
+        """Return the logits of a validation block, as (ensemble members, rows, columns, classes)."""
         halo = min(self.network.halo, STRIDE)
-        (height, width) = block.labels.shape
+        height, width = block.labels.shape
         across, down = (size + 2 * halo + -size % STRIDE for size in (width, height))
         values = cut(self.data.regions[block.region].values, block.col - halo, block.row - halo, across, down, np.nan)
         device = self.network.eval().mean.device
@@ -141,24 +140,33 @@ class SegmentationDataModule:
         return np.concatenate(logits, 1), np.concatenate([block.labels[block.labels != IGNORE] for block in blocks])
 
     def confusion(self) -> np.ndarray:
-        """Return the validation pixels by true class (rows) and predicted class (columns)."""
+        """Return the confusion matrix of the validation split, in pixels, with the true classes in rows."""
         logits, truth = self._validation()
         return confusion_matrix(truth, logits.sum(0).argmax(1), len(self.data.classes))
 
     def calibrate(self) -> float:
-        """Weigh the network's members, and return the temperature, so that probabilities fit the validation pixels."""
+        """Calibrate the class probabilities on the validation split, by temperature scaling.
+
+        One weight for each ensemble member is fitted by minimising the cross-entropy, and the members' output
+        layers are rescaled in place. With fewer than 500 validation pixels, the members are simply averaged.
+
+        Returns:
+            The temperature, which divides the sum of the members' logits.
+        """
         logits, truth = self._validation()
-        every = slice(None, None, len(truth) // 100_000 + 1)
-        members = torch.from_numpy(logits[:, every]).double()
-        wanted = torch.from_numpy(truth[every]).long()
+        subsample = slice(None, None, len(truth) // 100_000 + 1)
+        members = torch.from_numpy(logits[:, subsample]).double()
+        targets = torch.from_numpy(truth[subsample]).long()
         if len(truth) < 500:
             return float(len(members))
 
-        def misfit(weights: np.ndarray) -> float:
-            return functional.cross_entropy(torch.tensordot(torch.from_numpy(weights), members, 1), wanted).item()
+        def cross_entropy(weights: np.ndarray) -> float:
+            return functional.cross_entropy(torch.tensordot(torch.from_numpy(weights), members, 1), targets).item()
 
         count = len(members)
-        weights = minimize(misfit, np.full(count, 1 / count), bounds=[(0.2 if count == 1 else 0.05, 2)] * count).x
+        weights = minimize(
+            cross_entropy, np.full(count, 1 / count), bounds=[(0.2 if count == 1 else 0.05, 2)] * count
+        ).x
         if count > 1:
             for layer, weight in zip(self.network.outputs(), weights / weights.max(), strict=True):
                 for parameter in layer.parameters():
@@ -172,19 +180,19 @@ def _as_column(chips: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
-    """Count pixels by true class (rows) and predicted class (columns)."""
+    """Count pixels by true class (rows) and predicted class (columns), from two flat arrays of class numbers."""
     return np.bincount(truth.astype(np.intp) * classes + predicted, minlength=classes**2).reshape(classes, classes)
 
 
 def class_iou(confusion: np.ndarray) -> np.ndarray:
-    """Return each class's intersection over union; NaN for a class that is not in the truth."""
-    right = np.diag(confusion)
+    """Return each class's intersection over union from a confusion matrix; NaN for a class with no true pixel."""
+    correct = np.diag(confusion)
     true = confusion.sum(1)
-    return np.where(true > 0, right / np.maximum(true + confusion.sum(0) - right, 1), np.nan)
+    return np.where(true > 0, correct / np.maximum(true + confusion.sum(0) - correct, 1), np.nan)
 
 
 def scores_of(confusion: np.ndarray) -> Scores:
-    """Return the accuracy and the mean IoU, or nothing if no pixel was scored."""
+    """Return the overall `accuracy` and the mean IoU (`miou`) of a confusion matrix; nothing if it is empty."""
     if not confusion.any():
         return {}
     return {"accuracy": float(np.trace(confusion) / confusion.sum()), "miou": float(np.nanmean(class_iou(confusion)))}

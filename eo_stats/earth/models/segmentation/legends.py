@@ -1,4 +1,4 @@
-"""Which class each output of a land-cover model is, whatever has become of the nomenclature's file."""
+"""Matching the outputs of a land-cover model to the classes of a nomenclature, which may have changed since."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,13 +12,16 @@ from eo_stats.earth.models.image_card import ImageCard
 def with_legend(
     card: ImageCard, owner: str, nomenclature: Nomenclature, published: Sequence[Category] = ()
 ) -> ImageCard:
-    """Return a card that has a legend, or refuse one whose codes cannot be known.
+    """Return a card that has a legend, taking it from the nomenclature or a vintage if the card lacks one.
 
     Args:
         card: It lacks a legend if it is of format 2, or was trained without a nomenclature.
         owner: The model's name, for messages.
         nomenclature: The one that is in use now.
         published: The classes of the first vintage that the model made, if it made one.
+
+    Raises:
+        ModelError: If the class codes of the model's outputs cannot be known.
     """
     if card.legend:
         return card
@@ -51,28 +54,37 @@ def _may_be_other_ranks(card: ImageCard, nomenclature: Nomenclature) -> bool:
 
 
 def output_classes(card: ImageCard, owner: str, nomenclature: Nomenclature) -> list[Category]:
-    """Return the nomenclature's class for each output of a model whose card has a legend."""
+    """Return the nomenclature's class for each output of a model, matched by code.
+
+    Args:
+        card: The model's. It must have a legend.
+        owner: The model's name, for messages.
+        nomenclature: The one that is in use now.
+
+    Raises:
+        ModelError: If the nomenclature lacks one of the model's codes, or gives its codes other meanings.
+    """
     by_code = {code_key(category.code): category for category in nomenclature.classes}
     by_label = {fold(category.label_en): category for category in nomenclature.classes}
     remedy = "Use the nomenclature that it was trained with, or train a model on this one."
     if absent := [code for code in card.codes if code_key(code) not in by_code]:
         raise ModelError(f"{owner} learnt the classes {listing(absent)}, which {nomenclature.name} lacks. {remedy}")
-    pairs = [(learnt, by_code[code_key(learnt.code)]) for learnt in card.categories]
-    relabelled = [(learnt, now) for learnt, now in pairs if not _labels(learnt) & _labels(now)]
+    pairs = [(trained, by_code[code_key(trained.code)]) for trained in card.categories]
+    relabelled = [(trained, current) for trained, current in pairs if not _labels(trained) & _labels(current)]
     # Two nomenclatures may share their codes, as 1, 2 and 3. Their labels tell them from one file under two names.
     if card.nomenclature != nomenclature.name and 2 * len(relabelled) > len(pairs):
-        learnt, now = relabelled[0]
+        trained, current = relabelled[0]
         raise ModelError(
-            f"{owner} learnt {card.nomenclature or 'other classes'}, where {learnt.code} is '{learnt.label_en}'; "
-            f"in {nomenclature.name} it is '{now.label_en}'. {remedy}"
+            f"{owner} learnt {card.nomenclature or 'other classes'}, where {trained.code} is '{trained.label_en}'; "
+            f"in {nomenclature.name} it is '{current.label_en}'. {remedy}"
         )
-    for learnt, _ in relabelled:
-        if moved := by_label.get(fold(learnt.label_en)):
+    for trained, _ in relabelled:
+        if moved := by_label.get(fold(trained.label_en)):
             raise ModelError(
-                f"{owner} learnt '{learnt.label_en}' under the code {learnt.code}, "
+                f"{owner} learnt '{trained.label_en}' under the code {trained.code}, "
                 f"but {nomenclature.name} gives it the code {moved.code}. {remedy}"
             )
-    return [now for _, now in pairs]
+    return [current for _, current in pairs]
 
 
 def _labels(category: Category) -> set[str]:
@@ -80,14 +92,18 @@ def _labels(category: Category) -> set[str]:
 
 
 def in_nomenclature(card: ImageCard, owner: str, nomenclature: Nomenclature) -> ImageCard:
-    """Return the card of the same network, whose maps take the values and the colours of a nomenclature."""
+    """Return a model's card with the class values and colours of a nomenclature. See `output_classes`."""
     classes = [str(category.value) for category in output_classes(card, owner, nomenclature)]
     changes = {"classes": classes, "legend": list(nomenclature.classes), "nomenclature": nomenclature.name}
     return card.model_copy(update=changes)
 
 
 def with_codes_of(card: ImageCard, owner: str, nomenclature: Nomenclature) -> ImageCard:
-    """Return a card with the legend that it lacks, from the nomenclature's file as it was at the training."""
+    """Add the missing legend to a card, from the nomenclature's file as it was at the training.
+
+    Raises:
+        ModelError: If the card needs no legend, or has class values that the nomenclature lacks.
+    """
     if card.task != "land_cover" or card.legend:
         raise ModelError(f"{owner} already records its classes: {listing(card.codes)}. Use it as it is.")
     legend = list(nomenclature.classes)
@@ -105,7 +121,10 @@ def with_codes_of(card: ImageCard, owner: str, nomenclature: Nomenclature) -> Im
 
 
 def inherited_nomenclature(base: ImageCard | None) -> Nomenclature | None:
-    """Return the classes of a fine-tuning that names none: its base's, unless the labels' numbers are the codes."""
+    """Return the nomenclature of a fine-tuning that names none, which is that of its base model.
+
+    The result is None if there is no base model, or if the labels' values can serve as the codes.
+    """
     if base is None:
         return None
     if base.nomenclature in built_in():
@@ -118,7 +137,17 @@ def inherited_nomenclature(base: ImageCard | None) -> Nomenclature | None:
 
 
 def require_same_values(nomenclature: Nomenclature, earlier: Sequence[Category], raster: str, when: str) -> None:
-    """Refuse to read a raster of classes if their values have moved, since it may hold the old or the new ones."""
+    """Refuse a raster of classes if their values have changed, since it may hold the old or the new ones.
+
+    Args:
+        nomenclature: The classes now. If it states its raster values, they are trusted.
+        earlier: The classes as they were.
+        raster: The raster's name, for the message.
+        when: The words that tell the user when `earlier` held, such as "for" and a model's name.
+
+    Raises:
+        InputError: If a class has another value now.
+    """
     if nomenclature.values_stated:
         return
     before = {code_key(category.code): category.value for category in earlier}

@@ -1,4 +1,4 @@
-"""Giving all the pixels of a parcel its commonest class."""
+"""Majority vote by parcel: all the pixels of a parcel get its commonest class."""
 
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -14,7 +14,7 @@ from eo_stats.earth.models.segmentation.inference_maps import NO_PERCENT, Piece
 
 
 def by_parcel(parts: Iterable[Piece], parcels: np.ndarray, card: ImageCard) -> Iterator[Piece]:
-    """Yield a map again, with each parcel in one class. Its probabilities become the classes' shares of its pixels.
+    """Yield a map again, with each parcel in its majority class. Its class probabilities become the vote shares.
 
     Args:
         parts: The map, which must cover the parcels whole. It waits on disk until all are counted.
@@ -32,20 +32,20 @@ def by_parcel(parts: Iterable[Piece], parcels: np.ndarray, card: ImageCard) -> I
         for piece in parts:
             near = np.sort(tree.query(outline_of(piece.box)))
             shapes = zip(parcels[near], near.tolist(), strict=True)
-            owner = rasterize(shapes, piece.box.shape, -1, transform=piece.box.affine, dtype="int32")
-            owner[piece.confidence == NO_PERCENT] = -1
-            np.add.at(votes, (owner[owner >= 0], output_of[piece.classes[owner >= 0]]), 1)
+            parcel_index = rasterize(shapes, piece.box.shape, -1, transform=piece.box.affine, dtype="int32")
+            parcel_index[piece.confidence == NO_PERCENT] = -1
+            np.add.at(votes, (parcel_index[parcel_index >= 0], output_of[piece.classes[parcel_index >= 0]]), 1)
             boxes.append(piece.box)
-            for array in (owner, piece.classes, piece.confidence, piece.percent):
+            for array in (parcel_index, piece.classes, piece.confidence, piece.percent):
                 np.save(spool, array)
         shares = (100 * votes / votes.sum(1, keepdims=True).clip(1)).round().astype(np.uint8)
         winners = values[votes.argmax(1)]
-        surest = shares.max(1)
+        winning_shares = shares.max(1)
         spool.seek(0)
         for box in boxes:
-            owner, classes, confidence, percent = (np.load(spool) for _ in range(4))
-            inside = owner >= 0
-            classes[inside] = winners[owner[inside]]
-            confidence[inside] = surest[owner[inside]]
-            percent[:, inside] = shares[owner[inside]].T[: len(percent)]
+            parcel_index, classes, confidence, percent = (np.load(spool) for _ in range(4))
+            inside = parcel_index >= 0
+            classes[inside] = winners[parcel_index[inside]]
+            confidence[inside] = winning_shares[parcel_index[inside]]
+            percent[:, inside] = shares[parcel_index[inside]].T[: len(percent)]
             yield Piece(box, classes, confidence, percent)

@@ -30,7 +30,7 @@ class Segmentation(Task):
 
     @property
     def card_class(self) -> "type[ImageCard]":
-        """That of every model of images."""
+        """The class of the model cards, which all models of images share."""
         from eo_stats.earth.models.image_card import ImageCard
 
         return ImageCard

@@ -29,9 +29,21 @@ def train_land_cover_files(
     legend: Legend,
     bands: Sequence[str] = (),
 ) -> Version:
-    """Train on pairs of an image and its labels, at the first image's resolution, on `bands` or on all of its own."""
+    """Train a land-cover model on image files, and register it.
+
+    Args:
+        registry: Where the run and the model go.
+        name: The model's registered name.
+        pairs: Each image, with its raster or vector file of labels. The first image sets the resolution.
+        hyperparameters: The architecture, the length of training and any base model.
+        legend: How to read the labels.
+        bands: The bands to train on; by default, all those of the first image.
+
+    Raises:
+        InputError: If the images differ in bit depth or in dates, or `bands` selects among unnamed bands.
+    """
     with Reader() as reader:
-        first = _to_learn_from(pairs[0][0], reader, hyperparameters)
+        first = _open_for_training(pairs[0][0], reader, hyperparameters)
         if 0 < len(bands) < len(first.bands) and all(band.startswith("band") for band in bands):
             raise InputError(
                 f"{first.name} does not name its {len(first.bands)} bands, so a model could not find "
@@ -39,21 +51,21 @@ def train_land_cover_files(
             )
         first = first.with_bands(bands, "--bands") if bands else first
         regions = []
-        placed = []
+        grids_and_labels = []
         for image_path, labels_path in pairs:
             progress.doing(f"Reading {image_path}")
-            image = _to_learn_from(image_path, reader, hyperparameters).with_bands(list(first.bands), first.name)
+            image = _open_for_training(image_path, reader, hyperparameters).with_bands(list(first.bands), first.name)
             if (image.eight_bit, image.dates) != (first.eight_bit, first.dates):
                 raise InputError(
                     f"{image.name} and {first.name} differ in bits or in dates. Give images that are alike."
                 )
             regions.append(TrainingRegion.load(image, image.at(resolution_of(first))))
-            placed.append((image.box, labels_path))
-        legend = legend.completed(placed, reader)
+            grids_and_labels.append((image.box, labels_path))
+        legend = legend.completed(grids_and_labels, reader)
         # A file of polygons for several images is one layer, or each image would miss the others' polygons.
         by_path: dict[Path, Labels] = {}
         layers = []
-        for box, path in placed:
+        for box, path in grids_and_labels:
             if not isinstance(by_path.get(path), VectorLabels):
                 by_path[path] = legend.open(path, box, reader, hyperparameters.base)
             layers.append(by_path[path])
@@ -69,8 +81,8 @@ def train_land_cover_files(
     return train_land_cover(registry, name, data, first, hyperparameters, legend.nomenclature)
 
 
-def _to_learn_from(path: Path, reader: Reader, hyperparameters: Hyperparameters) -> Image:
-    """Open an image with the values that it stores, unless the model to fine-tune learnt from reflectance."""
+def _open_for_training(path: Path, reader: Reader, hyperparameters: Hyperparameters) -> Image:
+    """Open an image with the values that it stores, unless the model to fine-tune was trained on reflectance."""
     image = open_image(path, reader)
     base = base_card(hyperparameters)
     return dated(image.in_reflectance() if base and base.takes_reflectance else image)

@@ -31,7 +31,7 @@ def train_land_cover(
     Args:
         registry: Where the run and the model go.
         name: The model's registered name.
-        data: The labelled ground.
+        data: The training set and its validation split.
         image: One of its images, for the bands and the resolution.
         hyperparameters: The architecture and the length of training.
         nomenclature: The classes of the labels, if they are known.
@@ -44,20 +44,19 @@ def train_land_cover(
     )
     assert isinstance(network, Segmenter)
     card = network.card
-    teaching = SegmentationDataModule(data, network, hyperparameters.seed)
-    given = training_parameters(card, data, int(data.totals.sum()), teaching.pixels_per_step, hyperparameters)
-    with registry.run(name, fingerprint(given)) as run:
-        run.describe(given)
-        before = {f"{key}_before": value for key, value in scores_of(teaching.confusion()).items()} if card.base else {}
-        train(
-            network, teaching.data_module(), given["steps"], hyperparameters.seed, run, FINE_TUNING if card.base else 1
-        )
-        temperature = teaching.calibrate()
-        confusion = teaching.confusion()
+    module = SegmentationDataModule(data, network, hyperparameters.seed)
+    parameters = training_parameters(card, data, int(data.totals.sum()), module.pixels_per_step, hyperparameters)
+    with registry.run(name, fingerprint(parameters)) as run:
+        run.describe(parameters)
+        before = {f"{key}_before": value for key, value in scores_of(module.confusion()).items()} if card.base else {}
+        rate_multiplier = FINE_TUNING if card.base else 1
+        train(network, module.data_module(), parameters["steps"], hyperparameters.seed, run, rate_multiplier)
+        temperature = module.calibrate()
+        confusion = module.confusion()
         by_class = dict(zip(metric_names("iou", card.codes), class_iou(confusion), strict=True))
         run.log({key: float(value) for key, value in by_class.items() if not np.isnan(value)})
         run.log_json("confusion.json", {"classes": card.codes, "rows_true_columns_predicted": confusion.tolist()})
-        examples = [_example(teaching, block) for block in data.validation[: figures.MOST]]
+        examples = [_example(module, block) for block in data.validation[: figures.MOST]]
         if examples:
             run.log_figure("confusion.png", figures.confusion_figure(confusion, card))
             run.log_figure("examples.png", figures.maps_figure(examples, card))
@@ -65,8 +64,8 @@ def train_land_cover(
         return run.register(network)
 
 
-def _example(teaching: SegmentationDataModule, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _example(module: SegmentationDataModule, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return a validation block's bands, its class numbers and the predicted ones."""
     height, width = block.labels.shape
-    values = cut(teaching.data.regions[block.region].values, block.col, block.row, width, height, np.nan)
-    return values, block.labels, teaching.logits_of(block).sum(0).argmax(-1)
+    values = cut(module.data.regions[block.region].values, block.col, block.row, width, height, np.nan)
+    return values, block.labels, module.logits_of(block).sum(0).argmax(-1)

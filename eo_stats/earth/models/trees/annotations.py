@@ -1,4 +1,4 @@
-"""Annotated trees, from a file or a folder, and their place on each image."""
+"""Annotated trees, read from a file or a folder, and their position on each image."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -24,17 +24,17 @@ from eo_stats.earth.models.trees.orientation import AS_STORED, SIDEWAYS, as_stor
 from eo_stats.ml.detection.annotation_formats import DEFAULT_LABEL, SIDES, TABLES, YOLO_NAMES, file_name, read_boxes
 
 _FORMATS = (*TABLES, ".xml", ".json", ".geojson", ".gpkg", ".shp", ".txt", ".kml", ".kmz", ".fgb")
-# A picture that was resized keeps its proportions within this share.
+# An image that was resized keeps its aspect ratio within this share.
 _SAME_SHAPE = 0.01
 
 
 @dataclass(frozen=True)
 class Annotations:
-    """Trees either on named images, or on the ground.
+    """Annotated trees, either in the pixels of named images or in map coordinates.
 
     Attributes:
         name: The file, for messages.
-        boxes: A table of `annotation_formats`.
+        boxes: Bounding boxes in pixels, as `annotation_formats.read_boxes` returns them.
         features: Polygons or points with a `label`, and an `image` if they belong to one. Without a
             CRS, their coordinates are taken to be the image's.
         left_out: How many things in the file were not taken as trees, for each reason.
@@ -56,7 +56,7 @@ class Annotations:
 
     @cached_property
     def labels(self) -> list[str]:
-        """The classes, in order."""
+        """The names of the classes, sorted."""
         labels = sorted(set(self._trees["label"]))
         remedy = "Check that its labels are classes, and not the trees' numbers."
         limits.require_count(self.name, len(labels), limits.MODEL_CLASSES, "classes", remedy)
@@ -68,9 +68,12 @@ class Annotations:
         return dict(iter(table.groupby("image", sort=False))) if table is not None and "image" in table else {}
 
     def files(self, names: Iterable[str]) -> dict[str, str | None]:
-        """Return, for each image that the annotations name, which of some files it is; None if it is absent.
+        """Match each image that the annotations name to one of some file names; to None if it is absent.
 
         Tools convert images and forget suffixes, so a name that no file has is matched without its suffix.
+
+        Raises:
+            InputError: If a name matches several files, or a file is annotated more than once.
         """
         exact = set(names)
         by_stem = dict[str, list[str]]()
@@ -97,27 +100,34 @@ class Annotations:
         return found
 
     def _require_one_source(self, found: dict[str, str | None]) -> None:
-        """Refuse two descriptions of one picture, which are either the same trees twice or those of another picture."""
+        """Refuse two annotations of one image, which are either the same trees twice or those of another image."""
         sources: dict[str, list[str]] = {}
         for image, file in found.items():
             rows = self._by_image[image]
             if file:
                 sources.setdefault(file, []).extend(rows["source"].unique() if "source" in rows else [image])
-        for file, own in sources.items():
-            if len(own) > 1:
+        for file, file_sources in sources.items():
+            if len(file_sources) > 1:
                 raise InputError(
-                    f"{file} is annotated more than once: by {listing(own, 3)}. "
+                    f"{file} is annotated more than once: by {listing(file_sources, 3)}. "
                     "Keep one of them, or give each picture a name of its own."
                 )
 
     def on(self, image: str, box: GeoBox, orientation: int = AS_STORED, *, crowds: bool = False) -> np.ndarray:
-        """Return an image's trees as rows of left, top, right, bottom and class; a point has no width.
+        """Return the annotated trees of one image.
 
         Args:
             image: Its name in the annotations.
-            box: Its pixels, as they are stored.
-            orientation: That of its EXIF data.
-            crowds: Return instead the groups of trees that are under one outline.
+            box: Its pixel grid, as it is stored.
+            orientation: Its EXIF orientation.
+            crowds: Whether to return instead the groups of trees that share one box (COCO's `iscrowd`).
+
+        Returns:
+            Shape (trees, 5): left, top, right and bottom in pixels, and the index in `labels`. A point has no
+            width.
+
+        Raises:
+            InputError: If the annotations do not fit the image's size, or need a CRS that it lacks.
         """
         if self.boxes is not None:
             rows = self._by_image[image].dropna()
@@ -126,24 +136,24 @@ class Annotations:
         elif crowds:
             return np.zeros((0, 5))
         else:
-            rows, sides = self._placed(self._by_image.get(image, self.features), image, box)
+            rows, sides = self._features_in_pixels(self._by_image.get(image, self.features), image, box)
         return np.column_stack([sides, pd.Index(self.labels).get_indexer(rows["label"])])
 
     def _in_pixels(self, rows: pd.DataFrame, image: str, size: tuple[int, int], orientation: int) -> np.ndarray:
-        """Return boxes in a picture's stored pixels, after checking that they were drawn on that picture."""
+        """Return boxes in an image's stored pixels, after checking that they were drawn on that image."""
         if rows.empty:
             return np.zeros((0, 4))
-        said = rows.iloc[0]
-        orientation = _drawn_in(orientation, said, size)
+        metadata = rows.iloc[0]
+        orientation = _drawn_in(orientation, metadata, size)
         shown = size[::-1] if orientation in SIDEWAYS else size
-        stated = (said["width"], said["height"])
-        # Shares of the picture hold for any copy of it that has the same proportions.
-        if all(stated) and not (_same_shape(stated, shown) if said["relative"] else stated == shown):
+        stated = (metadata["width"], metadata["height"])
+        # Relative coordinates hold for any copy of the image that has the same aspect ratio.
+        if all(stated) and not (_same_shape(stated, shown) if metadata["relative"] else stated == shown):
             raise InputError(
-                f"{said['source']} was drawn on {stated[0]:g} x {stated[1]:g} pixels, but its picture has "
+                f"{metadata['source']} was drawn on {stated[0]:g} x {stated[1]:g} pixels, but its picture has "
                 f"{shown[0]} x {shown[1]}. Give the pictures that were annotated, not resized, cropped or turned."
             )
-        sides = rows[SIDES].to_numpy(float) * (shown * 2 if said["relative"] else 1)
+        sides = rows[SIDES].to_numpy(float) * (shown * 2 if metadata["relative"] else 1)
         if ((sides[:, :2] > shown) | (sides[:, 2:] < 0)).any():
             raise InputError(
                 f"{self.name} has boxes outside the {shown[0]} x {shown[1]} pixels of {image}. "
@@ -151,45 +161,47 @@ class Annotations:
             )
         return as_stored(sides, orientation, size)
 
-    def _placed(self, features: gpd.GeoDataFrame, image: str, box: GeoBox) -> tuple[pd.DataFrame, np.ndarray]:
+    def _features_in_pixels(
+        self, features: gpd.GeoDataFrame, image: str, box: GeoBox
+    ) -> tuple[pd.DataFrame, np.ndarray]:
         if features.crs is not None and box.crs is None:
             raise InputError(f"{image} has no CRS, so the trees of {self.name} cannot be placed. Georeference it.")
         if features.crs is not None:
             near = gpd.GeoSeries([outline_of(box)], crs=crs_of(box)).to_crs(features.crs).buffer(0).iloc[0]
             features = in_crs(features.iloc[np.sort(features.sindex.query(near))], crs_of(box))
-        vertices, owners = shapely.get_coordinates(features.geometry.to_numpy(), return_index=True)
+        vertices, feature_index = shapely.get_coordinates(features.geometry.to_numpy(), return_index=True)
         if box.crs is None and not shapely.intersects_xy(outline_of(box), *vertices.T).any():
             # They are in pixels, whatever a world file says.
             box = GeoBox(box.shape, Affine.identity(), None)
-        if not is_placed(box) and (vertices[:, 1] <= 0).all():  # QGIS draws such a picture below the x axis
+        if not is_placed(box) and (vertices[:, 1] <= 0).all():  # QGIS draws such an image below the x axis
             vertices[:, 1] *= -1
         # Every vertex is converted, since the grid may be turned from north.
-        pixels = pd.DataFrame(np.column_stack(~box.affine @ tuple(vertices.T))).groupby(owners)
+        pixels = pd.DataFrame(np.column_stack(~box.affine @ tuple(vertices.T))).groupby(feature_index)
         sides = np.hstack([pixels.min(), pixels.max()])
-        representative_points = (sides[:, :2] + sides[:, 2:]) / 2
-        inside = ((representative_points >= 0) & (representative_points < (box.width, box.height))).all(1)
-        return features.iloc[np.unique(owners)[inside]], sides[inside]
+        centres = (sides[:, :2] + sides[:, 2:]) / 2
+        inside = ((centres >= 0) & (centres < (box.width, box.height))).all(1)
+        return features.iloc[np.unique(feature_index)[inside]], sides[inside]
 
 
 def _same_shape(one: tuple[float, float], other: tuple[float, float]) -> bool:
     return abs(one[0] * other[1] / (one[1] * other[0]) - 1) < _SAME_SHAPE
 
 
-def _drawn_in(orientation: int, said: pd.Series, size: tuple[int, int]) -> int:
-    """Return the orientation in which a picture was annotated: by the size that is stated, or else by the tool."""
-    stated = (said["width"], said["height"])
+def _drawn_in(orientation: int, metadata: pd.Series, size: tuple[int, int]) -> int:
+    """Return the orientation in which an image was annotated: by the size that is stated, or else by the tool."""
+    stated = (metadata["width"], metadata["height"])
     if orientation in SIDEWAYS and all(stated) and not _same_shape(size, size[::-1]):
         return AS_STORED if _same_shape(stated, size) else orientation
-    if orientation != AS_STORED and said["view"] == "either":
+    if orientation != AS_STORED and metadata["view"] == "either":
         raise InputError(
-            f"The picture of {said['source']} has the EXIF orientation {orientation}, and nothing tells whether it "
+            f"The picture of {metadata['source']} has the EXIF orientation {orientation}, and nothing tells whether it "
             "was annotated turned or as stored. Save it again as your tool showed it, without that tag."
         )
-    return orientation if said["view"] == "upright" else AS_STORED
+    return orientation if metadata["view"] == "upright" else AS_STORED
 
 
 def of_features(features: gpd.GeoDataFrame, name: str, column: str = "label") -> Annotations:
-    """Take each polygon or point as a tree, whose class is in a column if there is one."""
+    """Take each polygon or point as a tree, whose class is in `column` if that exists. `name` is for messages."""
     labels = text_column(features, column, name) if find_column(features, column) else pd.Series("", features.index)
     trees = gpd.GeoDataFrame({"label": usual_spelling(labels.replace("", DEFAULT_LABEL))}, geometry=features.geometry)
     scattered = trees.geom_type == "MultiPoint"
@@ -197,7 +209,15 @@ def of_features(features: gpd.GeoDataFrame, name: str, column: str = "label") ->
 
 
 def read_annotations(path: Path, column: str = "label") -> Annotations:
-    """Read a file of any format, YOLO's `data.yaml`, or a folder with a file for each image."""
+    """Read annotated trees.
+
+    Args:
+        path: A file of any supported format, YOLO's `data.yaml`, or a folder with a file for each image.
+        column: The attribute that holds the class, in a vector file.
+
+    Raises:
+        InputError: If the path is missing or unreadable, or a folder mixes formats or kinds of coordinates.
+    """
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
     folder = path if path.is_dir() else path.parent if path.name in YOLO_NAMES else None
@@ -211,7 +231,7 @@ def read_annotations(path: Path, column: str = "label") -> Annotations:
         return Annotations(str(path), boxes, left_out=left_out)
     layers = [part.features for part in parts if part.features is not None]
     if len(layers) < len(parts) or len({layer.crs is None for layer in layers}) > 1:
-        raise InputError(f"{path} mixes trees in pixels and on the ground. Keep one kind in the folder.")
+        raise InputError(f"{path} mixes trees in pixels and in map coordinates. Keep one kind in the folder.")
     crs = layers[0].crs
     features = pd.concat([in_crs(layer, crs) for layer in layers], ignore_index=True)
     return Annotations(str(path), features=features.assign(label=usual_spelling(features["label"])))
@@ -250,7 +270,7 @@ def _read(path: Path, column: str, left_out: Counter[str], *, one_of_many: bool)
         text_column(features, column, str(path))  # refuses a misspelt name
     trees = of_features(features, str(path), column).features
     assert trees is not None
-    # On the ground, a tree drawn while correcting detections has no image, and needs none.
+    # In map coordinates, a tree drawn while correcting detections has no image, and needs none.
     named = next((name for name in ("image", "image_path") if find_column(features, name)), None)
     if features.crs is None and named:
         images = text_column(features, named, str(path)).map(file_name)

@@ -1,4 +1,4 @@
-"""Teaching a network to find trees."""
+"""The training set of a tree detector: its validation split, its batches and its scores."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -22,21 +22,26 @@ from eo_stats.ml.inference import Runner
 from eo_stats.ml.trainer import DataModule, Scores
 
 _VALIDATION_SHARE = 0.15
-_FEWEST_PARCELS = 7
+_MIN_IMAGES = 7
 _FEW_TREES = 100
 # The share of chips placed anywhere, trees or not, so that empty land is learnt too.
-_ANYWHERE = 0.3
+_BACKGROUND_SHARE = 0.3
 
 
 @dataclass(frozen=True)
 class AnnotatedImage:
-    """A ground on which every tree is annotated, as rows of left, top, right, bottom and class, in its pixels."""
+    """An image on which every tree is annotated.
+
+    Attributes:
+        region: The imagery.
+        trees: Shape (trees, 5): left, top, right and bottom in the region's pixels, and the class number.
+    """
 
     region: TrainingRegion
     trees: np.ndarray
 
     def pieces(self, side: int) -> list["AnnotatedImage"]:
-        """Cut the parcel into squares."""
+        """Cut the image into squares of `side` pixels that have data. A tree goes to the square of its centre."""
         result = []
         for box in blocks(self.region.box, side):
             col, row = offset_in(box, self.region.box)
@@ -49,124 +54,149 @@ class AnnotatedImage:
 
 
 class TreeData:
-    """Annotated parcels, some of them set aside for validation."""
+    """Annotated images, split into a training set and a validation split."""
 
     def __init__(
         self,
-        parcels: Sequence[AnnotatedImage],
+        images: Sequence[AnnotatedImage],
         classes: list[str],
         points_only: bool,
         seed: int,
         earlier: shapely.Geometry,
     ) -> None:
+        """Split the images, after cutting them into squares if they are few.
+
+        Args:
+            images: The annotated images.
+            classes: The name of each class number.
+            points_only: Whether all trees were annotated as points, so that detections are matched by centre.
+            seed: Decides the split.
+            earlier: The footprint of the base and teacher models, in longitude and latitude.
+
+        Raises:
+            InputError: If there is no tree.
+        """
         self.classes = classes
         self._points_only = points_only
-        self.regions = [parcel.region for parcel in parcels]
+        self.regions = [image.region for image in images]
         self.footprint: shapely.Geometry = shapely.union_all([footprint(self.regions), earlier])
-        total = sum(len(parcel.trees) for parcel in parcels)
+        total = sum(len(image.trees) for image in images)
         if not total:
             raise InputError(
                 "No annotated tree falls on the images. Check that the annotations belong to them, and their CRS."
             )
-        if sum(len(parcel.trees) > 0 for parcel in parcels) < _FEWEST_PARCELS:
+        if sum(len(image.trees) > 0 for image in images) < _MIN_IMAGES:
             side = int(np.clip(np.sqrt(self.pixels / 12), 128, 1024))
-            parcels = [piece for parcel in parcels for piece in parcel.pieces(side)]
+            images = [piece for image in images for piece in image.pieces(side)]
         if total < _FEW_TREES:
             progress.done(f"Only {total} trees are annotated. A detector usually needs several hundred.")
         self.training: list[AnnotatedImage] = []
         self.validation: list[AnnotatedImage] = []
-        for index in np.random.default_rng(seed).permutation(len(parcels)):
-            taken = sum(len(parcel.trees) for parcel in self.validation)
-            wanted = taken < _VALIDATION_SHARE * total and taken + len(parcels[index].trees) <= 0.3 * total
-            wanted &= len(self.validation) < 0.3 * len(parcels)
-            (self.validation if wanted else self.training).append(parcels[index])
+        for index in np.random.default_rng(seed).permutation(len(images)):
+            taken = sum(len(image.trees) for image in self.validation)
+            wanted = taken < _VALIDATION_SHARE * total and taken + len(images[index].trees) <= 0.3 * total
+            wanted &= len(self.validation) < 0.3 * len(images)
+            (self.validation if wanted else self.training).append(images[index])
 
     @property
     def digest(self) -> list[list[float]]:
-        """Changes when the annotations do."""
-        return [parcel.trees.sum(0).tolist() for parcel in self.training + self.validation]
+        """A summary of each image's annotations, which changes when they do."""
+        return [image.trees.sum(0).tolist() for image in self.training + self.validation]
 
     @property
     def pixels(self) -> int:
-        """How many pixels have data."""
+        """The number of valid pixels, estimated from one in 16."""
         return sum(int(np.count_nonzero(~np.isnan(region.values[0, ::4, ::4]))) * 16 for region in self.regions)
 
     def data_module(self, network: ImageNetwork) -> DataModule:
-        """Return the trainer's view of these data."""
-        trees = np.concatenate([np.insert(centres(p.trees), 0, n, axis=1) for n, p in enumerate(self.training)])
-        labels = np.concatenate([parcel.trees[:, 4] for parcel in self.training]).astype(int)
+        """Return the augmented batches and the validation for the trainer."""
+        trees = np.concatenate([np.insert(centres(each.trees), 0, n, axis=1) for n, each in enumerate(self.training)])
+        labels = np.concatenate([image.trees[:, 4] for image in self.training]).astype(int)
         # Rare classes get more than their share of chips.
-        chances = np.cumsum(1 / np.sqrt(np.bincount(labels)[labels]))
-        land = np.concatenate(
+        cumulative_weights = np.cumsum(1 / np.sqrt(np.bincount(labels)[labels]))
+        valid_positions = np.concatenate(
             [
-                np.insert(np.argwhere(~np.isnan(parcel.region.values[0, ::16, ::16]))[:, ::-1] * 16, 0, number, axis=1)
-                for number, parcel in enumerate(self.training)
+                np.insert(np.argwhere(~np.isnan(image.region.values[0, ::16, ::16]))[:, ::-1] * 16, 0, number, axis=1)
+                for number, image in enumerate(self.training)
             ]
         )
 
         def batch(rng: np.random.Generator) -> tuple[np.ndarray, list[np.ndarray]]:
-            images = []
+            chips = []
             targets = []
             for _ in range(network.batch):
-                if rng.random() < _ANYWHERE:
-                    number, col, row = land[rng.integers(len(land))]
+                if rng.random() < _BACKGROUND_SHARE:
+                    number, col, row = valid_positions[rng.integers(len(valid_positions))]
                 else:
-                    number, col, row = trees[np.searchsorted(chances, rng.random() * chances[-1])]
-                parcel = self.training[int(number)]
-                view = RandomCrop.around(col, row, network.chip, 1.3, rng)
-                images.append(view.of(parcel.region.values, np.nan))
-                boxes = view.of_boxes(parcel.trees[:, :4])
-                shown = (boxes[:, 2:] > 0).all(1) & (boxes[:, :2] < network.chip).all(1)
-                targets.append(np.column_stack([boxes, parcel.trees[:, 4]])[shown].astype(np.float32))
-            return colour_jitter(np.stack(images), network.card, 0.12, rng), targets
+                    number, col, row = trees[np.searchsorted(cumulative_weights, rng.random() * cumulative_weights[-1])]
+                image = self.training[int(number)]
+                crop = RandomCrop.around(col, row, network.chip, 1.3, rng)
+                chips.append(crop.of(image.region.values, np.nan))
+                boxes = crop.of_boxes(image.trees[:, :4])
+                visible = (boxes[:, 2:] > 0).all(1) & (boxes[:, :2] < network.chip).all(1)
+                targets.append(np.column_stack([boxes, image.trees[:, 4]])[visible].astype(np.float32))
+            return colour_jitter(np.stack(chips), network.card, 0.12, rng), targets
 
         # With a single validation there is nothing to choose, and the final scores come anyway.
         return DataModule(batch, lambda: self.scores(self.detections(network)) if network.validations > 1 else {}, "f1")
 
     def detections(self, network: ImageNetwork) -> list[np.ndarray]:
-        """Return the trees of each validation parcel, however doubtful."""
+        """Detect trees in each validation image, down to the lowest score. See `find_trees` for the arrays."""
         card = network.card
         network.card = card.model_copy(update={"threshold": LOWEST_SCORE})
         runner = Runner(network)
-        found = [find_trees(runner, parcel.region.read, parcel.region.box) for parcel in self.validation]
+        found = [find_trees(runner, image.region.read, image.region.box) for image in self.validation]
         network.card = card
         return found
 
     def scores(self, found: list[np.ndarray]) -> Scores:
-        """Return the scores of the validation parcels' detections, and the `threshold` that makes their count right."""
-        truths = [parcel.trees for parcel in self.validation]
+        """Score the result of `detections`, and give the `threshold` at which the count of trees is right."""
+        truths = [image.trees for image in self.validation]
         return detection_scores(found, truths, self.classes, by_centre=self._points_only)
 
 
 def tree_data(
-    parcels: Sequence[AnnotatedImage],
+    images: Sequence[AnnotatedImage],
     classes: list[str],
     seed: int,
     *earlier: ImageCard | None,
     left_out: Mapping[str, int] | None = None,
 ) -> TreeData:
-    """Say what was read, and return training data in which each tree annotated by a point has been given a crown.
+    """Build a detector's training data, and report what was read.
 
-    `earlier` are the models that the new one learns from, whose training ground it takes on.
-    `left_out` counts what was not read, for each reason.
+    Duplicate annotations are dropped, and each tree that is annotated as a point gets a box of a typical crown's
+    size.
+
+    Args:
+        images: The annotated images.
+        classes: The name of each class number.
+        seed: Decides the validation split.
+        *earlier: The cards of the base and teacher models, whose footprints the new model inherits.
+        left_out: How many items were not read, for each reason.
     """
-    given = sum(len(parcel.trees) for parcel in parcels)
-    parcels = [
-        AnnotatedImage(p.region, p.trees[np.sort(np.unique(p.trees, axis=0, return_index=True)[1])]) for p in parcels
+    given = sum(len(image.trees) for image in images)
+    images = [
+        AnnotatedImage(each.region, each.trees[np.sort(np.unique(each.trees, axis=0, return_index=True)[1])])
+        for each in images
     ]
-    trees = np.concatenate([np.zeros((0, 5)), *(parcel.trees for parcel in parcels)])
+    trees = np.concatenate([np.zeros((0, 5)), *(image.trees for image in images)])
     counts = np.bincount(trees[:, 4].astype(int), minlength=len(classes))
-    tell_read(len(parcels), "trees", dict(zip(classes, counts.tolist(), strict=True)))
+    tell_read(len(images), "trees", dict(zip(classes, counts.tolist(), strict=True)))
     tell_left_out({**(left_out or {}), "exact copies of another tree": given - len(trees)})
     widths = (trees[:, 2:4] - trees[:, :2]).mean(1)
     if len(trees) and not widths.all():
-        crown = np.median(widths[widths > 0]) if widths.any() else _crown_from_spacing(parcels)
+        crown = np.median(widths[widths > 0]) if widths.any() else _crown_from_spacing(images)
         grown = np.array([-1, -1, 1, 1, 0]) * crown / 2
-        parcels = [AnnotatedImage(p.region, p.trees + grown * (p.trees[:, 2:3] == p.trees[:, :1])) for p in parcels]
-    return TreeData(parcels, classes, not widths.any(), seed, training_footprint(*earlier))
+        images = [
+            AnnotatedImage(each.region, each.trees + grown * (each.trees[:, 2:3] == each.trees[:, :1]))
+            for each in images
+        ]
+    return TreeData(images, classes, not widths.any(), seed, training_footprint(*earlier))
 
 
-def _crown_from_spacing(parcels: Sequence[AnnotatedImage]) -> float:
+def _crown_from_spacing(images: Sequence[AnnotatedImage]) -> float:
     """Take crowns to be nearly as wide as the usual distance to the nearest tree."""
-    gaps = [KDTree(centres(p.trees)).query(centres(p.trees), 2)[0][:, 1] for p in parcels if len(p.trees) > 1]
+    gaps = [
+        KDTree(centres(each.trees)).query(centres(each.trees), 2)[0][:, 1] for each in images if len(each.trees) > 1
+    ]
     return float(np.clip(0.9 * np.median(np.concatenate(gaps)), 8, 64)) if gaps else 24.0

@@ -1,4 +1,4 @@
-"""Finding trees over a box, each exactly once, and scoring them against annotations.
+"""Detecting the trees of an image, window by window, each exactly once.
 
 Trees are rows of left, top, right, bottom, class and score.
 """
@@ -16,17 +16,25 @@ if TYPE_CHECKING:
     from eo_stats.ml.inference import Runner
 
 # Two windows may place one tree on either side of their seam. Both keep it this many pixels
-# beyond, and `non_maximum_suppression` then drops the twin.
+# beyond, and `non_maximum_suppression` then drops the duplicate.
 SEAM_PIXELS = 8
 
 
 def find_trees(
     runner: "Runner", read: Callable[[GeoBox], np.ndarray], box: GeoBox, *, whole_image: bool = True, doing: str = ""
 ) -> np.ndarray:
-    """Return the trees of a box, in its pixels.
+    """Detect the trees on a grid.
 
-    A tile of the grid (`whole_image` false) also gives the trees just beyond its edge, so the tiles'
-    trees must go through `non_maximum_suppression` together.
+    Args:
+        runner: The detector.
+        read: Returns (bands, rows, columns) for any grid, with NaN where there is no data.
+        box: The grid, at the model's resolution.
+        whole_image: Whether the image ends with the box. If not, it is a tile, which also gives the trees just
+            beyond its edge: the tiles' trees must then go through `non_maximum_suppression` together.
+        doing: What to call this work, if its progress is to be shown.
+
+    Returns:
+        Shape (trees, 6): left, top, right and bottom in the pixels of `box`, the class number and the score.
     """
     from eo_stats.earth.models.sliding_window import predict_windows  # brings torch, which merging does not need
 
@@ -45,6 +53,6 @@ def find_trees(
 
 
 def in_map_coordinates(boxes: np.ndarray, box: GeoBox) -> np.ndarray:
-    """Return boxes in some pixels as west, south, east and north."""
+    """Convert rows of left, top, right and bottom in a grid's pixels to west, south, east and north in its CRS."""
     corners = np.stack(box.affine @ (boxes[:, [0, 2, 0, 2]], boxes[:, [1, 1, 3, 3]]), axis=1)
     return np.hstack([corners.min(2), corners.max(2)])

@@ -13,7 +13,7 @@ from eo_stats.earth.models.trees.find import SEAM_PIXELS, find_trees
 from eo_stats.ml.detection.boxes import centres, non_maximum_suppression
 from eo_stats.ml.inference import Runner
 
-# A place and the four around it, in units of the seam's width.
+# A point and the four around it, in units of the seam's width.
 _CROSS = np.array([[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]])
 
 
@@ -26,7 +26,7 @@ class Found:
 
 
 def detect_images(runner: Runner, images: Sequence[Image], layout: ImageLayout | None = None) -> list[Found]:
-    """Return each image's trees.
+    """Detect the trees of each image, so that a tree in an overlap is counted once.
 
     Images that meet are read as one mosaic, with the finest on top and then the first named. A tree
     belongs to the image that the mosaic shows at its centre.
@@ -44,26 +44,26 @@ def detect_images(runner: Runner, images: Sequence[Image], layout: ImageLayout |
         zoom = image.zoom(resolution)
         trees = trees * (*zoom, *zoom, 1, 1)
         # Two images may place one tree on either side of their seam, so each keeps those just beyond it.
-        places = centres(trees)[:, None] + _CROSS * SEAM_PIXELS * np.array(zoom)
-        on_top = _on_top(images, number, stack, places.reshape(-1, 2)).reshape(-1, len(_CROSS))
+        points = centres(trees)[:, None] + _CROSS * SEAM_PIXELS * np.array(zoom)
+        on_top = _on_top(images, number, stack, points.reshape(-1, 2)).reshape(-1, len(_CROSS))
         near = (on_top == number).any(axis=1)
         found.append(trees[near])
         owners.append(on_top[near, 0])
     for number, others in enumerate(around):
         for other in (other for other in others if other > number):
-            theirs = in_pixels_of(found[other], images[other].box, images[number].box)
-            for side, keep in zip((number, other), _without_duplicates(found[number], theirs), strict=True):
+            neighbours_trees = in_pixels_of(found[other], images[other].box, images[number].box)
+            for side, keep in zip((number, other), _without_duplicates(found[number], neighbours_trees), strict=True):
                 found[side] = found[side][keep]
                 owners[side] = owners[side][keep]
     results = []
     for number, (image, stack) in enumerate(zip(images, stacks, strict=True)):
-        own = [in_pixels_of(found[other][owners[other] == number], images[other].box, image.box) for other in stack]
-        results.append(Found(image, np.concatenate(own)))
+        owned = [in_pixels_of(found[other][owners[other] == number], images[other].box, image.box) for other in stack]
+        results.append(Found(image, np.concatenate(owned)))
     return results
 
 
 def shown_in_each(found: Sequence[Found], layout: ImageLayout) -> list[Found]:
-    """Return the trees of `detect_images`, each in every image that shows it."""
+    """Add to each image's result of `detect_images` the trees that it shows but that belong to a neighbour."""
     result = []
     for own, others in zip(found, layout.around, strict=True):
         theirs = [in_pixels_of(found[other].trees, found[other].image.box, own.image.box) for other in others]
@@ -73,32 +73,32 @@ def shown_in_each(found: Sequence[Found], layout: ImageLayout) -> list[Found]:
 
 
 def in_pixels_of(trees: np.ndarray, source: GeoBox, target: GeoBox) -> np.ndarray:
-    """Return one image's trees in the pixels of another."""
+    """Convert trees, as `find_trees` returns them, from the pixels of one grid to those of another."""
     if source is target or not len(trees):
         return trees
-    representative_points = centres(trees)
-    placed = moved(representative_points, source, target)
+    source_centres = centres(trees)
+    target_centres = moved(source_centres, source, target)
     # A crown keeps its size, even on a grid that is turned.
     zoom = np.linalg.norm(
-        moved(representative_points + np.array([1, 0]), source, target) - placed, axis=1, keepdims=True
+        moved(source_centres + np.array([1, 0]), source, target) - target_centres, axis=1, keepdims=True
     )
-    halves = (trees[:, 2:4] - trees[:, :2]) / 2 * zoom
-    return np.hstack([placed - halves, placed + halves, trees[:, 4:]])
+    half_sizes = (trees[:, 2:4] - trees[:, :2]) / 2 * zoom
+    return np.hstack([target_centres - half_sizes, target_centres + half_sizes, trees[:, 4:]])
 
 
-def _on_top(images: Sequence[Image], number: int, stack: list[int], places: np.ndarray) -> np.ndarray:
-    """Return the image that a mosaic shows at some places, which are in the pixels of the image of that number."""
+def _on_top(images: Sequence[Image], number: int, stack: list[int], points: np.ndarray) -> np.ndarray:
+    """Return the image that a mosaic shows at some points, which are in the pixels of the image of that number."""
     box = images[number].box
-    pixels = {other: moved(places, box, images[other].box) for other in stack if other != number}
-    contested = np.zeros(len(places), bool)
-    for other, theirs in pixels.items():
-        contested |= ((theirs >= 0) & (theirs < (images[other].box.width, images[other].box.height))).all(axis=1)
-    result = np.full(len(places), number)
+    pixels = {other: moved(points, box, images[other].box) for other in stack if other != number}
+    contested = np.zeros(len(points), bool)
+    for other, in_other in pixels.items():
+        contested |= ((in_other >= 0) & (in_other < (images[other].box.width, images[other].box.height))).all(axis=1)
+    result = np.full(len(points), number)
     undecided = np.flatnonzero(contested)
     for other in stack:
-        shown = has_data(images[other], pixels.get(other, places)[undecided])
-        result[undecided[shown]] = other
-        undecided = undecided[~shown]
+        valid = has_data(images[other], pixels.get(other, points)[undecided])
+        result[undecided[valid]] = other
+        undecided = undecided[~valid]
     return result
 
 

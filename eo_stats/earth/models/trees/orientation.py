@@ -13,13 +13,19 @@ _ROWS_REVERSED = (3, 4, 6, 7)
 
 
 def orientation_of(dataset: Dataset) -> int:
-    """Return a picture's EXIF orientation, from 1 to 8."""
+    """Return an image's EXIF orientation, from 1 to 8; 1 if it has none."""
     stated = dataset.tags().get("EXIF_Orientation", "")
     return int(stated) if stated in set("2345678") else AS_STORED
 
 
 def as_stored(boxes: np.ndarray, orientation: int, size: tuple[int, int]) -> np.ndarray:
-    """Move boxes that were drawn on the picture as shown onto its stored pixels, of that width and height."""
+    """Convert boxes that were drawn on an image as displayed to its pixels as stored.
+
+    Args:
+        boxes: Shape (boxes, 4): left, top, right and bottom.
+        orientation: The image's EXIF orientation.
+        size: Its stored width and height.
+    """
     corners = boxes.reshape(-1, 2, 2)[..., :: -1 if orientation in SIDEWAYS else 1]
     reverse = (orientation in _COLUMNS_REVERSED, orientation in _ROWS_REVERSED)
     return np.sort(np.where(reverse, size - corners, corners), axis=1).reshape(-1, 4)

@@ -27,7 +27,13 @@ from eo_stats.ml.registry import Registry
 def train_tree_files(
     registry: Registry, name: str, folder: Path, trees: Annotations, hyperparameters: Hyperparameters
 ) -> Version:
-    """Train on the images of a folder that the annotations name or cover, at the first one's resolution."""
+    """Train a tree detector on the images of a folder that the annotations name or cover, and register it.
+
+    The model takes the resolution of its base model, or else of the first image.
+
+    Raises:
+        InputError: If the folder holds none of the annotated images, or no tree falls on them.
+    """
     with Reader() as reader:
         files = _files(folder, reader)
         named = trees.files(files)
@@ -35,9 +41,9 @@ def train_tree_files(
         if named and len(absent) == len(named):
             raise InputError(f"{folder} has none of the images of {trees.name}: {listing(absent)}. Check both.")
         hrefs = {image: files[file] for image, file in named.items() if file} or files
-        images = _pictures(hrefs, reader, hyperparameters)
+        images = _open_8_bit(hrefs, reader, hyperparameters)
         first = next(iter(images.values()))
-        parcels = []
+        annotated = []
         resolution = _resolution(first, hyperparameters)
         used = set()
         for key, image in images.items():
@@ -47,52 +53,51 @@ def train_tree_files(
             boxes = trees.on(key, image.box, orientation) / zoom
             # An image that a vector file does not reach is unannotated, rather than free of trees.
             if len(boxes) or named:
-                parcels.append(AnnotatedImage(TrainingRegion.load(image, image.at(resolution)), boxes))
-                _hide(parcels[-1], trees.on(key, image.box, orientation, crowds=True) / zoom)
+                annotated.append(AnnotatedImage(TrainingRegion.load(image, image.at(resolution)), boxes))
+                _mask_crowds(annotated[-1], trees.on(key, image.box, orientation, crowds=True) / zoom)
                 used.add(Path(image.name).name)
     unused = sorted(set(files) - used)
     left_out = {
         **trees.left_out,
         f"annotated images that are not in {folder} ({listing(absent, 3)})": len(absent),
         f"images without annotations ({listing(unused, 3)})": len(unused),
-        "trees that lie on none of the images": trees.count - sum(len(parcel.trees) for parcel in parcels),
+        "trees that lie on none of the images": trees.count - sum(len(example.trees) for example in annotated),
     }
-    data = tree_data(parcels, trees.labels, hyperparameters.seed, base_card(hyperparameters), left_out=left_out)
+    data = tree_data(annotated, trees.labels, hyperparameters.seed, base_card(hyperparameters), left_out=left_out)
     return train_trees(registry, name, data, first, hyperparameters, {"resolution": resolution})
 
 
-def _hide(parcel: AnnotatedImage, crowds: np.ndarray) -> None:
-    """Blank the ground under groups of trees, which is neither one tree nor empty land."""
+def _mask_crowds(example: AnnotatedImage, crowds: np.ndarray) -> None:
+    """Mask the pixels under groups of trees, which are neither one tree nor background."""
     if not len(crowds):
         return
-    hidden = np.zeros(parcel.region.box.shape, bool)
-    for boxes, state in ((crowds, True), (parcel.trees, False)):
+    masked = np.zeros(example.region.box.shape, bool)
+    for boxes, state in ((crowds, True), (example.trees, False)):
         for left, top, right, bottom in boxes[:, :4].clip(0).round().astype(int):
-            hidden[top:bottom, left:right] = state
-    parcel.region.values[:, hidden] = np.nan
+            masked[top:bottom, left:right] = state
+    example.region.values[:, masked] = np.nan
 
 
 def train_trees_from_teacher(
     registry: Registry, name: str, folder: Path, teacher: str, hyperparameters: Hyperparameters
 ) -> Version:
-    """Train on what another model detects in the images of a folder."""
+    """Train a tree detector on pseudo-labels: what the model `teacher` detects in the images of a folder."""
     runner, label = open_runner(registry, teacher, TREE_DETECTION)
     card = runner.network.card
-    parcels = []
+    annotated = []
     with Reader() as reader:
-        images = list(_pictures(_files(folder, reader), reader, hyperparameters).values())
+        images = list(_open_8_bit(_files(folder, reader), reader, hyperparameters).values())
         resolution = _resolution(images[0], hyperparameters)
-        shown = all_suited_to([Image.open(image.name, reader, allow_no_crs=True) for image in images], card, label)
-        for number, (image, seen) in enumerate(zip(images, shown, strict=True), 1):
+        teacher_inputs = all_suited_to(
+            [Image.open(image.name, reader, allow_no_crs=True) for image in images], card, label
+        )
+        for number, (image, teacher_input) in enumerate(zip(images, teacher_inputs, strict=True), 1):
             progress.doing(f"Labelling with {label}: image {number} of {len(images)}")
-            found = find_trees(runner, seen.read, seen.at(card.resolution))[:, :5]
-            found *= (*seen.zoom(card.resolution) * 2, 1)
-            parcels.append(
-                AnnotatedImage(
-                    TrainingRegion.load(image, image.at(resolution)), found / (*image.zoom(resolution) * 2, 1)
-                )
-            )
-    data = tree_data(parcels, card.classes, hyperparameters.seed, card, base_card(hyperparameters))
+            found = find_trees(runner, teacher_input.read, teacher_input.at(card.resolution))[:, :5]
+            found *= (*teacher_input.zoom(card.resolution) * 2, 1)
+            region = TrainingRegion.load(image, image.at(resolution))
+            annotated.append(AnnotatedImage(region, found / (*image.zoom(resolution) * 2, 1)))
+    data = tree_data(annotated, card.classes, hyperparameters.seed, card, base_card(hyperparameters))
     fields = {"resolution": resolution, "origin": f"model-labelled by {label}"}
     return train_trees(registry, name, data, images[0], hyperparameters, fields)
 
@@ -100,28 +105,30 @@ def train_trees_from_teacher(
 def _files(folder: Path, reader: Reader) -> dict[str, str]:
     hrefs = list(reader.access.find(str(folder), PICTURE_SUFFIXES))
     files = {Path(href).name: href for href in hrefs}
-    if twice := [href for href in hrefs if files[Path(href).name] != href]:
-        raise InputError(f"{twice[0]} and {files[Path(twice[0]).name]} have the same name. Rename or omit one.")
+    if duplicates := [href for href in hrefs if files[Path(href).name] != href]:
+        raise InputError(
+            f"{duplicates[0]} and {files[Path(duplicates[0]).name]} have the same name. Rename or omit one."
+        )
     return files
 
 
 def _resolution(first: Image, hyperparameters: Hyperparameters) -> float | None:
-    """Return the first image's resolution; in a fine-tuning, the one at which the base knows trees."""
+    """Return the first image's resolution; in a fine-tuning, that of the base model."""
     own = resolution_of(first)
     base = base_card(hyperparameters)
     return (base.resolution or own) if base and own else own
 
 
-def _pictures(hrefs: dict[str, str], reader: Reader, hyperparameters: Hyperparameters) -> dict[str, Image]:
-    """Open images as 8-bit pictures, with the bands that they all have."""
+def _open_8_bit(hrefs: dict[str, str], reader: Reader, hyperparameters: Hyperparameters) -> dict[str, Image]:
+    """Open images in 8 bits, with the bands that they all have."""
     images = {key: _with_colours(href, reader) for key, href in hrefs.items()}
     first = next(iter(images.values()))
     common = [band for band in first.bands if all(band in image.bands for image in images.values())]
-    # A fourth band that the base never saw would stop the model from running on plain colour pictures.
+    # A fourth band that the base never saw would stop the model from running on RGB images.
     base = base_card(hyperparameters)
     bands = base.bands if base else common or list(first.bands)
-    pictures = as_8_bit_images([image.with_bands(bands, first.name) for image in images.values()])
-    return dict(zip(images, pictures, strict=True))
+    converted = as_8_bit_images([image.with_bands(bands, first.name) for image in images.values()])
+    return dict(zip(images, converted, strict=True))
 
 
 def _with_colours(href: str, reader: Reader) -> Image:

@@ -22,16 +22,25 @@ def train_trees(
     hyperparameters: Hyperparameters,
     fields: dict[str, Any],
 ) -> Version:
-    """Train a tree detector and register it. See `train_land_cover`; `fields` are the card's, such as `resolution`."""
+    """Train a tree detector and register it.
+
+    Args:
+        registry: Where the run and the model go.
+        name: The model's registered name.
+        data: The training set and its validation split.
+        image: One of its images, for the bands.
+        hyperparameters: The architecture, the length of training and any base model.
+        fields: Fields of the model's card, such as `resolution`.
+    """
     network = initial_network(TREE_DETECTION, data.classes, data, image, hyperparameters, fields)
     card = network.card
-    given = training_parameters(card, data, data.pixels, network.batch * network.chip**2, hyperparameters)
-    with registry.run(name, fingerprint(given)) as run:
-        run.describe(given)
+    parameters = training_parameters(card, data, data.pixels, network.batch * network.chip**2, hyperparameters)
+    with registry.run(name, fingerprint(parameters)) as run:
+        run.describe(parameters)
         train(
             network,
             data.data_module(network),
-            given["steps"],
+            parameters["steps"],
             hyperparameters.seed,
             run,
             FINE_TUNING if card.base else 1,
@@ -40,7 +49,9 @@ def train_trees(
         scores = data.scores(found)
         threshold = scores.pop("threshold", card.threshold)
         pairs = list(zip(data.validation, found, strict=True))[: figures.MOST // 2]
-        if examples := [(own.region.values, own.trees, trees[trees[:, 5] >= threshold]) for own, trees in pairs]:
+        if examples := [
+            (annotated.region.values, annotated.trees, trees[trees[:, 5] >= threshold]) for annotated, trees in pairs
+        ]:
             run.log_figure("examples.png", figures.trees_figure(examples, card))
         network.card = card.model_copy(update={"threshold": threshold, "scores": scores})
         return run.register(network)
