@@ -1,4 +1,4 @@
-"""The demo's workspace, and its truth set beside what was published."""
+"""The demo's workspace, and the comparison of its published figures with the ground truth."""
 
 import json
 from pathlib import Path
@@ -26,7 +26,16 @@ _TRUTH = "inputs/truth.json"
 
 
 def create(folder: Path, size: WorldSize = DEMO, *, offline: bool = False) -> None:
-    """Simulate the territory into a folder, unless it is already there. `offline` does without ImageNet's weights."""
+    """Write the demo's workspace, and simulate its inputs unless they are already there.
+
+    Args:
+        folder: A new or empty folder, or one that already holds the demo.
+        size: The dimensions of the simulated territory.
+        offline: Whether to train without ImageNet's pretrained weights, which need a download.
+
+    Raises:
+        InputError: If the folder holds something else.
+    """
     inputs = folder / "inputs"
     started = folder / "inputs" / "SIMULATED.txt"
     if not started.exists() and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -43,7 +52,7 @@ def create(folder: Path, size: WorldSize = DEMO, *, offline: bool = False) -> No
 
 
 def _simulate(inputs: Path, size: WorldSize) -> None:
-    progress.doing("Simulating the ground")
+    progress.doing("Simulating the landscape")
     world = World(size)
     valley = Valley(world)
     world.communes.to_file(inputs / "communes.gpkg")
@@ -85,7 +94,7 @@ def _simulate(inputs: Path, size: WorldSize) -> None:
 
 
 def beside_truth(folder: Path, table: pd.DataFrame) -> pd.DataFrame:
-    """Return the territory's main rows of a table of `PERIOD`, with a column `truth`."""
+    """Return the whole territory's main rows of a table of `PERIOD`, with the ground truth in a column `truth`."""
     truth = json.loads((folder / _TRUTH).read_text())
     rows = table[(table["level"] == TERRITORY) & table["indicator"].isin(truth)]
     return rows.assign(truth=[truth[row.indicator].get(row.category, 0.0) for row in rows.itertuples()])

@@ -22,7 +22,7 @@ _FILES = {"blue": "B02", "green": "B03", "red": "B04", "nir": "B08", "swir16": "
 _LEAVES = np.array([0.025, 0.06, 0.03, 0.45, 0.17])
 _SOIL = np.array([0.1, 0.14, 0.19, 0.27, 0.35])
 # For each class: its green cover in May, June and July; how much fields differ; what shows between
-# the leaves; and the shade of its canopy. Several classes are alike on purpose, as on real ground.
+# the leaves; and the shade of its canopy. Several classes are alike on purpose, as in reality.
 _CLASSES = {
     11: ((0.05, 0.05, 0.05), 0.03, np.array([0.11, 0.15, 0.23, 0.28, 0.3]), 1.0),
     12: ((0.05, 0.05, 0.05), 0.03, np.array([0.13, 0.14, 0.15, 0.17, 0.2]), 1.0),
@@ -40,8 +40,8 @@ _CLASSES = {
 }
 
 
-def _ground(world: World, month: Month) -> np.ndarray:
-    """Return the reflectance of the ground, as (rows, columns, bands)."""
+def _surface_reflectance(world: World, month: Month) -> np.ndarray:
+    """Return the cloud-free reflectance of a month, as (rows, columns, bands)."""
     rng = np.random.default_rng(month.year)
     cover = world.truth[month.year]
     vigour, light = rng.standard_normal((2, world.field_count))[:, world.fields]
@@ -56,14 +56,14 @@ def _ground(world: World, month: Month) -> np.ndarray:
 def write_scenes(
     world: World, folder: Path, months: Sequence[Month] = MONTHS, days: Sequence[int] = (6, 16, 26)
 ) -> None:
-    """Write a scene for each day of each month, with clouds and their shadows, and their static catalogue."""
+    """Write a scene, with clouds and their shadows, for each of `days` in each month, and a static STAC catalogue."""
     grid = Grid(_UTM, 20, 1)
     coarse = grid.box(grid.cover(outline_in(world.outline, CRS, _UTM).bounds))
     fine = coarse.zoom_out(0.5)
     links = []
     footprint = outline_in(outline_of(fine), _UTM, LONLAT).simplify(1e-5)
     for month in months:
-        ground = resample(_ground(world, month).transpose(2, 0, 1).copy(), world.box, fine, "smooth")
+        surface = resample(_surface_reflectance(world, month).transpose(2, 0, 1).copy(), world.box, fine, "smooth")
         for day in (date(month.year, month.month, number) for number in days):
             rng = np.random.default_rng(day.toordinal())
             name = f"S2A_T31TFK_{day:%Y%m%d}T104021_L2A_SIMULATED"
@@ -71,13 +71,13 @@ def write_scenes(
             cloud = sky > rng.uniform(0.9, 1.7)
             shadow = np.roll(cloud, (-9, -6), (0, 1)) & ~cloud
             haze, dark = (cv2.resize(mask.astype(np.float32), fine.shape[::-1]) for mask in (cloud, shadow))
-            seen = (
-                ground * rng.normal(1, 0.02) * (1 - 0.6 * dark) * (1 - haze)
+            observed = (
+                surface * rng.normal(1, 0.02) * (1 - 0.6 * dark) * (1 - haze)
                 + 0.6 * haze
-                + rng.normal(0, 0.003, ground.shape)
+                + rng.normal(0, 0.003, surface.shape)
             )
-            values = np.nan_to_num(seen * 10_000 + 1000).astype(np.uint16)
-            classes = np.select([values[0, ::2, ::2] == 0, cloud, shadow, ground[3, ::2, ::2] < 0.06], [0, 9, 3, 6], 4)
+            values = np.nan_to_num(observed * 10_000 + 1000).astype(np.uint16)
+            classes = np.select([values[0, ::2, ::2] == 0, cloud, shadow, surface[3, ::2, ::2] < 0.06], [0, 9, 3, 6], 4)
             files = {band: (values[index], fine) for index, band in enumerate(_FILES)}
             files |= {"swir16": (values[-1, ::2, ::2], coarse), "scl": (classes.astype(np.uint8), coarse)}
             assets = {}

@@ -34,7 +34,7 @@ class Valley:
         self.territory = shapely.box(west + 0.3 * side + 10, north - side, west + side, north)
         grid = Grid(CRS, _PIXEL, 1)
         self._box = grid.box(grid.cover(self.outline.bounds))
-        self._picture = np.full((*self._box.shape, 3), (176, 168, 150), np.uint8)
+        self._image = np.full((*self._box.shape, 3), (176, 168, 150), np.uint8)
         planted = [np.zeros((0, 3))]
         self._orchards = list[dict]()
         self._houses = list[shapely.Polygon]()
@@ -43,7 +43,7 @@ class Valley:
             kind = ("orchard", "meadow", "orchard", "crop", "orchard", "wood", "hamlet")[number % 7]
             self._fill(field.buffer(-1.5), np.array(_FIELDS[kind]) * rng.normal(1, 0.06) + rng.normal(0, 4, 3))
             if kind == "orchard":
-                # Young plantations, which the training ground lacks, are what the detector will miss.
+                # Young plantations, which the training area lacks, are what the detector will miss.
                 planted.append(
                     self._plant(field, young=self.territory.contains(field) and rng.random() < 0.25, rng=rng)
                 )
@@ -54,28 +54,28 @@ class Valley:
             else:
                 self._scatter(field, 30 if kind == "wood" else 2500, rng)
         grain = 5 * smooth_noise(self._box.shape, 2, rng) + 4 * smooth_noise(self._box.shape, 40, rng)
-        self._picture = cv2.add(cv2.blur(self._picture, (2, 2)), cv2.merge([grain] * 3), dtype=cv2.CV_8U)
+        self._image = cv2.add(cv2.blur(self._image, (2, 2)), cv2.merge([grain] * 3), dtype=cv2.CV_8U)
         x, y, radius = np.concatenate(planted).T
         self.trees = gpd.GeoDataFrame(geometry=shapely.box(x - radius, y - radius, x + radius, y + radius), crs=CRS)
 
-    def _pixels(self, places: np.ndarray) -> np.ndarray:
-        return np.column_stack(~self._box.affine @ (places[:, 0], places[:, 1])).round().astype(np.int32)
+    def _pixels(self, points: np.ndarray) -> np.ndarray:
+        return np.column_stack(~self._box.affine @ (points[:, 0], points[:, 1])).round().astype(np.int32)
 
     def _fill(self, shape: shapely.Geometry, colour: np.ndarray) -> None:
         if not shape.is_empty:
-            cv2.fillPoly(self._picture, [self._pixels(shapely.get_coordinates(shape))], colour.tolist())
+            cv2.fillPoly(self._image, [self._pixels(shapely.get_coordinates(shape))], colour.tolist())
 
     def _crowns(
-        self, places: np.ndarray, radii: np.ndarray, colour: tuple[int, int, int], rng: np.random.Generator
+        self, points: np.ndarray, radii: np.ndarray, colour: tuple[int, int, int], rng: np.random.Generator
     ) -> None:
-        centres = self._pixels(places).tolist()
+        centres = self._pixels(points).tolist()
         sizes = (radii / _PIXEL).round().astype(int).tolist()
         for (col, row), size in zip(centres, sizes, strict=True):
-            cv2.circle(self._picture, (col - size // 2, row - size // 2), size, (52, 54, 48), -1)
+            cv2.circle(self._image, (col - size // 2, row - size // 2), size, (52, 54, 48), -1)
         for (col, row), size, light in zip(centres, sizes, rng.normal(1, 0.08, len(sizes)), strict=True):
-            cv2.circle(self._picture, (col, row), size, [light * value for value in colour], -1)
+            cv2.circle(self._image, (col, row), size, [light * value for value in colour], -1)
             cv2.circle(
-                self._picture,
+                self._image,
                 (col + size // 4, row + size // 4),
                 size // 2,
                 [1.18 * light * value for value in colour],
@@ -89,18 +89,18 @@ class Valley:
         )
         gap = rng.uniform(5, 7)
         steps = np.stack(np.meshgrid(np.arange(60) * gap, np.arange(60) * gap * 1.15), -1).reshape(-1, 2)
-        places = corners[0] + steps @ np.array([along, across]) + rng.normal(0, 0.15, steps.shape)
-        places = places[shapely.contains_xy(field.buffer(-5), places) & (rng.random(len(places)) > 0.04)]
-        radii = rng.normal(0.95 if young else rng.uniform(1.4, 2.3), 0.25, len(places)).clip(0.4)
-        self._crowns(places, radii, (84, 108, 62), rng)
-        net = shapely.multipoints(places).convex_hull.buffer(0.536 * gap, join_style="mitre", mitre_limit=1.5)
+        points = corners[0] + steps @ np.array([along, across]) + rng.normal(0, 0.15, steps.shape)
+        points = points[shapely.contains_xy(field.buffer(-5), points) & (rng.random(len(points)) > 0.04)]
+        radii = rng.normal(0.95 if young else rng.uniform(1.4, 2.3), 0.25, len(points)).clip(0.4)
+        self._crowns(points, radii, (84, 108, 62), rng)
+        net = shapely.multipoints(points).convex_hull.buffer(0.536 * gap, join_style="mitre", mitre_limit=1.5)
         self._orchards.append({"field": field, "net": net})
-        return np.column_stack([places, radii])
+        return np.column_stack([points, radii])
 
     def _build(self, field: shapely.Polygon, rng: np.random.Generator) -> None:
         west, south, east, north = field.bounds
-        places = np.mgrid[west + 9 : east : 17, south + 9 : north : 17].reshape(2, -1).T
-        for x, y in places[shapely.contains_xy(field.buffer(-6.5), places)] + rng.normal(0, 1, 2):
+        points = np.mgrid[west + 9 : east : 17, south + 9 : north : 17].reshape(2, -1).T
+        for x, y in points[shapely.contains_xy(field.buffer(-6.5), points)] + rng.normal(0, 1, 2):
             across = rng.uniform(3.5, 5.5)
             down = rng.uniform(3, 4)
             house = affinity.rotate(shapely.box(x - across, y - down, x + across, y + down), rng.uniform(0, 180))
@@ -109,7 +109,7 @@ class Valley:
             self._houses.append(house)
 
     def layers(self) -> dict[str, gpd.GeoDataFrame]:
-        """Return the true and the declared orchards, the true buildings, and a cadastre that is out of date."""
+        """Return the true and the declared orchards, the true buildings, and an outdated cadastre, by file name."""
         houses = gpd.GeoSeries(self._houses, crs=CRS)
         orchards = pd.DataFrame(self._orchards)
         declared = orchards[orchards["code_cultu"] != ""]
@@ -130,9 +130,9 @@ class Valley:
     def _scatter(self, field: shapely.Polygon, square_metres_each: float, rng: np.random.Generator) -> None:
         """Draw trees that are not orchard trees."""
         west, south, east, north = field.bounds
-        places = rng.uniform((west, south), (east, north), (int(field.envelope.area / square_metres_each), 2))
-        places = places[shapely.contains_xy(field.buffer(-4), places)]
-        self._crowns(places, rng.uniform(2.5, 5, len(places)), (58, 88, 54), rng)
+        points = rng.uniform((west, south), (east, north), (int(field.envelope.area / square_metres_each), 2))
+        points = points[shapely.contains_xy(field.buffer(-4), points)]
+        self._crowns(points, rng.uniform(2.5, 5, len(points)), (58, 88, 54), rng)
 
     def write(self, folder: Path) -> None:
         """Write the tile as JPEG 2000, and its flight date as IGN's mosaic graph gives it."""
@@ -143,6 +143,6 @@ class Valley:
         with rasterio.open(
             folder / name, "w", "JP2OpenJPEG", crs=CRS, transform=self._box.affine, quality=8, **size
         ) as file:
-            file.write(self._picture.transpose(2, 0, 1))
+            file.write(self._image.transpose(2, 0, 1))
         flight = {"pva": [SECOND_YEAR], "date_vol": [f"{SECOND_YEAR}-06-12Z"]}
         gpd.GeoDataFrame(flight, geometry=[self.outline], crs=CRS).to_file(folder / "flights.gpkg")

@@ -1,4 +1,4 @@
-"""The simulated ground: fields, woods, a river, villages, communes, and what changes in a year."""
+"""The simulated landscape: fields, woods, a river, villages, communes, and what changes in a year."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,14 @@ _NAMES = ("Valfictive", "Montsimul", "Les Chimères", "Pont-Modèle", "Roche-Fac
 
 @dataclass(frozen=True)
 class WorldSize:
-    """In metres: the world's width and height, the width of its strip for training, and its orthophoto's side."""
+    """The dimensions of a simulated landscape, in metres.
+
+    Attributes:
+        width: From west to east.
+        height: From south to north.
+        strip: The width of the western strip that serves for training.
+        valley: The side of the square that the orthophoto covers.
+    """
 
     width: int
     height: int
@@ -34,14 +41,14 @@ TINY = WorldSize(2560, 1600, 640, 320)
 
 
 def smooth_noise(shape: tuple[int, ...], grain: float, rng: np.random.Generator) -> np.ndarray:
-    """Return noise of unit variance whose features are about `grain` pixels wide."""
+    """Return noise of shape (rows, columns) and of about unit variance, with features about `grain` pixels wide."""
     coarse = rng.standard_normal((int(shape[0] / grain) + 3, int(shape[1] / grain) + 3), np.float32)
     noise = cv2.resize(coarse, (shape[1], shape[0]), interpolation=cv2.INTER_CUBIC)
     return noise / coarse.std()
 
 
 def parcels(outline: shapely.Polygon, largest: float, rng: np.random.Generator) -> list[shapely.Polygon]:
-    """Cut a convex outline again and again across its length, until no piece is much above `largest` square metres."""
+    """Split a convex polygon into parcels, by cutting it until no piece is much above `largest` square metres."""
     waiting = [outline]
     done = []
     while waiting:
@@ -53,17 +60,26 @@ def parcels(outline: shapely.Polygon, largest: float, rng: np.random.Generator) 
         along = max(corners[1] - corners[0], corners[2] - corners[1], key=np.linalg.norm)
         angle = np.arctan2(along[1], along[0]) + rng.normal(0, 0.25 if piece.area > 12 * largest else 0.04)
         middle = np.array(piece.centroid.coords[0]) + along * rng.uniform(-0.13, 0.13)
-        prefetch_map = 1e5 * np.array([np.cos(angle), np.sin(angle)])
-        aside = 1e5 * np.array([-np.sin(angle), np.cos(angle)])
+        forward = 1e5 * np.array([np.cos(angle), np.sin(angle)])
+        sideways = 1e5 * np.array([-np.sin(angle), np.cos(angle)])
         half = shapely.Polygon(
-            [middle + aside, middle + aside + prefetch_map, middle - aside + prefetch_map, middle - aside]
+            [middle + sideways, middle + sideways + forward, middle - sideways + forward, middle - sideways]
         )
         waiting += [piece.intersection(half), piece.difference(half)]
     return done
 
 
 class World:
-    """A simulated landscape, with its true Teruti class at every 10 m in two years."""
+    """A simulated landscape, with its true Teruti class at every 10 m in two years.
+
+    Attributes:
+        outline: The whole landscape, in `CRS`.
+        training_area: The strip that serves for training, outside the communes.
+        box: The pixel grid of the arrays.
+        communes: The territory's zones.
+        fields: The number of each pixel's field, as (rows, columns).
+        truth: For each year, the class of each pixel, as (rows, columns).
+    """
 
     def __init__(self, size: WorldSize, seed: int = 0) -> None:
         self.size = size
@@ -74,11 +90,11 @@ class World:
         self.box: GeoBox = grid.box(grid.cover(self.outline.bounds))
         self.communes = self._communes(rng)
         shapes = parcels(self.outline, 30_000, rng)
-        self.fields = self._burn([(shape, number) for number, shape in enumerate(shapes)], 0).astype(np.int32)
+        self.fields = self._rasterize([(shape, number) for number, shape in enumerate(shapes)], 0).astype(np.int32)
         self.field_count = len(shapes)
         self.truth = self._cover(np.array(shapes), rng)
 
-    def _burn(self, shapes: list, fill: int) -> np.ndarray:
+    def _rasterize(self, shapes: list, fill: int) -> np.ndarray:
         return rasterize(shapes, self.box.shape, fill, transform=self.box.affine, dtype="int32")
 
     def _communes(self, rng: np.random.Generator) -> gpd.GeoDataFrame:
@@ -119,9 +135,9 @@ class World:
             np.column_stack([x, SOUTH + size.height * (0.5 + 0.1 * np.sin(x / 610) + 0.04 * np.sin(x / 190))])
         )
         ponds = shapely.buffer(shapely.points(centres[rng.choice(len(shapes), len(shapes) // 150 + 2)]), 70)
-        water = self._burn([(river.buffer(22), 1), *((pond, 1) for pond in ponds)], 0) > 0
+        water = self._rasterize([(river.buffer(22), 1), *((pond, 1) for pond in ponds)], 0) > 0
         roads = (
-            self._burn(
+            self._rasterize(
                 [(shapely.delaunay_triangles(shapely.multipoints(self.villages), only_edges=True).buffer(6), 1)], 0
             )
             > 0

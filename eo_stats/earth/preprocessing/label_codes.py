@@ -78,7 +78,7 @@ def _class_bands(dataset: Dataset) -> list[int]:
 
 def _not_classes(name: str) -> InputError:
     return InputError(
-        f"{name} has more than {MODEL_CLASSES} colours, so they are not classes. Give the labels, and not a picture; "
+        f"{name} has more than {MODEL_CLASSES} colours, so they are not classes. Give labels, not a photograph; "
         "save them without JPEG compression or smoothing, which blend colours."
     )
 

@@ -42,7 +42,7 @@ class BdOrtho:
         return Reader(self._layers.access) if self._settings.tiles else self._wms
 
     def search(self, area: shapely.Geometry, start: date, end: date, bands: list[str]) -> list[Scene]:
-        """Return the campaigns, or their tiles, whose last flight over the area lies within those days."""
+        """Return a scene for each campaign, or each tile, whose last flight over the area lies within the dates."""
         flights = self._flights(area, start, end)
         if self._settings.tiles:
             return self._delivered(flights, area, start, end, bands)
@@ -50,15 +50,15 @@ class BdOrtho:
         scenes = []
         for year, campaign in flights.groupby("year"):
             if str(start) <= campaign["day"].max() <= str(end):
-                ground = campaign.union_all()
-                later = flights[(flights["year"] > year) & flights.intersects(ground.buffer(-1e-4))]
+                footprint = campaign.union_all()
+                later = flights[(flights["year"] > year) & flights.intersects(footprint.buffer(-1e-4))]
                 colour, infrared = self._layer_names(int(year), later.empty, "nir" in bands)
                 assets = _assets(Asset(self._wms.href(colour)), Asset(self._wms.href(infrared)))
-                scenes.append(self._scene(f"BDORTHO_{year}", campaign, ground.simplify(1e-4), assets, bands))
+                scenes.append(self._scene(f"BDORTHO_{year}", campaign, footprint.simplify(1e-4), assets, bands))
         return scenes
 
     def _layer_names(self, year: int, latest: bool, infrared: bool) -> tuple[str, str]:
-        """Return a campaign's layers. A year's own come late; until then it is the latest picture."""
+        """Return a campaign's layers. A year's own layers come late; until then the latest imagery's serve."""
         choices = [(f"{_FAMILY}{year}", f"{_FAMILY}.IRC.{year}")]
         if latest and not self._settings.flights:
             choices.append((f"HR.{_FAMILY}", f"{_FAMILY}.IRC"))
@@ -78,23 +78,25 @@ class BdOrtho:
         infrared = self._tiles(str(self._settings.infrared_tiles)) if "nir" in bands else {}
         scenes = []
         with self.reader() as reader:
-            for place, tile in self._tiles(str(self._settings.tiles)).items():
-                year = int(place.split("-")[1])
+            for tile_id, tile in self._tiles(str(self._settings.tiles)).items():
+                year = int(tile_id.split("-")[1])
                 if not start.year <= year <= end.year:
                     continue
                 box = reader.box(tile.href, "EPSG:2154" if "-LA93-" in tile.href else None)
-                ground = outline_in(outline_of(box), crs_of(box), LONLAT)
-                if not ground.intersects(area):
+                footprint = outline_in(outline_of(box), crs_of(box), LONLAT)
+                if not footprint.intersects(area):
                     continue
-                campaign = flights[(flights["year"] == year) & flights.intersects(ground)]
+                campaign = flights[(flights["year"] == year) & flights.intersects(footprint)]
                 if campaign.empty:
                     raise InputError(
                         f"No flight of {year} is known over {tile.href}. Name the delivery's mosaic graph, "
                         f"with its date_vol column, in sources.{self._name}.flights."
                     )
                 if str(start) <= campaign["day"].max() <= str(end):
-                    assets = _assets(tile, infrared.get(place))
-                    scenes.append(self._scene(PurePath(tile.href).stem, campaign, ground, assets, bands, crs_of(box)))
+                    assets = _assets(tile, infrared.get(tile_id))
+                    scenes.append(
+                        self._scene(PurePath(tile.href).stem, campaign, footprint, assets, bands, crs_of(box))
+                    )
         return scenes
 
     def _tiles(self, pattern: str) -> dict[str, Asset]:
@@ -118,7 +120,7 @@ class BdOrtho:
         self,
         name: str,
         campaign: pd.DataFrame,
-        ground: shapely.Geometry,
+        footprint: shapely.Geometry,
         assets: dict[str, Asset],
         bands: list[str],
         crs: str | None = None,
@@ -130,7 +132,7 @@ class BdOrtho:
             source=self._name,
             sensor="aerial",
             acquired=last,
-            outline=ground.wkt,
+            outline=footprint.wkt,
             assets=pick_bands(assets, bands, name, self._name),
             overpass=f"BDORTHO_{campaign['year'].max()}",
             mask_kind="white",
@@ -145,7 +147,7 @@ class BdOrtho:
             parts = [self._layers.read(self._settings.flights, area, LONLAT)]
         else:
             owner = "IGN's mosaic graph"
-            # Today's graph changes as campaigns come out, so it is never kept.
+            # Today's graph changes as campaigns come out, so it is never cached.
             today = FeatureType(f"{_FAMILY}.GRAPHE-MOSAIQUAGE:graphe_bdortho", fields=_FIELDS)
             parts = [self._layers.wfs.features(today, area.bounds)]
             for first, last in _PAST_GRAPHS:

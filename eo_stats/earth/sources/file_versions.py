@@ -43,7 +43,7 @@ def _of_object(href: str, access: Access) -> str:
 
 
 def version_of(href: str, access: Access, web: Web) -> str:
-    """Return the version that a file has now; an empty text if it cannot be known."""
+    """Return a file's current version, such as its size and ETag; an empty string if it cannot be known."""
     if href.startswith(("http://", "https://")):
         return web.get(access.sign(href) if access.sign else href, _from_headers, method="HEAD")
     if href.startswith("s3://") and not access.own:
@@ -58,18 +58,18 @@ def _versions(hrefs: Iterable[str], access: Access) -> dict[str, str]:
 
 
 def with_versions(scenes: Sequence[Scene], source: str, access: Access) -> list[Scene]:
-    """Return scenes in which the remote files of one source have their versions, which a catalogue does not give."""
-    own = [scene for scene in scenes if scene.source == source]
-    versions = _versions((file.href for scene in own for file in scene.files if not file.version), access)
+    """Return the scenes with the version of each file of one source, which a catalogue does not give."""
+    of_source = [scene for scene in scenes if scene.source == source]
+    versions = _versions((file.href for scene in of_source for file in scene.files if not file.version), access)
 
-    def known(file: Asset) -> Asset:
+    def versioned(file: Asset) -> Asset:
         return replace(file, version=file.version or versions[file.href])
 
-    return [scene.with_files(known) if scene.source == source else scene for scene in scenes]
+    return [scene.with_files(versioned) if scene.source == source else scene for scene in scenes]
 
 
 def require_unchanged(scenes: Iterable[Scene], access: Access) -> None:
-    """Refuse scenes whose files are no longer those that were planned. Call it once they have been read."""
+    """Raise an InputError if a file has changed since its scene was planned. Call it after reading them."""
     planned = {file.href: file.version for scene in scenes for file in scene.files if file.version}
     for href, version in _versions(planned, access).items():
         if version and version != planned[href]:

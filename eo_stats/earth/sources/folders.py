@@ -29,7 +29,7 @@ class Folder:
         return Reader(self._access)
 
     def search(self, area: shapely.Geometry, start: date, end: date, bands: list[str]) -> list[Scene]:
-        """Return a scene for each image of those days that touches an area."""
+        """Return a scene for each image that touches an area in degrees, between two dates, both included."""
         settings = self._settings
         deliveries = find_deliveries(
             [settings.path],

@@ -17,13 +17,19 @@ class HubWeights:
 
     @property
     def cached(self) -> bool:
-        """Whether this machine has them, so that a run needs no hub."""
+        """Whether the weights are in the local cache, so that a run does not need the hub."""
         from huggingface_hub import try_to_load_from_cache
 
         return isinstance(try_to_load_from_cache(self.repository, _WEIGHTS, revision=self.revision), str)
 
     def size(self) -> int:
-        """Return their bytes. The first is fetched, since the files are on another host than the hub's pages."""
+        """Return the size of the weights, in bytes.
+
+        One byte is downloaded, since the files are served by another host than the hub's pages.
+
+        Raises:
+            ModelError: If the weights cannot be reached.
+        """
         from huggingface_hub import get_session, hf_hub_url
         from huggingface_hub.utils import build_hf_headers
 

@@ -20,7 +20,7 @@ StacItem = dict[str, Any]
 
 
 class IncompleteItemError(InputError):
-    """An item lacks a file that every product of its kind has."""
+    """A STAC item lacks a file that every product of its kind has. `reason` is the short form, for the lineage."""
 
     def __init__(self, message: str, reason: str) -> None:
         super().__init__(message)
@@ -28,7 +28,11 @@ class IncompleteItemError(InputError):
 
 
 def resolve(href: str, base: str) -> str:
-    """Return the address that a link names. A remote document may name only remote ones."""
+    """Return the absolute address of a link in the document at `base`.
+
+    Raises:
+        InputError: If a remote document links to anything but an HTTP or S3 address.
+    """
     if not is_remote(base):
         return href if is_remote(href) else os.path.normpath(Path(base).parent / href.removeprefix("file://"))
     if base.startswith("s3://") and not urlsplit(href).scheme:
@@ -40,7 +44,13 @@ def resolve(href: str, base: str) -> str:
 
 
 def read_document(path: Path) -> StacItem:
-    """Read a local STAC document, or describe a Landsat download from its `_MTL` file."""
+    """Read a local STAC document, or describe a Landsat download from its `_MTL` file.
+
+    A JSON list of items is returned as an item collection.
+
+    Raises:
+        InputError: If the file is missing, or is not a STAC document.
+    """
     if not path.is_file():
         raise InputError(f"{path} does not exist. Check the path.")
     if path.stem.endswith("_MTL"):
@@ -56,17 +66,17 @@ def read_document(path: Path) -> StacItem:
     return document
 
 
-def _moment_of(item: StacItem) -> str:
+def _datetime_of(item: StacItem) -> str:
     properties = item.get("properties") or {}
-    moment = properties.get("datetime") or properties.get("end_datetime")
-    if not moment:
+    timestamp = properties.get("datetime") or properties.get("end_datetime")
+    if not timestamp:
         raise InputError(f"The item {item.get('id')} has no datetime. Add one.")
-    return moment
+    return timestamp
 
 
 def day_of(item: StacItem) -> str:
     """Return the day of an item, as `2024-06-17`."""
-    return _moment_of(item)[:10]
+    return _datetime_of(item)[:10]
 
 
 def footprint_of(item: StacItem) -> shapely.Geometry:
@@ -85,6 +95,10 @@ def scene_of(item: StacItem, base: str, source: str, bands: list[str], *, reques
         source: The name of the source in the settings.
         bands: The bands to keep.
         requester_pays: Whether the user has agreed to pay for reading.
+
+    Raises:
+        IncompleteItemError: If the item lacks a band or a cloud mask that its kind of product has.
+        InputError: If it is not such an item, or cannot give those bands.
     """
     if not isinstance(item.get("assets"), dict) or not {"id", "properties"} <= item.keys():
         raise InputError(f"{base} is not a STAC item: it lacks an id, properties or assets. Give an item's JSON file.")
@@ -140,12 +154,12 @@ def _should_have(item: StacItem, band: str) -> bool:
 def _overpass(item: StacItem, footprint: shapely.Geometry, is_landsat: bool) -> str:
     """Name a pass by its satellite and its local day: in the Pacific, a pass can straddle midnight UTC."""
     properties = item["properties"]
-    moment = _moment_of(item)
+    timestamp = _datetime_of(item)
     try:
-        local = datetime.fromisoformat(moment) + timedelta(hours=footprint.centroid.x / 15 * ("T" in moment))
+        local = datetime.fromisoformat(timestamp) + timedelta(hours=footprint.centroid.x / 15 * ("T" in timestamp))
     except ValueError:
         raise InputError(
-            f"The item {item['id']} has the datetime '{moment}'. Write it as 2024-06-17T10:30:00Z."
+            f"The item {item['id']} has the datetime '{timestamp}'. Write it as 2024-06-17T10:30:00Z."
         ) from None
     platform = properties.get("platform") or properties.get("eo:platform") or item["id"][: 4 if is_landsat else 3]
     return f"{'L' if is_landsat else 'S2'}{platform[-1].upper()}_{local:%Y-%m-%d}"

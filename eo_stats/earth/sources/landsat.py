@@ -37,7 +37,7 @@ def instrument(product: str) -> Instrument:
 
 
 def calibrated(band: str, file: Asset) -> Asset:
-    """Return a band of surface reflectance with its scale and offset, adjusted to Sentinel-2."""
+    """Give a band the scale and offset from its digital numbers to reflectance, adjusted to Sentinel-2's bandpass."""
     slope, intercept = _BANDPASS.get(band, (1, 0))
     return replace(file, scale=_SCALE / slope, offset=(_OFFSET - intercept) / slope, nodata=0)
 
@@ -48,7 +48,7 @@ def is_landsat(item: dict[str, Any]) -> bool:
 
 
 def asset_keys(item: dict[str, Any], band: str) -> list[str]:
-    """Return the keys that providers give a band."""
+    """Return the STAC asset keys that providers use for a band, given its common name; none if Landsat lacks it."""
     if band == "qa_pixel":
         return ["qa_pixel", "QA_PIXEL.TIF"]
     if band not in _BANDPASS:

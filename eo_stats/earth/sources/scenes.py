@@ -1,4 +1,4 @@
-"""A scene: one acquisition, with what is needed to read its pixels rightly."""
+"""A scene: one acquisition, with what is needed to read its pixels correctly."""
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
@@ -19,7 +19,7 @@ class Asset:
     Attributes:
         href: Its address, never signed.
         index: The band's number in the file.
-        scale: With `offset`, turns a value into reflectance, or into 0-255 for an aerial picture.
+        scale: With `offset`, turns a value into reflectance, or into 0-255 for an aerial image.
         offset: See `scale`.
         nodata: The value that means no data, where the file may not say so.
         version: Changes when the file or a companion of it does, where that can be known.
@@ -44,12 +44,12 @@ class Scene:
         acquired: The day, as `2024-06-17`; for a flight of several days, the last.
         outline: The footprint in degrees, as WKT.
         assets: By band name.
-        overpass: Scenes that share it saw the ground once, and count once.
+        overpass: Names the satellite's pass or the flight. Scenes that share it count as one observation.
         rank: Within an overpass, the highest is preferred.
         mask: The cloud mask's band.
         mask_kind: One that `clear_sky` knows, or `white` where white means no coverage.
         other_masks: Further masks by their kind, where a product keeps clouds and snow in separate files.
-        crs: Stands in for a CRS that the files lack.
+        crs: The CRS to assume if the files have none.
         offset_in_doubt: The metadata cannot tell whether ESA's offset is still in the pixels.
         note: What was decided about it, for the lineage.
     """
@@ -103,7 +103,7 @@ class Scene:
         return cls(**{**record, "assets": assets, "mask": mask, "other_masks": other_masks})
 
     def identity(self) -> list[Any]:
-        """Return what decides the scene's pixels. A versioned file may move without changing them."""
+        """Return what decides the scene's pixels, for a cache key. A versioned file may move without changing it."""
         reads = [[file.version or file.href, file.index, file.scale, file.offset, file.nodata] for file in self.files]
         return [self.id, self.sensor, self.acquired, self.overpass, self.rank, self.mask_kind, self.crs, reads]
 
@@ -114,22 +114,32 @@ def option(source: str, name: str) -> str:
 
 
 def omission(name: str, source: str, acquired: str, reason: str) -> dict[str, str]:
-    """Return what the lineage says of a scene that is left out. `reason` follows the scene's name in a sentence."""
+    """Return the lineage's record of a scene that is left out. `reason` follows the scene's name in a sentence."""
     return {"id": name, "source": source, "acquired": acquired, "reason": reason}
 
 
 class Source(Protocol):
-    """A place that has scenes."""
+    """A provider of scenes: a STAC catalogue, a folder or a web service."""
 
     def search(self, area: shapely.Geometry, start: date, end: date, bands: list[str]) -> list[Scene]:
-        """Return every scene of those days, both included, that touches an area given in degrees."""
+        """Return every scene that touches an area in degrees, between two dates, both included."""
 
     def reader(self) -> Reader:
         """Return a reader that holds this source's credentials."""
 
 
 def pick_bands(assets: dict[str, Asset], bands: list[str], owner: str, source: str) -> dict[str, Asset]:
-    """Return the assets of the bands asked for, in that order."""
+    """Select and order a scene's bands.
+
+    Args:
+        assets: All its bands, by name.
+        bands: The names wanted.
+        owner: The scene's name, for messages.
+        source: The source's name in the settings, for messages; empty in a command.
+
+    Raises:
+        InputError: If a band is missing.
+    """
     absent = [band for band in bands if band not in assets]
     if absent:
         raise InputError(

@@ -15,10 +15,10 @@ ESA_OFFSET = -0.1
 #: The first processing baseline whose values hold that offset.
 OFFSET_BASELINE = 4
 BASELINE_IN_NAME = re.compile(r"_N(\d\d)(\d\d)_")
-# SCL's dark area, shadow, vegetation and water: ground that reflects little red light.
-_DARK_GROUND = (2, 3, 4, 6)
-#: With bare and unclassified ground, all of SCL's classes that are neither cloud, snow nor missing.
-GROUND = (*_DARK_GROUND, 5, 7)
+# SCL's dark area, shadow, vegetation and water: surfaces that reflect little red light.
+_DARK_CLASSES = (2, 3, 4, 6)
+#: With bare soil and unclassified pixels, all of SCL's classes that are neither cloud, snow nor missing.
+GROUND = (*_DARK_CLASSES, 5, 7)
 _TOO_DARK = 800
 
 
@@ -27,13 +27,21 @@ class UndecidedOffsetError(InputError):
 
 
 def asset_keys(band: str) -> list[str]:
-    """Return the keys that providers give a band, finest resolution first."""
+    """Return the STAC asset keys that providers use for a band, given its common name, the finest first."""
     number = {name: number for number, name in SENTINEL_2.items()}.get(band, band.upper())
     return [band, number, *(f"{number}_{metres}m" for metres in (10, 20, 60))]
 
 
 def describe(item: dict[str, Any], files: dict[str, Asset]) -> dict[str, Any]:
-    """Return the fields of a `Scene` that are particular to Sentinel-2. The files have the item's own scales."""
+    """Return the fields of a `Scene` that are particular to Sentinel-2.
+
+    Args:
+        item: The STAC item.
+        files: Its bands, with the scales and offsets that the item states.
+
+    Raises:
+        InputError: If the item gives neither its processing baseline nor the bands' scale.
+    """
     properties = item["properties"]
     named = BASELINE_IN_NAME.search(properties.get("s2:product_uri") or item["id"])
     baseline = str(properties.get("s2:processing_baseline") or properties.get("processing:version") or "")
@@ -57,16 +65,22 @@ def describe(item: dict[str, Any], files: dict[str, Asset]) -> dict[str, Any]:
 
 
 def measure_offset(scene: Scene, reader: Reader) -> float:
-    """Decide from the pixels whether ESA's offset is still in a scene, and return the offset.
+    """Decide from the pixels whether ESA's offset of 1000 is still in a scene's digital numbers.
 
-    With the offset in, no ground lies far below 1000, which would be a negative reflectance.
-    With it out, dark ground does. A scene with no dark ground proves nothing, and is refused.
+    With the offset, no value lies far below 1000, which would be a negative reflectance. Without it, dark surfaces
+    do.
+
+    Returns:
+        The offset to add to the scaled values: `ESA_OFFSET`, or 0 if the provider has removed it.
+
+    Raises:
+        UndecidedOffsetError: If the scene has too few dark pixels to tell.
     """
     band = next((name for name in ("red", "blue", "green") if name in scene.assets), next(iter(scene.assets)))
     assert scene.mask is not None
     values = overview(scene.assets[band], reader)
     classes = overview(scene.mask, reader)
-    dark = values[(values > 0) & np.isin(classes, _DARK_GROUND)]
+    dark = values[(values > 0) & np.isin(classes, _DARK_CLASSES)]
     if not np.isin(classes, GROUND).any() or not values.any():
         return ESA_OFFSET  # wholly cloudy: none of its values will be used
     if is_too_dark_for_offset(values) or (len(dark) >= 200 and np.mean(dark < _TOO_DARK) >= 0.02):
@@ -81,17 +95,17 @@ def measure_offset(scene: Scene, reader: Reader) -> float:
 
 
 def is_too_dark_for_offset(counts: np.ndarray) -> bool:
-    """Tell whether one in a hundred of some stored values would be a clearly negative reflectance with the offset."""
-    seen = counts[counts > 0]
-    return bool(seen.size and np.mean(seen < _TOO_DARK) >= 0.01)
+    """Tell whether 1% or more of some digital numbers would be clearly negative reflectance with the offset."""
+    valid = counts[counts > 0]
+    return bool(valid.size and np.mean(valid < _TOO_DARK) >= 0.01)
 
 
 def overview(band: Asset, reader: Reader) -> np.ndarray:
-    """Return 512 x 512 of a band's stored values."""
+    """Read a whole band, resampled to 512 x 512 pixels, without applying its scale."""
     return reader.use(band.href, lambda dataset: dataset.read(band.index, out_shape=(512, 512)))
 
 
 def with_offset(scene: Scene, offset: float) -> Scene:
-    """Return a scene whose doubt is settled."""
+    """Return a scene whose bands have the offset that `measure_offset` found."""
     assets = {band: replace(asset, offset=offset) for band, asset in scene.assets.items()}
     return replace(scene, assets=assets, offset_in_doubt=False, note=f"offset {offset} found from the pixels")

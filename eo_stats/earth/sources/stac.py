@@ -51,30 +51,30 @@ class Stac:
         return Reader(Access(self._bucket, Signer(token_url) if token_url else None))
 
     def search(self, area: shapely.Geometry, start: date, end: date, bands: list[str]) -> list[Scene]:
-        """Return every usable scene of those days that touches an area, each product once."""
+        """Return every usable scene that touches an area in degrees, between two dates, each product once."""
         return self.sift(area, start, end, bands)[0]
 
     def sift(
         self, area: shapely.Geometry, start: date, end: date, bands: list[str]
     ) -> tuple[list[Scene], list[Metadata]]:
-        """Return what `search` does, and the products left out because no item of theirs is complete."""
+        """Search, and return the scenes with an `omission` record for each product that has no complete item."""
         scenes = []
         left_out = []
-        for twins in self._products(area, start, end):
+        for duplicates in self._products(area, start, end):
             try:
-                scenes.append(self._best(twins, bands))
+                scenes.append(self._best(duplicates, bands))
             except IncompleteItemError as error:
-                item, base = twins[0]
+                item, base = duplicates[0]
                 if not is_remote(base):
-                    raise  # the user's own files can be mended
+                    raise  # the user's own files can be repaired
                 left_out.append(omission(item["id"], self._name, day_of(item), error.reason))
         return scenes, sorted(left_out, key=lambda scene: scene["id"])
 
-    def _best(self, twins: list[tuple[StacItem, str]], bands: list[str]) -> Scene:
+    def _best(self, duplicates: list[tuple[StacItem, str]], bands: list[str]) -> Scene:
         """Return the first of a product's items that is complete, preferring one whose offset is known."""
         usable = []
         faults = []
-        for item, base in twins:
+        for item, base in duplicates:
             try:
                 usable.append(scene_of(item, base, self._name, bands, requester_pays=self._settings.requester_pays))
             except InputError as error:

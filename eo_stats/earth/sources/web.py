@@ -17,6 +17,7 @@ from eo_stats.core.traffic import meter
 
 Result = TypeVar("Result")
 
+#: In seconds: to connect, and to wait for data.
 TIMEOUT = (15, 180)
 ATTEMPTS = 6
 BACKOFF_SECONDS = 0.25
@@ -31,7 +32,7 @@ class _BrokenBodyError(BadAnswerError):
 
 
 def retry_policy(statuses: tuple[int, ...] = PASSING_STATUSES) -> Retry:
-    """Return the retries for refused connections and for statuses that pass."""
+    """Return the retry policy for refused connections and for HTTP statuses that are temporary."""
     return Retry(
         total=ATTEMPTS,
         connect=3,
@@ -43,7 +44,7 @@ def retry_policy(statuses: tuple[int, ...] = PASSING_STATUSES) -> Retry:
 
 
 class Web:
-    """A connection to one service, which threads may share."""
+    """An HTTP session with one service, limited to `per_second` requests if given. Threads may share it."""
 
     def __init__(self, per_second: float | None = None) -> None:
         self._session = requests.Session()
@@ -61,7 +62,18 @@ class Web:
         params: Mapping[str, Any] | None = None,
         method: str = "GET",
     ) -> Result:
-        """Fetch and parse an answer. `parse` raises `BadAnswerError` to have it fetched again."""
+        """Make a request and parse its response, with retries.
+
+        Args:
+            url: The address.
+            parse: Reads the response. It raises `BadAnswerError` to have it fetched again.
+            params: The query's parameters.
+            method: The HTTP method.
+
+        Raises:
+            OutageError: If the service stays unreachable or unavailable.
+            SourceError: If it refuses the request, or its responses stay unusable.
+        """
         return outages.ride_out(url, lambda: self._parsed(url, lambda: parse(self._request(method, url, params))))
 
     def _parsed(self, url: str, attempt: Callable[[], Result]) -> Result:

@@ -21,10 +21,13 @@ def scene_of_delivery(
     Args:
         delivery: The image.
         reader: Opens its files.
-        stated: What the user says of them.
+        stated: The band names, scale, offset, nodata value and CRS that the user gave.
         bands: The bands to keep.
         day: When it was taken, if that is known.
         aerial: Whether its values are to become 0-255, rather than reflectance.
+
+    Raises:
+        InputError: If it lacks one of the bands, or its scale is unknown.
     """
     owner = delivery.location
     contents = delivery.contents(reader, stated)
@@ -60,17 +63,17 @@ def scene_of_delivery(
 
 
 def with_own_versions(scenes: Sequence[Scene], reader: Reader) -> list[Scene]:
-    """Return scenes in which each of the user's files has its version."""
+    """Return the scenes with the current version of each file, by which a later change is detected."""
     versions = reader.access.versions([file.href for scene in scenes for file in scene.files])
     return [scene.with_files(lambda file: replace(file, version=versions[file.href])) for scene in scenes]
 
 
 def _require_plain_values(contents: Contents, owner: str, stated: Stated, aerial: bool) -> None:
-    """Only reflectance from 0 to 1, and an 8-bit picture, need no scale."""
+    """Refuse values without a scale, unless they are floats of reflectance or an 8-bit aerial image."""
     if contents.dtype.startswith("uint8" if aerial else "float"):
         return
-    monitor = "0-255" if aerial else "reflectance (0.0001 for reflectance x 10000)"
-    picture = ' For aerial pictures, set kind = "orthophotos".' if contents.is_8_bit and stated.source else ""
+    target = "0-255" if aerial else "reflectance (0.0001 for reflectance x 10000)"
+    hint = ' For aerial images, set kind = "orthophotos".' if contents.is_8_bit and stated.source else ""
     raise InputError(
-        f"{owner} holds {contents.dtype} values. Set {stated.option('scale')} to turn them into {monitor}.{picture}"
+        f"{owner} holds {contents.dtype} values. Set {stated.option('scale')} to turn them into {target}.{hint}"
     )

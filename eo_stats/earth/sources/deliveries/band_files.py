@@ -26,7 +26,7 @@ _BAND = re.compile(
     rf"(?<![a-z0-9])(?:(?P<number>{_NUMBERS})|(?P<word>{_WORDS})|(?:{_EXTRAS}))(?:_(?P<metres>\d\d)m)?(?![a-z0-9])",
     re.IGNORECASE,
 )
-_LEAST_OVERLAP = 0.5
+_MIN_OVERLAP = 0.5
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,16 @@ class BandFiles(Delivery):
         return date_in(self.name) or date_in(PurePath(self.files[0]).parent.name)
 
     def confirmed(self, reader: Reader) -> list[Delivery]:
-        """Files of several bands, or of different places, such as those of plots B1 and B2, are separate images."""
+        """Return the image, or else each file as an image if they have several bands or show different places.
+
+        Files such as those of plots B1 and B2 only look like bands by their names.
+        """
 
         def extent(dataset: Dataset) -> shapely.Geometry:
             return shapely.box(*dataset.bounds) if len(band_labels(dataset)) == 1 else shapely.Polygon()
 
         extents = [reader.use(href, extent) for _, href in self.bands]
-        if shapely.intersection_all(extents).area > _LEAST_OVERLAP * extents[0].area:
+        if shapely.intersection_all(extents).area > _MIN_OVERLAP * extents[0].area:
             return [self]
         return [SingleFile.at(href) for href in self.files]
 
@@ -63,7 +66,7 @@ class BandFiles(Delivery):
 
 
 def find(hrefs: Sequence[str]) -> Iterator[BandFiles]:
-    """Yield the sets of two or more bands among some files."""
+    """Yield the groups of two or more files whose names differ only by a band's name."""
     groups: dict[tuple[str, str, str], list[tuple[re.Match[str], str]]] = defaultdict(list)
     for href in hrefs:
         folder, _, name = href.rpartition("/")

@@ -14,7 +14,13 @@ _DATES = [
 
 
 def date_in(name: str) -> date | None:
-    """Return the date in a file's name: 20240617, 2024-06-17 or 2024-06; 17-06-2024 if it can be nothing else."""
+    """Return the date in a file's name, or None if there is none.
+
+    The forms are 20240617, 2024-06-17, 17-06-2024, and 2024-06, which stands for the 15th.
+
+    Raises:
+        InputError: If the year comes last, and the day could be the month.
+    """
     for pattern in _DATES:
         for found in pattern.finditer(name):
             year = int(found["year"])

@@ -19,12 +19,12 @@ _MASK_BANDS = ("scl", "qa_pixel")
 
 @dataclass(frozen=True)
 class Stated:
-    """What a user says of files that do not say it themselves.
+    """Metadata that a user gives for files that lack it, in a source's settings or a command's options.
 
     Attributes:
         source: The source whose settings say it; empty if a command's options do.
         bands: The names of each file's bands, in order.
-        scale: With `offset`, turns a value into reflectance, or into 0-255 for an aerial picture.
+        scale: With `offset`, turns a value into reflectance, or into 0-255 for an aerial image.
         offset: See `scale`.
         nodata: The value that means no data.
         crs: That of files which have none.
@@ -38,7 +38,7 @@ class Stated:
     crs: str | None = None
 
     def option(self, name: str) -> str:
-        """Return what to call one of these in a message."""
+        """Return the setting or the option by which the user gives the field `name`, for messages."""
         return option(self.source, name)
 
     def applied_to(self, band: Asset) -> Asset:
@@ -56,9 +56,9 @@ class Contents:
         dtype: The type of their stored values.
         masks: The cloud masks, by their kind.
         aliases: Other names of bands, such as the file's own `b4`, with the name that each has in `bands`.
-        counts_of: The instrument whose provider's scale the values have, unless someone has already rescaled them.
-        sensor: As in `Scene`, like the fields that follow.
-        overpass: Empty if only the date tells it.
+        counts_of: The instrument whose digital numbers the values seem to be; None if their scale is known.
+        sensor: See `Scene`.
+        overpass: See `Scene`. Empty if only the date identifies it.
         rank: See `Scene`.
         note: See `Scene`.
     """
@@ -103,7 +103,7 @@ class Delivery(ABC):
 
     @property
     def title(self) -> str:
-        """What a table calls it."""
+        """The image's name in tables and progress messages."""
         return self.name
 
     def day(self) -> date | None:
@@ -116,7 +116,7 @@ class Delivery(ABC):
 
     @abstractmethod
     def contents(self, reader: Reader, stated: Stated) -> Contents:
-        """Return its bands."""
+        """Return its bands and masks, with the scale and offset that its metadata or the user gives."""
 
 
 class SingleFile(Delivery):
@@ -136,14 +136,14 @@ class SingleFile(Delivery):
         """Return its bands, under the names that are stated or else its own."""
 
         def describe(dataset: Dataset) -> Contents:
-            own = band_labels(dataset)
-            count = max(len(own), dataset.count)
+            file_labels = band_labels(dataset)
+            count = max(len(file_labels), dataset.count)
             if len(stated.bands) > count:
                 raise InputError(
                     f"{self.location} has {count} bands, but {stated.option('bands')} lists {len(stated.bands)}. "
                     "Correct it."
                 )
-            labels = list(stated.bands) or own
+            labels = list(stated.bands) or file_labels
             bands = [Asset(self.location, index, *stated_encoding(dataset, index)) for index in range(1, count + 1)]
             return named_bands(labels, bands, self.title, dataset, stated)
 
@@ -151,18 +151,18 @@ class SingleFile(Delivery):
 
 
 def named_bands(labels: list[str], bands: Iterable[Asset], file_name: str, first: Dataset, stated: Stated) -> Contents:
-    """Give bands their meaning.
+    """Give bands their common names, and set the cloud masks apart.
 
     Args:
         labels: What the files or the user call each band.
         bands: In the same order, with the scales that their files state.
         file_name: May name the satellite.
         first: The open file of the first band.
-        stated: What the user says.
+        stated: The scale, offset and nodata value that the user gave.
     """
     instrument = instrument_of(labels, file_name, pixel_height(first))
     names = common_names(labels, file_name, pixel_height(first))
-    names = [name if name and names.count(name) == 1 else f"band{place}" for place, name in enumerate(names, 1)]
+    names = [name if name and names.count(name) == 1 else f"band{position}" for position, name in enumerate(names, 1)]
     named = dict(zip(names, bands, strict=False))
     masks = {kind: replace(named.pop(kind), scale=1.0, offset=0.0) for kind in _MASK_BANDS if kind in named}
     aliases = {band_name(label): name for label, name in zip(labels, names, strict=True) if _is_number(label, name)}

@@ -64,11 +64,14 @@ def find_deliveries(
 
     Args:
         paths: Files, archives, folders or patterns with `*`; local, or under `s3://`.
-        access: The way to them.
+        access: Lists and reads them.
         grouped: Whether several files may make one image.
         subfolders: Whether the images of subfolders always count.
         unplaced_pictures: Whether a folder's PNG and JPEG files count even without a world file.
         is_wanted: Tells by its date whether a provider's archive is worth opening.
+
+    Raises:
+        InputError: If a path does not exist, or holds no image.
     """
     files: dict[str, _File] = {}
     unopened = set()
@@ -87,16 +90,19 @@ def find_deliveries(
     rest = [href for href in files if href not in taken and not files[href].in_subfolder]
     found += map(SingleFile.at, _images(rest, named, unplaced_pictures))
 
-    order = {href: place for place, href in enumerate(files)}
+    order = {href: position for position, href in enumerate(files)}
     found.sort(key=lambda delivery: min(order[href] for href in delivery.files))
-    evident = [delivery.is_product or not files[delivery.files[0]].incidental for delivery in found]
-    served = {files[href].path for own, sure in zip(found, evident, strict=True) if sure for href in own.files}
-    served |= unopened
-    found = [own for own, sure in zip(found, evident, strict=True) if sure or files[own.files[0]].path not in served]
-    fruitful = served | {files[href].path for delivery in found for href in delivery.files}
+    certain = [delivery.is_product or not files[delivery.files[0]].incidental for delivery in found]
+    judged = list(zip(found, certain, strict=True))
+    paths_served = {files[href].path for image, is_certain in judged if is_certain for href in image.files}
+    paths_served |= unopened
+    found = [image for image, is_certain in judged if is_certain or files[image.files[0]].path not in paths_served]
+    paths_with_images = paths_served | {files[href].path for delivery in found for href in delivery.files}
     for path in paths:
-        # A shell's `*` names companions too, and a folder may have been named twice.
-        if path not in fruitful and not (found and (Path(path).is_file() or _absolute(path) in map(_parent, files))):
+        if path in paths_with_images:
+            continue
+        # A shell's `*` names sidecar files too, and a folder may have been named twice.
+        if not (found and (Path(path).is_file() or _absolute(path) in map(_parent, files))):
             raise InputError(f"{path} holds no image. Check the path. These are read: {FORMATS}.")
     return _once_each(found)
 
@@ -132,7 +138,7 @@ def _whole_product(path: str) -> str:
 
 
 def _is_hidden(path: str) -> bool:
-    """Tell the twins that macOS adds, and other hidden files."""
+    """Tell whether a file is hidden, like the `._` files that macOS adds."""
     return any(part.startswith(".") or part == "__MACOSX" for part in PurePath(path).parts[-2:])
 
 
@@ -163,7 +169,7 @@ def _images(hrefs: list[str], named: set[str], unplaced_pictures: bool) -> Itera
     for folder, names in folders.items():
         siblings = Siblings(names)
         companions = {name: siblings.parts_of(name)[1:] for name in names}
-        secondary = {companion for own in companions.values() for companion in own}
+        secondary = {companion for sidecars in companions.values() for companion in sidecars}
         rasters = {PurePath(name).stem for name in names if name.lower().endswith(RASTER_SUFFIXES)}
         for name in names:
             href = f"{folder}/{name}"
@@ -171,8 +177,8 @@ def _images(hrefs: list[str], named: set[str], unplaced_pictures: bool) -> Itera
             if name in secondary or lower.endswith((*_METADATA, *_WORLD_FILES)):
                 continue
             if lower.endswith(PICTURE_SUFFIXES) and not lower.endswith(RASTER_SUFFIXES) and href not in named:
-                placed = any(companion.lower().endswith(_WORLD_FILES) for companion in companions[name])
-                if not unplaced_pictures and (not placed or PurePath(name).stem in rasters):
+                has_world_file = any(companion.lower().endswith(_WORLD_FILES) for companion in companions[name])
+                if not unplaced_pictures and (not has_world_file or PurePath(name).stem in rasters):
                     continue
             yield href
 
@@ -180,7 +186,7 @@ def _images(hrefs: list[str], named: set[str], unplaced_pictures: bool) -> Itera
 def _once_each(deliveries: list[Delivery]) -> list[Delivery]:
     """Of a product that is there both packed and unpacked, keep the copy with more files, or else the unpacked one."""
     best: dict[str, Delivery] = {}
-    for delivery in sorted(deliveries, key=lambda own: (-len(own.files), "!/" in own.files[0])):
+    for delivery in sorted(deliveries, key=lambda copy: (-len(copy.files), "!/" in copy.files[0])):
         if delivery.is_product:
             best.setdefault(delivery.name, delivery)
     return [delivery for delivery in deliveries if not delivery.is_product or best[delivery.name] is delivery]

@@ -7,7 +7,7 @@ from eo_stats.core.errors import InputError
 
 
 def read_xml(href: str, access: Access) -> ElementTree.Element:
-    """Read a product's metadata."""
+    """Parse a product's XML metadata, or raise an InputError if it is not well formed."""
     try:
         return ElementTree.fromstring(access.read_bytes(href))
     except ElementTree.ParseError as error:
@@ -15,7 +15,11 @@ def read_xml(href: str, access: Access) -> ElementTree.Element:
 
 
 def numbers_in(metadata: ElementTree.Element | None, tag: str) -> set[float]:
-    """Return the distinct values of the elements that have a tag."""
+    """Return the distinct numbers in the elements named `tag`, in any namespace; none without metadata.
+
+    Raises:
+        InputError: If one of those elements holds no number.
+    """
     texts = [] if metadata is None else [element.text or "" for element in metadata.findall(f".//{{*}}{tag}")]
     try:
         return {float(text) for text in texts}

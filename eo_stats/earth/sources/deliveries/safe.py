@@ -89,7 +89,7 @@ def _encoding(metadata: ElementTree.Element | None, location: str) -> tuple[floa
 
 
 def find(hrefs: Sequence[str]) -> Iterator[Safe]:
-    """Yield the products among some files."""
+    """Group the files of each Sentinel-2 product, by their names."""
     granules: dict[tuple[str, str], list[str]] = defaultdict(list)
     others: dict[str, list[str]] = defaultdict(list)
     for href in hrefs:

@@ -57,7 +57,7 @@ class Theia(Delivery):
 
 
 def find(hrefs: Sequence[str]) -> Iterator[Theia]:
-    """Yield the products among some files."""
+    """Group the files of each Theia product, by their names."""
     products: dict[tuple[str, str], list[str]] = defaultdict(list)
     for href in hrefs:
         folder, _, name = href.rpartition("/")

@@ -53,7 +53,7 @@ class Usgs(Delivery):
 
 
 def find(hrefs: Sequence[str]) -> Iterator[Usgs]:
-    """Yield the products among some files."""
+    """Group the files of each Landsat product, by their names."""
     products: dict[tuple[str, str], list[str]] = defaultdict(list)
     for href in hrefs:
         folder, _, name = href.rpartition("/")

@@ -52,9 +52,17 @@ _CURRENT = {
 
 
 def editions(layer: str, year: int, mainland: bool = True) -> list[FeatureType]:
-    """Return the types that could give a layer as it was in a year, the best first.
+    """Return the WFS feature types that could give a layer as it was in a year, the best first.
 
     A year's edition comes out during or after that year, so the earlier ones follow it.
+
+    Args:
+        layer: Its name in the settings, such as `communes`, `rpg` or `buildings`.
+        year: The year wanted.
+        mainland: Whether the territory is in mainland France. CORINE Land Cover has other layers overseas.
+
+    Raises:
+        InputError: If the year is before the first RPG with crop codes.
     """
     if layer in _ADMIN:
         kind, codes = _ADMIN[layer]

@@ -13,7 +13,7 @@ from eo_stats.core.local_files import scratch
 
 
 def write_batches(batches: Iterable[gpd.GeoDataFrame], path: Path, crs: str) -> int:
-    """Write one batch or more, holding one at a time, and return the number of features."""
+    """Write one or more batches of features to a file, with one in memory at a time, and return their count."""
     with scratch() as folder:
         # A column's type is known only after the last batch: it may be empty, or whole numbers, in the first.
         parts = []

@@ -57,7 +57,7 @@ class Preview:
 
 
 class Wfs:
-    """The WFS. Pages are kept in the store until the last has come, so a failed download resumes."""
+    """A client of the WFS. Pages are cached in the store until the last has come, so a failed download resumes."""
 
     def __init__(self, settings: IgnSettings, store: Store) -> None:
         self.url = f"{settings.url.rstrip('/')}/wfs/ows"
@@ -66,7 +66,7 @@ class Wfs:
         self._described: dict[str, dict[str, str]] = {}
 
     def edition(self, candidates: list[FeatureType]) -> FeatureType:
-        """Return the first of the types that the service has."""
+        """Return the first of some feature types that the service has, or raise an InputError if it has none."""
         for candidate in candidates:
             if self._fields(candidate.name):
                 return candidate
@@ -80,7 +80,21 @@ class Wfs:
             return gpd.read_parquet(folder / "features.parquet")
 
     def save(self, kind: FeatureType, path: Path, bounds: Bounds | None = None, code: str | None = None) -> int:
-        """Write as GeoParquet the features within bounds in degrees, or the one that has a code, and count them."""
+        """Download features to a GeoParquet file.
+
+        Args:
+            kind: The feature type.
+            path: The file to write.
+            bounds: West, south, east and north, in degrees.
+            code: Without bounds, the code of the feature to download.
+
+        Returns:
+            The number of features written.
+
+        Raises:
+            SourceError: If the service lacks the type, or does not give all the features that it announced.
+            InputError: If the type lacks a field that is needed, or has more than `MAX_FEATURES` features there.
+        """
         query = self._query(kind, bounds, code)
         frames = (self._frame(kind, page) for page in self._pages(query))
         if bounds is None:
@@ -194,13 +208,13 @@ class Wfs:
         # The first page is in the name, so that pages of a layer that has since changed are not reused.
         folder = f"downloads/{fingerprint([self.url, query, expected, page['features'][-1:]])}"
         received = len(page["features"])
-        kept = self._store.sizes(folder) if received < expected else {}
+        cached = self._store.sizes(folder) if received < expected else {}
         hashes = [_hashes(page["features"])]
         yield page["features"]
         while received < expected:
             progress.doing(f"Downloading {query['TYPENAMES']}: {received:,} of {expected:,}")
             name = f"{received}.json"
-            page = self._kept_page(f"{folder}/{name}") if name in kept else {}
+            page = self._cached_page(f"{folder}/{name}") if name in cached else {}
             if not page:
                 page = self._page({**query, "STARTINDEX": received})
                 self._store.write(f"{folder}/{name}", page)
@@ -217,7 +231,7 @@ class Wfs:
                 "distinct ones. Run again later."
             )
 
-    def _kept_page(self, key: str) -> dict[str, Any]:
+    def _cached_page(self, key: str) -> dict[str, Any]:
         try:
             return self._store.read(key)
         except DamageError:
@@ -238,11 +252,11 @@ class Wfs:
         return self._web.get(self.url, parse, fixed | query)
 
     def _require_no_exception(self, response: requests.Response, name: str) -> None:
-        said = re.search(r"ExceptionText>([^<]*)", response.text)
-        if said and _UNKNOWN.search(said[1]):
+        exception = re.search(r"ExceptionText>([^<]*)", response.text)
+        if exception and _UNKNOWN.search(exception[1]):
             raise UnknownTypeError(f"{self.url} has no layer {name}.")
-        if said:
-            raise BadAnswerError(said[1].strip())
+        if exception:
+            raise BadAnswerError(exception[1].strip())
 
 
 def _hashes(features: list[Feature]) -> np.ndarray:
