@@ -19,6 +19,7 @@ from eo_stats.earth.geo.grid import blocks, crs_of, is_placed, offset_in, outlin
 from eo_stats.earth.geo.pixels import band_names, read_image, stated_encoding, value_type
 from eo_stats.earth.geo.rasters import Dataset, Reader, world_file_of
 from eo_stats.earth.geo.resampling import whole_ratio, window_under
+from eo_stats.earth.geo.sidecars import require_readable_sidecars
 from eo_stats.earth.models.brightness import white_of, without_outliers
 from eo_stats.earth.models.image_card import ImageCard
 from eo_stats.earth.sources.scenes import Asset
@@ -40,6 +41,7 @@ def pixels_of(href: str, reader: Reader, crs: str | None = None, *, allow_no_crs
         crs: The CRS to assume if the file has none. Without any, a world file still gives it coordinates.
         allow_no_crs: Whether it may have neither a CRS nor a world file, and be measured in pixels.
     """
+    require_readable_sidecars(href, reader)
     if not (crs or reader.crs(href)):
 
         def without_crs(dataset: Dataset) -> GeoBox:

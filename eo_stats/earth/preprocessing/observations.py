@@ -139,7 +139,10 @@ def _decode(
         # The providers' files: 0 already means no data, and often the encoding is already ours.
         raw = dataset.read(indexes, window=window)
         gain, shift = _conversion(assets[0], aerial, raw.dtype)
-        return raw if (gain, shift) == (1, 0) else _encode(raw, gain, shift, np.uint16) * (raw != 0)
+        values = raw if (gain, shift) == (1, 0) else _encode(raw, gain, shift, np.uint16) * (raw != 0)
+        if gain > 1:  # no provider's scale is so large
+            _require_reflectance(scene, assets[0], values[0])
+        return values
     raw, no_data = read_image(dataset, indexes, window, assets[0].nodata, has_all_bands=has_all_bands)
     if scene.mask_kind == "white":
         # One band alone, such as the infrared, is white on much real land.
@@ -151,12 +154,18 @@ def _decode(
         values[position] = _encode(raw[position], *_conversion(asset, aerial, raw.dtype), values.dtype.type)
     if no_data.any():
         values *= ~no_data
-    if not aerial and np.count_nonzero(values[0] > 31_000) > 0.5 * np.count_nonzero(values[0]):
+    if not aerial:
+        _require_reflectance(scene, assets[0], values[0])
+    return values
+
+
+def _require_reflectance(scene: Scene, asset: Asset, encoded: np.ndarray) -> None:
+    """Refuse a scale that gives most valid pixels an impossible reflectance."""
+    if np.count_nonzero(encoded > 31_000) > 0.5 * np.count_nonzero(encoded):
         raise InputError(
-            f"With a scale of {assets[0].scale}, most of {assets[0].href} has a reflectance above 3. "
+            f"With a scale of {asset.scale}, most of {asset.href} has a reflectance above 3. "
             f"Set {option(scene.source, 'scale')}, for example to 0.0001."
         )
-    return values
 
 
 def _require_8_bit_range(scene: Scene, asset: Asset, raw: np.ndarray) -> None:

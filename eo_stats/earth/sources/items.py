@@ -2,12 +2,14 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
+import numpy as np
 import shapely
 
 from eo_stats.core.access import Access, is_remote
@@ -71,6 +73,8 @@ def _datetime_of(item: StacItem) -> str:
     timestamp = properties.get("datetime") or properties.get("end_datetime")
     if not timestamp:
         raise InputError(f"The item {item.get('id')} has no datetime. Add one.")
+    if not isinstance(timestamp, str):
+        raise InputError(f"The item {item.get('id')} has the datetime {timestamp}. Write it as 2024-06-17T10:30:00Z.")
     return timestamp
 
 
@@ -83,7 +87,11 @@ def footprint_of(item: StacItem) -> shapely.Geometry:
     """Return the footprint of an item, in degrees."""
     if not item.get("geometry"):
         raise InputError(f"The item {item.get('id')} has no geometry. Add its footprint.")
-    return shapely.make_valid(shapely.geometry.shape(item["geometry"]))
+    with suppress(AttributeError, LookupError, TypeError, ValueError, shapely.errors.ShapelyError):
+        footprint = shapely.geometry.shape(item["geometry"])
+        if np.isfinite(shapely.get_coordinates(footprint)).all():
+            return shapely.make_valid(footprint)
+    raise InputError(f"The geometry of the item {item.get('id')} is not valid GeoJSON. Correct it.")
 
 
 def scene_of(item: StacItem, base: str, source: str, bands: list[str], *, requester_pays: bool = False) -> Scene:
@@ -166,6 +174,8 @@ def _overpass(item: StacItem, footprint: shapely.Geometry, is_landsat: bool) -> 
 
 
 def _asset(item: StacItem, entry: dict[str, Any], base: str, requester_pays: bool) -> Asset:
+    if not isinstance(entry.get("href"), str):
+        raise InputError(f"An asset of the item {item['id']} has no href. Add its file's address.")
     href = resolve(entry["href"], base)
     if not is_remote(base):
         # A downloaded scene keeps its provider's addresses, with the files beside the item.

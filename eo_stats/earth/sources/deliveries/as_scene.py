@@ -8,9 +8,13 @@ from eo_stats.core.errors import InputError
 from eo_stats.earth.geo.crs import LONLAT, outline_in
 from eo_stats.earth.geo.grid import crs_of, outline_of
 from eo_stats.earth.geo.rasters import Reader
+from eo_stats.earth.geo.sidecars import require_readable_sidecars
 from eo_stats.earth.sources.deliveries.calibration import as_reflectance
 from eo_stats.earth.sources.deliveries.delivery import Contents, Delivery, Stated
 from eo_stats.earth.sources.scenes import Scene, pick_bands
+
+# An offset this far from 0 is in digital numbers, like ESA's -1000, and not in reflectance.
+_MAX_OFFSET = 10
 
 
 def scene_of_delivery(
@@ -27,12 +31,15 @@ def scene_of_delivery(
         aerial: Whether its values are to become 0-255, rather than reflectance.
 
     Raises:
-        InputError: If it lacks one of the bands, or its scale is unknown.
+        InputError: If it lacks one of the bands, its scale is unknown, or its offset is not a reflectance.
     """
     owner = delivery.location
     contents = delivery.contents(reader, stated)
     if not contents.bands:
         raise InputError(f"{owner} holds a cloud mask and no band. Name the bands' files with it.")
+    if not delivery.is_product:  # a product takes nothing from sidecar files
+        for href in dict.fromkeys(band.href for band in contents.bands.values()):
+            require_readable_sidecars(href, reader)
     box = reader.box(next(iter(contents.bands.values())).href, stated.crs)
     if all(name.startswith("band") for name in contents.bands) and not set(bands) <= contents.bands.keys():
         raise InputError(
@@ -43,6 +50,8 @@ def scene_of_delivery(
     assets = {band: contents.by_any_name[band] for band in bands}
     if not stated.scale and any(asset.scale == 1 for asset in assets.values()):
         _require_plain_values(contents, owner, stated, aerial)
+    if not aerial:
+        _require_offsets_in_reflectance([asset.offset for asset in assets.values()], owner, stated)
     (mask_kind, mask), *other_masks = contents.masks.items() or [("", None)]
     unmasked = "no cloud mask" if delivery.is_product and mask is None else ""
     return Scene(
@@ -66,6 +75,15 @@ def with_own_versions(scenes: Sequence[Scene], reader: Reader) -> list[Scene]:
     """Return the scenes with the current version of each file, by which a later change is detected."""
     versions = reader.access.versions([file.href for scene in scenes for file in scene.files])
     return [scene.with_files(lambda file: replace(file, version=versions[file.href])) for scene in scenes]
+
+
+def _require_offsets_in_reflectance(offsets: Sequence[float], owner: str, stated: Stated) -> None:
+    for offset in offsets:
+        if not abs(offset) < _MAX_OFFSET:
+            raise InputError(
+                f"{owner} would have an offset of {offset:g}, which is added after the scale and so is a reflectance. "
+                f"Set {stated.option('scale')} and {stated.option('offset')}: ESA's -1000 is written -0.1."
+            )
 
 
 def _require_plain_values(contents: Contents, owner: str, stated: Stated, aerial: bool) -> None:

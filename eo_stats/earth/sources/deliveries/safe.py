@@ -18,6 +18,8 @@ from eo_stats.earth.sources.deliveries.metadata import numbers_in, read_xml
 from eo_stats.earth.sources.scenes import Asset
 
 METADATA = "MTD_MSIL2A.xml"
+# Products have 10000. Far less is a damaged number, such as "10.000".
+_MIN_QUANTIFICATION = 100
 _FILE = re.compile(
     r"(?:L2A_)?(?P<granule>T\d\d[A-Z]{3}_\d{8}T\d{6})_(?P<band>[A-Z0-9]{3})(?:_(?P<metres>\d\d)m)?\.(?i:jp2|tiff?)"
 )
@@ -51,7 +53,7 @@ class Safe(Delivery):
                 f"{self.location} is a Level-1C product, which has no surface reflectance and no cloud mask that "
                 "is read. Download its Level-2A product (MSIL2A)."
             )
-        metadata = next((href for href in self.files if href.endswith(f"/{METADATA}")), None)
+        metadata = next((href for href in self.files if _is_metadata(href)), None)
         if metadata and "SCL" not in files:
             raise InputError(f"{self.location} lacks its cloud mask, the SCL file. Download or unpack it whole.")
         bands = {name: files[number] for number, name in SENTINEL_2.items() if number in files}
@@ -73,11 +75,15 @@ class Safe(Delivery):
         )
 
 
+def _is_metadata(href: str) -> bool:
+    return PurePath(href).name.lower() == METADATA.lower()
+
+
 def _encoding(metadata: ElementTree.Element | None, location: str) -> tuple[float, float] | None:
     """Return the scale and the offset to reflectance, if the metadata or the product's name tells them."""
     quantification = next(iter(numbers_in(metadata, "BOA_QUANTIFICATION_VALUE")), 10_000)
     offsets = numbers_in(metadata, "BOA_ADD_OFFSET")
-    if len(offsets) > 1 or quantification <= 0:
+    if len(offsets) > 1 or quantification < _MIN_QUANTIFICATION:
         raise InputError(f"{location}/{METADATA} gives its bands no single scale and offset. Download it again.")
     if offsets:
         return 1 / quantification, offsets.pop() / quantification
@@ -99,7 +105,7 @@ def find(hrefs: Sequence[str]) -> Iterator[Safe]:
         found = _FILE.fullmatch(name)
         if found and (inside or found["metres"]):
             granules[root, found["granule"]].append(href)
-        elif inside or name == METADATA or folder.upper().endswith(".SAFE"):
+        elif inside or _is_metadata(href) or folder.upper().endswith(".SAFE"):
             others[root].append(href)
     for (root, granule), files in granules.items():
         if len(files) > 1:

@@ -13,7 +13,8 @@ from eo_stats.earth.sources.deliveries.metadata import numbers_in, read_xml
 from eo_stats.earth.sources.scenes import Asset
 
 _FILE = re.compile(
-    r"(?P<product>[A-Z0-9-]+_\d{8}-\d{6}-\d{3}_L[23]A_[\w-]+?_[A-Z](?:_V\d+-\d+)?)_[A-Z0-9]{3}_[A-Z0-9]{2,3}\.\w+"
+    r"(?P<product>[A-Z0-9-]+_\d{8}-\d{6}-\d{3}_L[23]A_[\w-]+?_[A-Z](?:_V\d+-\d+)?)_[A-Z0-9]{3}_[A-Z0-9]{2,3}\.\w+",
+    re.IGNORECASE,
 )
 # Reflectance corrected for slope, that of a synthesis, and reflectance that is not corrected.
 _REFLECTANCES = ("FRE", "FRC", "SRE")
@@ -34,7 +35,7 @@ class Theia(Delivery):
                 f"{self.location} is a Theia product of {self.name.partition('_')[0]}, and only those of Sentinel-2 "
                 "are read. Stack its bands in one file, without their clouds, and state the scale."
             )
-        parts = {PurePath(href).stem.removeprefix(f"{self.name}_"): href for href in self.files}
+        parts = {PurePath(href).stem.upper().removeprefix(f"{self.name}_"): href for href in self.files}
         metadata = read_xml(parts["MTD_ALL"], reader.access) if "MTD_ALL" in parts else None
         scale = 1 / (max(numbers_in(metadata, "REFLECTANCE_QUANTIFICATION_VALUE"), default=0) or 10_000)
         kind = next((kind for kind in _REFLECTANCES if any(part.startswith(kind) for part in parts)), None)
@@ -62,7 +63,7 @@ def find(hrefs: Sequence[str]) -> Iterator[Theia]:
     for href in hrefs:
         folder, _, name = href.rpartition("/")
         if found := _FILE.fullmatch(name):
-            products[re.sub("/(MASKS|DATA)$", "", folder), found["product"]].append(href)
+            products[re.sub("/(MASKS|DATA)$", "", folder, flags=re.IGNORECASE), found["product"].upper()].append(href)
     for (folder, name), files in products.items():
-        if sum(href.endswith(".tif") for href in files) > 1:
-            yield Theia(name, folder if folder.endswith(name) else f"{folder}/{name}_*", tuple(files))
+        if sum(href.lower().endswith(".tif") for href in files) > 1:
+            yield Theia(name, folder if folder.upper().endswith(name) else f"{folder}/{name}_*", tuple(files))
