@@ -19,7 +19,7 @@ from eo_stats.earth.models.segmentation.inference_maps import pieces, write_map
 from eo_stats.earth.models.trees.find import find_trees
 from eo_stats.ml.inference import Runner, for_inference, mixed_precision
 from eo_stats.ml.trainer import train
-from tests.earth.models.networks import EVERY, Memory, ground, picture, untrained
+from tests.earth.models.networks import EVERY, Memory, picture, region, untrained
 
 STEPS = 300
 WINDOWS = 48
@@ -61,7 +61,7 @@ def from_file(network: ImageNetwork, values: np.ndarray, folder: Path) -> float:
     card = network.card
     runner = Runner(for_inference(network))
     paved = np.tile(values.astype("uint8" if card.eight_bit else "uint16"), (1, *[FILE_SIDE // len(values[0])] * 2))
-    box = ground(np.broadcast_to(np.float32(0), (0, *paved.shape[1:]))).box
+    box = region(np.broadcast_to(np.float32(0), (0, *paved.shape[1:]))).box
     write_cog(folder / "image.tif", paved, box, RasterProfile([Band(name) for name in card.bands], paved.dtype.name))
 
     def work() -> None:

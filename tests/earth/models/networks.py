@@ -1,4 +1,4 @@
-"""Each architecture with a simulated lesson, without MLflow, so that a bare GPU host can run it."""
+"""Each architecture with a simulated training set, without MLflow, so that a bare GPU host can run it."""
 
 from dataclasses import dataclass, field
 
@@ -22,7 +22,7 @@ DATES = 12
 
 @dataclass
 class Memory:
-    """A journal that keeps a training's scores and checkpoints."""
+    """A logger that keeps a training's scores and checkpoints."""
 
     scores: list = field(default_factory=list)
     saved: list = field(default_factory=list)
@@ -43,14 +43,15 @@ def region(values):
 
 
 def picture(task, name, seed, side=320):
-    """Return simulated ground that suits an architecture, and its true classes or boxes."""
+    """Return a simulated region that suits an architecture, and its true classes or boxes."""
     values, truth = (grove if task == "trees" else fields)(seed, side)
     return region(np.tile(values, (DATES if name == "temporal" else 1, 1, 1))), truth
 
 
 def untrained(task, name):
-    """Return a network with random weights, and its lesson."""
-    (learnt, truth), architecture = picture(task, name, 0), task_named(task).architecture(name)[1]
+    """Return a network with random weights, and its data module."""
+    learnt, truth = picture(task, name, 0)
+    architecture = task_named(task).architecture(name)[1]
     dates = DATES if name == "temporal" else 1
     if task == "trees":
         data = TreeData([AnnotatedImage(learnt, np.insert(truth, 4, 0, axis=1))], ["tree"], False, 0, shapely.Polygon())
@@ -72,6 +73,6 @@ def untrained(task, name):
     )
     torch.manual_seed(0)
     network = serialisation.build(card)
-    return network, data.data_module(network) if task == "trees" else SegmentationDataModule(
-        data, network, 0
-    ).data_module()
+    if task == "trees":
+        return network, data.data_module(network)
+    return network, SegmentationDataModule(data, network, 0).data_module()
