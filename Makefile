@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 # The tests start hundreds of processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -30,8 +30,12 @@ bench: .venv/installed
 constraints:
 	$(BIN)/uv pip freeze --python $(BIN)/python --exclude-editable | grep -vE '^(pip|uv)==' > constraints.txt
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+# An environment cannot change its Python, so it is made again.
+.venv/created: .python-version
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet uv
+	touch $@
+
+.venv/installed: .venv/created pyproject.toml constraints.txt
 	$(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --constraint constraints.txt --editable '.[dev]'
 	touch $@

@@ -1,5 +1,5 @@
 # Build from the repository's root: docker build --file docker/Dockerfile --target cpu (or cuda) .
-FROM apache/airflow:slim-3.4.1-python3.11 AS base
+FROM apache/airflow:slim-3.4.1-python3.14 AS base
 # Airflow's own user, which its Helm chart expects.
 USER 50000
 COPY --chown=50000:0 dags /opt/airflow/dags

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -118,10 +117,11 @@ def test_the_wheel_holds_the_dags_the_plugin_and_the_data_files(tmp_path):
     assert [path for path in data if not (tmp_path / "site" / path.relative_to(ROOT)).exists()] == []
 
 
-def test_the_package_and_all_that_is_installed_with_it_accept_onyxias_python():
-    accepted = {found.name: found.metadata.get("Requires-Python", "") for found in distributions()}
-    accepted["eo-stats"] = PROJECT["requires-python"]
-    assert [name for name, versions in accepted.items() if "3.13.0" not in SpecifierSet(versions)] == []
+def test_the_package_the_image_and_the_readme_name_the_same_python():
+    python = (ROOT / ".python-version").read_text().strip()
+    assert PROJECT["requires-python"] == f">={python}"
+    assert f"-python{python} " in (ROOT / "docker/Dockerfile").read_text()
+    assert f"Python {python}," in (ROOT / "README.md").read_text()
 
 
 def test_the_demo_never_writes_into_someone_elses_folder(tmp_path):
