@@ -13,9 +13,9 @@ from rasterio.features import rasterize
 from benchmarks import scenarios, workspaces
 from benchmarks.common import real_data, show
 from eo_stats.core.nomenclatures import load_nomenclature
+from eo_stats.earth.geo.point_index import counts_in
 from eo_stats.earth.geo.rasters import Reader
 from eo_stats.earth.orchards.estimators import OrchardTable
-from eo_stats.earth.orchards.frame import counts_in
 from eo_stats.earth.orchards.orchard_cells import OrchardCells
 from eo_stats.earth.orchards.orchard_map import OrchardMap
 from eo_stats.earth.orchards.plot_totals import AREA, TREES, PlotSample

@@ -32,6 +32,8 @@ x-airflow: &airflow
     EO_STATS_NOTIFY: ${EO_STATS_NOTIFY:-}
     AIRFLOW__CORE__EXECUTOR: CeleryExecutor
     AIRFLOW__CORE__LOAD_EXAMPLES: "False"
+    # With Python's default, forkserver, each helper process imports Airflow again.
+    AIRFLOW__CORE__MP_START_METHOD: fork
     AIRFLOW__CORE__EXECUTION_API_SERVER_URL: http://api-server:8080/execution/
     AIRFLOW__CORE__AUTH_MANAGER: airflow.api_fastapi.auth.managers.simple.simple_auth_manager.SimpleAuthManager
     AIRFLOW__CORE__FERNET_KEY: ${FERNET_KEY:?run docker/passwords.sh first}

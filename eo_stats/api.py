@@ -4,7 +4,6 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
 import geopandas as gpd
 import numpy as np
@@ -31,7 +30,7 @@ from eo_stats.publication.vintages import Vintage, Vintages
 __all__ = ["Comparison", "Project", "Raster", "estimate_areas", "estimate_trees"]
 
 Bounds = tuple[float, float, float, float]
-Tabular: TypeAlias = pd.DataFrame | Path | str
+type Tabular = pd.DataFrame | Path | str
 _MOST_PIXELS = 500_000_000
 
 

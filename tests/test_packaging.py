@@ -4,7 +4,7 @@ import subprocess
 import sys
 import tomllib
 import zipfile
-from importlib.metadata import distribution, distributions, version
+from importlib.metadata import distribution, version
 from pathlib import Path
 
 import pytest

@@ -21,7 +21,7 @@ ClassColumn = Annotated[str | None, typer.Option(help="The column of observed cl
 StratumColumn = Annotated[str | None, typer.Option(help="The column of strata, if it is not stratum.")]
 
 
-def write_table(table: "pd.DataFrame", out: str, inputs: list[Path | None]) -> None:
+def write_table(table: pd.DataFrame, out: str, inputs: list[Path | None]) -> None:
     """Write a result as CSV or Parquet, but never over one of its inputs."""
     from eo_stats.core.csv_output import to_csv
     from eo_stats.core.local_files import replacing

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _COLUMNS = ("Requests", "Download", "Disk", "Time")
 
 
-def show_run(run: "RunCost") -> None:
+def show_run(run: RunCost) -> None:
     """Print what each part of one run would take."""
     from eo_stats.pipeline.costs import added
 
@@ -26,7 +26,7 @@ def show_run(run: "RunCost") -> None:
     _state_assumptions()
 
 
-def show_months(months: "Sequence[RunCost]") -> None:
+def show_months(months: Sequence[RunCost]) -> None:
     """Print what each month of a backfill would take."""
     from eo_stats.pipeline.costs import added
 
@@ -43,7 +43,7 @@ def show_months(months: "Sequence[RunCost]") -> None:
     _state_assumptions()
 
 
-def _cells(cost: "Cost") -> list[str]:
+def _cells(cost: Cost) -> list[str]:
     return [
         f"{cost.traffic.requests:,.0f}",
         file_size(cost.traffic.size),

@@ -19,7 +19,7 @@ Nodata = Annotated[float | None, typer.Option(help="The value that means no data
 Crs = Annotated[str | None, typer.Option(help="Their CRS, as in EPSG:2154.", rich_help_panel=_PANEL)]
 
 
-def stated(band_names: str, scale: float | None, offset: float, nodata: float | None, crs: str | None) -> "Stated":
+def stated(band_names: str, scale: float | None, offset: float, nodata: float | None, crs: str | None) -> Stated:
     """Check those options, and return them as one."""
     from eo_stats.earth.geo.crs import recognise
     from eo_stats.earth.sources.deliveries.delivery import Stated

@@ -164,7 +164,7 @@ def add_codes(
         classes = load_nomenclature(nomenclature)
         from eo_stats.earth.models.image_card import ImageCard
         from eo_stats.earth.models.segmentation.legends import with_codes_of
-        from eo_stats.ml.registry import CHAMPION, Registry, name_in
+        from eo_stats.ml.registry import Registry, name_in
 
         registry = Registry.of()
         version = registry.resolve(model)
@@ -175,9 +175,9 @@ def add_codes(
         earlier = network.card.classes
         card = with_codes_of(network.card, version.label, classes)
         network.card = card
-        # A name without a champion means its newest version, which an older one must not displace.
-        if (current := registry.resolve(name)).run_id != version.run_id:
-            registry.set_alias(current, CHAMPION)
+        # The copy replaces the version in use only if it is a copy of that one.
+        if registry.resolve(name).run_id != version.run_id:
+            registry.pin_champion(name)
         with registry.run(name) as run:
             run.describe({"copy_of": version.label, "classes": card.codes})
             registered = run.register(network)

@@ -37,7 +37,7 @@ def _figure(value: float, unit: str) -> str:
     return "" if math.isnan(value) else plain_number(value, unit, scale=0)
 
 
-def check_product(workspace: "Workspace", product: str) -> None:
+def check_product(workspace: Workspace, product: str) -> None:
     """Refuse at once what Airflow would refuse only after its start."""
     for name in workspace.product(product).code_lists:
         from eo_stats.core.nomenclatures import load_nomenclature
@@ -45,7 +45,7 @@ def check_product(workspace: "Workspace", product: str) -> None:
         load_nomenclature(name)
 
 
-def remind_of_withdrawal(workspace: "Workspace") -> None:
+def remind_of_withdrawal(workspace: Workspace) -> None:
     """Say so if the published folder holds something that must not be shared."""
     from eo_stats.pipeline.product import all_products
     from eo_stats.pipeline.withdrawal import reminder

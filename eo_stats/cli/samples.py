@@ -31,7 +31,7 @@ SampleVersion = Annotated[int | None, typer.Option("--sample", help="The sample'
 _MOST_STRATA = 60
 
 
-def _show_design(product: str, period: str | None, size: int | None, cv: float | None) -> "Allocation":
+def _show_design(product: str, period: str | None, size: int | None, cv: float | None) -> Allocation:
     from eo_stats.core.workspace import Workspace
     from eo_stats.pipeline.product import product_named
 

@@ -3,14 +3,11 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from typing import TypeVar
 
 from eo_stats.core.outages import OutageError
 
-Result = TypeVar("Result")
 
-
-def within(seconds: float, service: str, work: Callable[[], Result]) -> Result:
+def within[Result](seconds: float, service: str, work: Callable[[], Result]) -> Result:
     """Return what `work` does, or abandon it after some seconds with an `OutageError` that names `service`."""
     outcome: Future[Result] = Future()
 

@@ -10,7 +10,7 @@ _ARENA_MAX = -8
 
 
 def collect_less_often() -> None:
-    """At Python's default of 700, the collector goes through the libraries again and again as they are imported."""
+    """At Python's default of 2,000, the collector goes through the libraries again and again as they are imported."""
     gc.set_threshold(30_000)
 
 

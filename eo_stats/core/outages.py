@@ -1,7 +1,6 @@
 """Waiting for a service that has stopped answering, where no scheduler will retry the task."""
 
 from collections.abc import Callable
-from typing import TypeVar
 from urllib.parse import urlsplit
 
 import requests
@@ -9,8 +8,6 @@ import tenacity
 
 from eo_stats.core import progress
 from eo_stats.core.errors import SourceError
-
-Result = TypeVar("Result")
 
 PATIENCE_SECONDS = 600
 PAUSE_SECONDS = 15
@@ -39,7 +36,7 @@ class Outages:
         """Tell whether an outage of the service behind an address would be waited for."""
         return self.patient and _host(href) in self._answered
 
-    def ride_out(self, href: str, work: Callable[[], Result]) -> Result:
+    def ride_out[Result](self, href: str, work: Callable[[], Result]) -> Result:
         """Call `work`, and call it again for ten minutes while it raises `OutageError`."""
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(lambda error: isinstance(error, OutageError) and self.awaits(href)),

@@ -5,10 +5,6 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 @functools.cache
@@ -33,7 +29,7 @@ def bound_library_threads() -> None:
         threadpool_limits(cores())
 
 
-def prefetch_map(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
+def prefetch_map[Item, Result](work: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
     """Yield `work(item)` in order, with at most `workers` results waiting.
 
     `Executor.map` would start every item at once, and hold every result.

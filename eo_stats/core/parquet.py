@@ -15,7 +15,7 @@ def read_stored(read: Callable[..., Any], store: Store, key: str, **options: Any
     content = io.BytesIO(store.read_bytes(key))
     try:
         return read(content, **options)
-    except (ValueError, OSError, LookupError, TypeError, pa.ArrowException):  # format 1 had no checksums
+    except ValueError, OSError, LookupError, TypeError, pa.ArrowException:  # format 1 had no checksums
         raise store.damaged(key) from None
 
 

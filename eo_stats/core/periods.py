@@ -19,7 +19,7 @@ class Month:
     month: int
 
     @classmethod
-    def parse(cls, text: str) -> "Month":
+    def parse(cls, text: str) -> Month:
         """Read `2024-06` or `06/2024`."""
         found = _YEAR_FIRST.fullmatch(text.strip()) or _MONTH_FIRST.fullmatch(text.strip())
         if not found or not 1 <= int(found["month"]) <= 12 or not 1950 <= int(found["year"]) <= 2200:
@@ -27,7 +27,7 @@ class Month:
         return cls(int(found["year"]), int(found["month"]))
 
     @classmethod
-    def of(cls, day: date) -> "Month":
+    def of(cls, day: date) -> Month:
         """Return the month that holds a day."""
         return cls(day.year, day.month)
 
@@ -41,20 +41,20 @@ class Month:
         """The last day of the month."""
         return date(self.year, self.month, calendar.monthrange(self.year, self.month)[1])
 
-    def shifted(self, months: int) -> "Month":
+    def shifted(self, months: int) -> Month:
         """Return the month that many months later, or earlier if negative."""
         year, month = divmod(self.year * 12 + self.month - 1 + months, 12)
         return Month(year, month + 1)
 
-    def since(self, earlier: "Month") -> int:
+    def since(self, earlier: Month) -> int:
         """Return the number of months from an earlier month to this one."""
         return (self.year - earlier.year) * 12 + self.month - earlier.month
 
-    def through(self, last: "Month") -> list["Month"]:
+    def through(self, last: Month) -> list[Month]:
         """Return the months from this one to another, both included."""
         return [self.shifted(count) for count in range(last.since(self) + 1)]
 
-    def require_ended(self) -> "Month":
+    def require_ended(self) -> Month:
         """Return the month, unless some of its imagery is still to be taken."""
         if self >= Month.of(datetime.now(UTC)):
             raise InputError(f"{self} has not ended yet. Give an earlier period.")

@@ -3,12 +3,12 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, cast
 
 from eo_stats import __version__
 from eo_stats.core.access import Access
@@ -29,12 +29,18 @@ _LISTED = re.compile(rf"(?P<folder>.+/(?:[0-9a-f]{{20}}|(?P<vintage>{VINTAGE})))
 _SMALL_BYTES = 2**20
 _REMEMBERED = 4096
 
+#: A record's `TypedDict`, or None for a step that has no metadata.
+type RecordLike = Mapping[str, Any] | None
 
-Record = TypeVar("Record", bound=Mapping[str, Any] | None)
+
+def in_force[Record: Mapping[str, Any]](entries: Sequence[Record]) -> list[Record]:
+    """Return a ledger's records without those that were undone, nor those whose `undoes` gives their numbers."""
+    undone = {entry.get("undoes") for entry in entries}
+    return [entry for entry in entries if "undoes" not in entry and entry["number"] not in undone]
 
 
 @dataclass(frozen=True)
-class Output(Generic[Record]):
+class Output[Record: RecordLike]:
     """A complete output of a step: where it is, and what the step said about it."""
 
     key: str
@@ -85,7 +91,7 @@ class Store(Storage):
         except ValueError:
             raise self.damaged(key) from None
 
-    def record(self, key: str, kind: type[Record]) -> Record:
+    def record[Record: RecordLike](self, key: str, kind: type[Record]) -> Record:
         """Return a JSON record of a known kind, which is a `TypedDict`."""
         return cast(Record, self.read(key))
 
@@ -103,11 +109,11 @@ class Store(Storage):
         """Return, in order, the numbers of a ledger: a folder of records that never change once written."""
         return sorted(int(name[1:-5]) for name in self.sizes(ledger) if re.fullmatch(r"v\d+\.json", name))
 
-    def entry(self, ledger: str, number: int, kind: type[Record]) -> Record:
+    def entry[Record: RecordLike](self, ledger: str, number: int, kind: type[Record]) -> Record:
         """Return a record of a ledger."""
         return self.record(f"{ledger}/v{number}.json", kind)
 
-    def entries(self, ledger: str, kind: type[Record]) -> list[Record]:
+    def entries[Record: RecordLike](self, ledger: str, kind: type[Record]) -> list[Record]:
         """Return all the records of a ledger, in order. They never change, so each is read once."""
         # Every number up to the last: a record that was lost must not be passed over.
         numbers = range(1, max(self.numbers(ledger), default=0) + 1)
@@ -237,7 +243,7 @@ class Store(Storage):
     def _etags(self, manifest: Metadata, listing: dict[str, Status]) -> dict[str, str]:
         return {name: listing[name].version for name in manifest["files"]} if self.remote else {}
 
-    def output(self, key: str, kind: type[Record]) -> Output[Record]:
+    def output[Record: RecordLike](self, key: str, kind: type[Record]) -> Output[Record]:
         """Return an output that an earlier step has completed, with metadata of a known kind."""
         return Output(key, self._manifest(key)["facts"])
 
@@ -253,10 +259,12 @@ class Store(Storage):
         """Return what `step` has stored for these inputs, without reading its files to check them."""
         try:
             return self.output(self.read(_pointer(folder, inputs, revision))["output"], dict)
-        except (DamageError, KeyError):
+        except DamageError, KeyError:
             return None
 
-    def step(self, folder: str, inputs: Metadata, build: Callable[[Path], Record], *, revision: int) -> Output[Record]:
+    def step[Record: RecordLike](
+        self, folder: str, inputs: Metadata, build: Callable[[Path], Record], *, revision: int
+    ) -> Output[Record]:
         """Return the output for these inputs, building it only if the store lacks it or it is damaged.
 
         Its key depends on its content too. So an output that is built again keeps its key if it comes out

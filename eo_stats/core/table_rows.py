@@ -46,7 +46,7 @@ class Reading:
     lines: int = 0
 
 
-def readings_of(path: Path) -> Generator[Reading, None, None]:
+def readings_of(path: Path) -> Generator[Reading]:
     """Yield each way to see a file as rows."""
     require_file(path, limits.TABLE_BYTES)
     if format_name(path):
@@ -62,7 +62,7 @@ def readings_of(path: Path) -> Generator[Reading, None, None]:
             yield Reading(rows, delimiter=delimiter, lines=lines)
 
 
-def _csv_rows(path: Path, encoding: str, delimiter: str) -> Generator[tuple[int, list[str]], None, None]:
+def _csv_rows(path: Path, encoding: str, delimiter: str) -> Generator[tuple[int, list[str]]]:
     reader = csv.reader(read_lines(path, encoding), delimiter=delimiter, skipinitialspace=True)
     try:
         for row in reader:

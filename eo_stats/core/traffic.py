@@ -13,13 +13,13 @@ class Traffic:
     requests: float = 0
     size: float = 0
 
-    def __add__(self, other: "Traffic") -> "Traffic":
+    def __add__(self, other: Traffic) -> Traffic:
         return Traffic(self.requests + other.requests, self.size + other.size)
 
-    def __sub__(self, other: "Traffic") -> "Traffic":
+    def __sub__(self, other: Traffic) -> Traffic:
         return Traffic(self.requests - other.requests, self.size - other.size)
 
-    def __mul__(self, factor: float) -> "Traffic":
+    def __mul__(self, factor: float) -> Traffic:
         return Traffic(self.requests * factor, self.size * factor)
 
 

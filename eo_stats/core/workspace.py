@@ -65,7 +65,7 @@ class Workspace:
     layers: dict[str, dict[str, str]] | None = field(default=None, repr=False, compare=False)
 
     @classmethod
-    def open(cls, folder: Path | str | None = None) -> "Workspace":
+    def open(cls, folder: Path | str | None = None) -> Workspace:
         """Read a folder's settings, with the overrides in the environment."""
         folder = Path(folder).resolve() if folder else home()
         path = folder / FILE_NAME
@@ -86,7 +86,7 @@ class Workspace:
         return cls._validated(folder, data, _override(data))
 
     @classmethod
-    def locate(cls, folder: Path) -> "Workspace":
+    def locate(cls, folder: Path) -> Workspace:
         """Return a workspace that serves only to find the store, whatever faults its other settings have."""
         data = _readable_tables(folder / FILE_NAME)
         if data is None:
@@ -95,13 +95,13 @@ class Workspace:
         bare = {"name": "", "store": data.get("store", {})}
         return cls(folder, cls._validated(folder, bare, overrides).settings, data)
 
-    def with_settings(self, written: dict[str, Any]) -> "Workspace":
+    def with_settings(self, written: dict[str, Any]) -> Workspace:
         """Return the same folder and store with other settings. This machine may name MLflow in its own way."""
         data = deepcopy(written) | {"store": self.written.get("store", {})}
         return self._validated(self.home, data, _override(data, "TRACKING__"))
 
     @classmethod
-    def _validated(cls, folder: Path, data: dict[str, Any], overrides: list[str]) -> "Workspace":
+    def _validated(cls, folder: Path, data: dict[str, Any], overrides: list[str]) -> Workspace:
         path = folder / FILE_NAME
         try:
             return cls(folder, schema().model_validate(data, context={"home": folder}), data)
@@ -135,7 +135,7 @@ class Workspace:
         return str(path)
 
     @cached_property
-    def store(self) -> "Store":
+    def store(self) -> Store:
         """The workspace's store."""
         from eo_stats.core.store import Store  # brings fsspec, which reading the settings does not need
 
@@ -158,7 +158,7 @@ def _readable_tables(path: Path) -> dict[str, Any] | None:
         try:
             data = _with_slashes(tomllib.loads(readable + table), "", path)
             readable += table
-        except (tomllib.TOMLDecodeError, ConfigError):
+        except tomllib.TOMLDecodeError, ConfigError:
             if re.search(r"(?m)^[ \t\[]*store\b", table):
                 return None
     return data

@@ -51,7 +51,7 @@ class ImageryProduct(Product):
     resamples: ClassVar[bool] = False
 
     @property
-    def run_class(self) -> "type[Plan]":
+    def run_class(self) -> type[Plan]:
         """A plan has tiles and their scenes."""
         from eo_stats.earth.tiles.plan import Plan
 
@@ -59,35 +59,35 @@ class ImageryProduct(Product):
 
     @property
     @abstractmethod
-    def presentation(self) -> "MapPresentation":
+    def presentation(self) -> MapPresentation:
         """Its side of its vintages."""
 
-    def plan(self, workspace: Workspace, period: Month) -> "Plan":
+    def plan(self, workspace: Workspace, period: Month) -> Plan:
         """Find the territory, its tiles and their scenes."""
         from eo_stats.earth.tiles.plan import make_plan
 
         return make_plan(workspace, self.key, period)
 
-    def plan_training(self, workspace: Workspace, period: Month) -> "Plan":
+    def plan_training(self, workspace: Workspace, period: Month) -> Plan:
         """Find the training area, its tiles and their scenes."""
         from eo_stats.earth.tiles.plan import make_plan
         from eo_stats.earth.tiles.training_plan import training_area
 
         return make_plan(workspace, self.key, period, training_area(workspace, self.key, period.year))
 
-    def prepare(self, plan: "Plan", batch: int) -> str:
+    def prepare(self, plan: Plan, batch: int) -> str:
         """Mask, composite and store a batch of tiles."""
         from eo_stats.earth.tiles.compositing import composite_batch
 
         return composite_batch(plan, batch)
 
-    def check(self, plan: "Plan", batches: Sequence[str]) -> str:
+    def check(self, plan: Plan, batches: Sequence[str]) -> str:
         """Catalogue the tiles, and stop if they show too little of the territory."""
         from eo_stats.earth.tiles.compositing import check_imagery
 
         return check_imagery(plan, batches)
 
-    def draft(self, plan: "Plan", table: "pd.DataFrame", results: "Output[Results]") -> "Draft":
+    def draft(self, plan: Plan, table: pd.DataFrame, results: Output[Results]) -> Draft:
         """Add the zones' outlines, the features and the maps."""
         from eo_stats.earth.geo.stored_features import read_features
         from eo_stats.earth.views.zone_outlines import packed_outlines
@@ -106,7 +106,7 @@ class ImageryProduct(Product):
         """Add the levels of the settings."""
         return [*super().levels(workspace), *earth_settings(workspace).zones]
 
-    def on_zones_of(self, plan: "Plan", year: int, merged: str) -> "tuple[Plan, str] | None":
+    def on_zones_of(self, plan: Plan, year: int, merged: str) -> tuple[Plan, str] | None:
         """Keep the tiles and their imagery, and change the zones."""
         from eo_stats.earth.tiles import territory
 
@@ -118,7 +118,7 @@ class ImageryProduct(Product):
         restated = self.run_class(plan.opened, plan.key, plan.record | {"territory": other.key})
         return restated, plan.store.output(merged, MergedTiles).metadata["imagery"]
 
-    def require_suitable(self, workspace: Workspace, card: "Card", label: str) -> None:
+    def require_suitable(self, workspace: Workspace, card: Card, label: str) -> None:
         """Also refuse a model of another resolution than the product's maps."""
         from eo_stats.earth.models.image_card import ImageCard
 
@@ -163,7 +163,7 @@ class ImageryProduct(Product):
 
         return months_to_revise(workspace, self.key, period)
 
-    def estimate_costs(self, workspace: Workspace, months: Sequence[Month], model: str | None) -> "Iterable[RunCost]":
+    def estimate_costs(self, workspace: Workspace, months: Sequence[Month], model: str | None) -> Iterable[RunCost]:
         """Plan each month as its run would, and sample its downloads."""
         from eo_stats.earth.tiles.cost_estimate import estimate_costs
 

@@ -30,24 +30,22 @@ class ProtectedProduct(ImageryProduct):
         self,
         workspace: Workspace,
         period: Month,
-        zones: "gpd.GeoDataFrame",
-        lineage: "Lineage",
-        layers: "Mapping[str, gpd.GeoDataFrame]",
-    ) -> "Protection":
+        zones: gpd.GeoDataFrame,
+        lineage: Lineage,
+        layers: Mapping[str, gpd.GeoDataFrame],
+    ) -> Protection:
         """Return what a period's figures are made of."""
 
-    def layer_keys(self, vintage: "Vintage") -> Mapping[str, str]:
+    def layer_keys(self, vintage: Vintage) -> Mapping[str, str]:
         """Return the keys of the features behind a vintage that is `due`."""
         return vintage.record.get("layers", {})
 
-    def publish(self, plan: "Plan", draft: "Draft", submission: "Submission") -> "Vintage":
+    def publish(self, plan: Plan, draft: Draft, submission: Submission) -> Vintage:
         """Hide what must be hidden, here and in the other vintages."""
         protection = self.protection(plan.workspace, plan.period, draft.zones, draft.lineage, draft.layers)
         return protection.publish(draft, submission)
 
-    def restated(
-        self, plan: "Plan", table: "pd.DataFrame", results: "Output[Results]", vintage: "Vintage"
-    ) -> "pd.DataFrame":
+    def restated(self, plan: Plan, table: pd.DataFrame, results: Output[Results], vintage: Vintage) -> pd.DataFrame:
         """Hide all that the vintage's public table does not imply."""
         from eo_stats.earth.geo.stored_features import read_features
 
@@ -57,11 +55,11 @@ class ProtectedProduct(ImageryProduct):
         )
         return protection.restated(table, vintage)
 
-    def withdraw(self, workspace: Workspace, vintage: "Vintage") -> str:
+    def withdraw(self, workspace: Workspace, vintage: Vintage) -> str:
         """Apply the disclosure control that the vintage never had."""
         from eo_stats.earth.disclosure.earlier_vintages import withdraw_unchecked
 
-        def protection_of(zones: "gpd.GeoDataFrame", layers: "Mapping[str, gpd.GeoDataFrame]") -> "Protection":
+        def protection_of(zones: gpd.GeoDataFrame, layers: Mapping[str, gpd.GeoDataFrame]) -> Protection:
             return self.protection(workspace, vintage.period, zones, vintage.lineage, layers)
 
         keys = self.layer_keys(vintage) if vintage.is_whole() else {}

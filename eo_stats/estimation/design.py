@@ -9,7 +9,6 @@ The tests compare them with R's survey package.
 """
 
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +17,7 @@ from scipy import sparse
 from eo_stats.core.errors import DesignError, listing
 
 #: Study variables, of shape (units, variables). They may be sparse, so that there can be half a million.
-Variables: TypeAlias = np.ndarray | sparse.sparray
+type Variables = np.ndarray | sparse.sparray
 
 
 @dataclass(frozen=True)
@@ -33,11 +32,11 @@ class Estimates:
         """The standard errors."""
         return np.sqrt(self.variance)
 
-    def times(self, factor: np.ndarray | float) -> "Estimates":
+    def times(self, factor: np.ndarray | float) -> Estimates:
         """Return the estimates multiplied by known numbers."""
         return Estimates(self.value * factor, self.variance * np.square(factor))
 
-    def reshape(self, *shape: int) -> "Estimates":
+    def reshape(self, *shape: int) -> Estimates:
         """Return the same estimates in another shape."""
         return Estimates(self.value.reshape(shape), self.variance.reshape(shape))
 
@@ -91,7 +90,7 @@ class Design:
         *,
         fpc: bool = True,
         keep_lonely: bool = False,
-    ) -> "Design":
+    ) -> Design:
         """Build the design from the tables of the sample and of its strata.
 
         The weight is the stratum's size over n_h. With clusters it is N_h / n_h over the second-stage fraction.
@@ -144,7 +143,7 @@ class Design:
         weight = population[stratum] / drawn[stratum] / inner
         return cls(names, stratum, weight, fraction, cluster, by_cluster, keep_lonely)
 
-    def scaled_to(self, total: float) -> "Design":
+    def scaled_to(self, total: float) -> Design:
         """Return the design with weights that add up to a known total."""
         return replace(self, weight=self.weight * total / self.weight.sum())
 

@@ -33,7 +33,7 @@ class UnitScores:
     below: pd.DataFrame
 
     @classmethod
-    def of(cls, used: np.ndarray, terms: dict[tuple[str, str], tuple[np.ndarray, np.ndarray]]) -> "UnitScores":
+    def of(cls, used: np.ndarray, terms: dict[tuple[str, str], tuple[np.ndarray, np.ndarray]]) -> UnitScores:
         """Build the terms, with zeros for the units that are not `used`: these stay in the design, outside the domain.
 
         Args:

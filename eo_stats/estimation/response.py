@@ -29,7 +29,7 @@ class Response:
     missing: sparse.csr_array
 
     @classmethod
-    def of(cls, drawn: Design, design: Design, responded: np.ndarray, members: sparse.sparray) -> "Response":
+    def of(cls, drawn: Design, design: Design, responded: np.ndarray, members: sparse.sparray) -> Response:
         """Measure the response: a zone's rate is 1 - its non-respondents' weight / its sampled units' weight.
 
         Args:

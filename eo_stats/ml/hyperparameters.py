@@ -39,7 +39,7 @@ class Hyperparameters:
     @classmethod
     def checked(
         cls, registry: Registry, name: str, task: Task, base: str | None = None, **chosen: Any
-    ) -> "Hyperparameters":
+    ) -> Hyperparameters:
         """Refuse a wrong choice before any data is read, and load the base model.
 
         Args:

@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,8 +14,6 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from eo_stats.core import progress
 from eo_stats.core.errors import ModelError
-
-Tag = TypeVar("Tag")
 
 # A GPU needs many pixels at once to be busy; a CPU is fastest on one window.
 _GPU_BATCH_PIXELS = 16 * 1024**2
@@ -133,7 +131,7 @@ class Runner:
         self._batch_pixels = batch_pixels or (_GPU_BATCH_PIXELS if self._on_gpu else 1)
         self._uploads = torch.cuda.Stream(self.device) if self._on_gpu else None
 
-    def run(self, windows: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[Tag, list[np.ndarray]]]:
+    def run[Tag](self, windows: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[Tag, list[np.ndarray]]]:
         """Run the network on some windows.
 
         Args:
@@ -153,7 +151,7 @@ class Runner:
         if waiting:
             yield from _collect(*waiting)
 
-    def _batches(self, windows: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[list[Tag], torch.Tensor]]:
+    def _batches[Tag](self, windows: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[list[Tag], torch.Tensor]]:
         for shape, alike in itertools.groupby(windows, key=lambda window: window[1].shape):
             while group := list(itertools.islice(alike, max(1, self._batch_pixels // math.prod(shape[1:])))):
                 arrays = [torch.from_numpy(values) for _, values in group]
@@ -191,7 +189,9 @@ class Runner:
         return torch.cuda.current_stream().record_event() if self._on_gpu else None
 
 
-def _collect(tags: list[Tag], results: list[list[torch.Tensor]], event: Any) -> Iterator[tuple[Tag, list[np.ndarray]]]:
+def _collect[Tag](
+    tags: list[Tag], results: list[list[torch.Tensor]], event: Any
+) -> Iterator[tuple[Tag, list[np.ndarray]]]:
     if event is not None:
         event.synchronize()
     for tag, parts in zip(tags, results, strict=True):

@@ -70,7 +70,7 @@ class Registry:
             self._client = mlflow.MlflowClient(self.uri, self.uri)
 
     @classmethod
-    def of(cls, workspace: Workspace | None = None) -> "Registry":
+    def of(cls, workspace: Workspace | None = None) -> Registry:
         """Return a workspace's registry; by default the current folder's, which need not be a workspace."""
         if workspace is None and not (home() / FILE_NAME).exists():
             return cls(home(), TrackingSettings())
@@ -142,7 +142,7 @@ class Registry:
         with self.files(version) as folder:
             return serialisation.load_card(folder)
 
-    def load(self, version: Version) -> "Network":
+    def load(self, version: Version) -> Network:
         """Return a version's network."""
         with self.files(version) as folder:
             return serialisation.load(folder)
@@ -154,6 +154,11 @@ class Registry:
             self._client.set_registered_model_alias(name, alias, number)
             for key, value in (tags or {}).items():
                 self._client.set_model_version_tag(name, number, key, value)
+
+    def pin_champion(self, name: str) -> None:
+        """Keep a model's present version in use. Without the alias, the next one registered would take its place."""
+        if current := self.find(name):
+            self.set_alias(current, CHAMPION)
 
     def copy(self, version: Version, name: str) -> Version:
         """Register a version again, under another name."""

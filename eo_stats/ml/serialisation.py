@@ -28,13 +28,13 @@ def load_card(folder: Path) -> Card:
     return parse_card((folder / CARD_FILE).read_bytes(), str(folder))
 
 
-def build(card: Card, *, pretrained: bool = False) -> "Network":
+def build(card: Card, *, pretrained: bool = False) -> Network:
     """Return a card's network: with ImageNet's weights if asked and it has an encoder, else with random ones."""
     kind = resolve_name(task_named(card.task).architecture(card.architecture)[1].network)
     return kind(card, pretrained and card.encoder != NO_PRETRAINING)
 
 
-def save(network: "Network", folder: Path) -> None:
+def save(network: Network, folder: Path) -> None:
     """Write a network's card and weights into a folder. Neither can hold code."""
     from safetensors.torch import save_file
 
@@ -42,7 +42,7 @@ def save(network: "Network", folder: Path) -> None:
     save_file({name: value.cpu().contiguous() for name, value in network.state_dict().items()}, folder / WEIGHTS_FILE)
 
 
-def restore(card: Card, weights: bytes) -> "Network":
+def restore(card: Card, weights: bytes) -> Network:
     """Return the network that `save` wrote, from its card and the bytes of its safetensors file."""
     from safetensors.torch import load
 
@@ -51,6 +51,6 @@ def restore(card: Card, weights: bytes) -> "Network":
     return network.eval()
 
 
-def load(folder: Path) -> "Network":
+def load(folder: Path) -> Network:
     """Return the network in a folder."""
     return restore(load_card(folder), (folder / WEIGHTS_FILE).read_bytes())

@@ -43,7 +43,7 @@ class Pretrained(Protocol):
     def origin(self) -> str:
         """Where its weights come from, with their revision."""
 
-    def network(self) -> "Network":
+    def network(self) -> Network:
         """Load it."""
 
 
@@ -59,11 +59,11 @@ class Task(ABC):
 
     @property
     @abstractmethod
-    def card_class(self) -> "type[Card]":
+    def card_class(self) -> type[Card]:
         """The card of its models."""
 
     @abstractmethod
-    def predict(self, runner: "Runner", inputs: Any) -> Any:
+    def predict(self, runner: Runner, inputs: Any) -> Any:
         """Return what `mlflow.pyfunc` gives for some inputs."""
 
     def pretrained(self, reference: str) -> Pretrained | None:

@@ -44,7 +44,7 @@ class TrackedRun:
         """Attach a matplotlib figure."""
         mlflow.log_figure(figure, name)
 
-    def save_checkpoint(self, state: "Tensors") -> None:
+    def save_checkpoint(self, state: Tensors) -> None:
         """Add a checkpoint, then drop the earlier ones, so that there is always a whole one."""
         from safetensors.torch import save_file
 
@@ -56,7 +56,7 @@ class TrackedRun:
         for name in earlier:
             delete_artifact(name)
 
-    def checkpoint(self) -> "Tensors | None":
+    def checkpoint(self) -> Tensors | None:
         """Return the newest whole checkpoint, if there is one."""
         from safetensors import SafetensorError
         from safetensors.torch import load
@@ -73,7 +73,7 @@ class TrackedRun:
         """Return the checkpoints' paths among the run's artifacts, the newest first."""
         return sorted((file.path for file in self._client.list_artifacts(self._run_id, _CHECKPOINTS)), reverse=True)
 
-    def register(self, network: "Network") -> Version:
+    def register(self, network: Network) -> Version:
         """Save a network as the next version of the model, in a form that `mlflow.pyfunc` loads."""
         self.log({f"final_{key}": value for key, value in network.card.scores.items()})
         with tempfile.TemporaryDirectory() as temporary:

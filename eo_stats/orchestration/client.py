@@ -54,7 +54,7 @@ class Airflow:
         self._session.mount(self.url, HTTPAdapter(max_retries=patience))
 
     @classmethod
-    def deployed(cls) -> "Airflow | None":
+    def deployed(cls) -> Airflow | None:
         """Return the one that the environment names, if it names one."""
         if not os.environ.get(URL_VARIABLE):
             return None
@@ -63,7 +63,7 @@ class Airflow:
         return cls(os.environ[URL_VARIABLE], os.environ.get(_USER, "admin"), os.environ[_PASSWORD])
 
     @classmethod
-    def of_up(cls, home: Path) -> "Airflow | None":
+    def of_up(cls, home: Path) -> Airflow | None:
         """Return that of the workspace's `eo-stats up`, if one is running and ready."""
         up = running_up(home)
         return cls(up.url, ADMIN, Users(home).passwords[ADMIN]) if up and up.url else None

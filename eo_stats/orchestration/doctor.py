@@ -12,7 +12,7 @@ from functools import partial
 import jwt
 
 from eo_stats.core.deployment import folders, open_workspace
-from eo_stats.core.errors import ConfigError, ModelError, StoreError, listing
+from eo_stats.core.errors import ConfigError, StoreError, listing
 from eo_stats.core.periods import Month
 from eo_stats.core.workspace import Workspace
 from eo_stats.orchestration.client import Airflow
@@ -98,17 +98,14 @@ def _scratch(_: Workspace) -> str:
 
 def _model(product: Product, workspace: Workspace) -> str:
     from eo_stats.ml.registry import Registry
+    from eo_stats.pipeline.default_model import default_model
 
     registry = Registry.of(workspace)
-    settings = workspace.product(product.key)
-    if version := registry.find(settings.model):
-        product.require_suitable(workspace, registry.card(version), version.label)
-        return f"{version.label}, in {registry.uri}."
-    if settings.training is None and not product.pretrained_model(settings):
-        raise ModelError(
-            f"There is no model '{settings.model}' in {registry.uri}. Add a [{product.key}.training] table."
-        )
-    return f"{registry.uri} has none yet: the first run will {'train' if settings.training else 'fetch'} it."
+    found = default_model(product, workspace.product(product.key), registry)
+    if found is None or isinstance(found, str):
+        return f"{registry.uri} has none yet: the first run will {'fetch' if found else 'train'} it."
+    product.require_suitable(workspace, registry.card(found), found.label)
+    return f"{found.label}, in {registry.uri}."
 
 
 def _gpu(_: Workspace) -> str:

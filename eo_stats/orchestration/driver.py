@@ -24,7 +24,7 @@ from eo_stats.orchestration.local import DRIVER, shipped
 _CLEAR_UP = "clear-up"
 
 
-def _listen(requests: "queue.Queue[Any]", in_run: threading.Event) -> None:
+def _listen(requests: queue.Queue[Any], in_run: threading.Event) -> None:
     # A copy of the input, since Airflow may replace sys.stdin.
     with open(os.dup(0), encoding="utf-8") as lines:  # noqa: PTH123
         for line in lines:

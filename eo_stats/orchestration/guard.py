@@ -5,7 +5,6 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import ParamSpec, TypeVar
 
 from airflow.sdk.exceptions import AirflowFailException
 
@@ -20,13 +19,13 @@ from eo_stats.orchestration.local import COMMAND_PREFIX
 from eo_stats.orchestration.notifications import CAUSE, DOING, DONE
 from eo_stats.pipeline.product import Product
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 # Each report of progress is a write to Airflow's database.
 _PROGRESS_SECONDS = 3
 
 
-def guarded(work: Callable[Arguments, Result], product: Product | None) -> Callable[Arguments, Result]:
+def guarded[**Arguments, Result](
+    work: Callable[Arguments, Result], product: Product | None
+) -> Callable[Arguments, Result]:
     """Report a failure to whoever listens, and spare Airflow the retries that cannot help.
 
     Args:

@@ -6,6 +6,7 @@ touch the GPU or start a thread, since neither survives a fork.
 
 import gc
 import importlib
+import os
 from importlib.metadata import entry_points
 
 from eo_stats.core.memory import collect_less_often
@@ -32,6 +33,8 @@ MODULES = (
 
 def main() -> None:
     """Import, then hand over to Airflow."""
+    # Python's default, forkserver, would start each of the local executor's workers without these imports.
+    os.environ.setdefault("AIRFLOW__CORE__MP_START_METHOD", "fork")
     gc.disable()
     bound_library_threads()
     airflow = entry_points(group="console_scripts")["airflow"].load()

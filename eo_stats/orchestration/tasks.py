@@ -43,7 +43,7 @@ class AirflowJob(Job):
         """Ask Airflow whether the run goes on."""
         require_running()
 
-    def announce(self, vintage: "Vintage") -> None:
+    def announce(self, vintage: Vintage) -> None:
         """Describe the vintage in the event of the DAG's asset."""
         where = {"period": str(vintage.period), "vintage": vintage.number, "folder": vintage.store.href(vintage.key)}
         context()["outlet_events"][context()["outlets"][0]].extra = where

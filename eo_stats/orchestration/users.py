@@ -66,7 +66,7 @@ class Users:
 def _read(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_text() or "{}")) if path.exists() else {}
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise ConfigError(f"{path} is damaged. Correct it, or delete it and give the users again.") from None
 
 

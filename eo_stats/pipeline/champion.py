@@ -9,6 +9,7 @@ from eo_stats.core.errors import EoStatsError, ModelError
 from eo_stats.core.records import fingerprint
 from eo_stats.core.store import MANIFEST
 from eo_stats.ml.card import Version
+from eo_stats.pipeline.default_model import default_model
 from eo_stats.pipeline.product import Product
 from eo_stats.pipeline.records import ModelRecord
 from eo_stats.pipeline.run import Run
@@ -109,29 +110,22 @@ def _champion(plan: Run) -> Version | None:
     return None
 
 
-def _version(product: Product, plan: Run, registry: "Registry", asked: str | None) -> Version:
+def _version(product: Product, plan: Run, registry: Registry, asked: str | None) -> Version:
     """Return the version asked for, else that of the settings, training a first one if there is none."""
     from eo_stats.ml.registry import CHAMPION
 
     if asked:
         return registry.resolve(asked)
-    reference = plan.settings.model
-    version = registry.find(reference)
-    if version is None and (default := product.pretrained_model(plan.settings)):
-        # Once fetched it is kept, so that a new revision on the hub does not break the series.
-        version = registry.find(default.partition("/")[2]) or registry.resolve(default)
-    if version is None:
-        if plan.settings.training is None:
-            raise ModelError(
-                f"There is no model '{reference}' in {registry.uri}. Train one with `eo-stats train`, "
-                f"or add a [{plan.product}.training] table so that the run trains it."
-            )
-        version = _train_first(product, plan, registry)
-        registry.set_alias(version, CHAMPION)
-    return version
+    found = default_model(product, plan.settings, registry)
+    if isinstance(found, str):
+        return registry.resolve(found)
+    if found is None:
+        found = _train_first(product, plan, registry)
+        registry.set_alias(found, CHAMPION)
+    return found
 
 
-def keep_model(product: Product, plan: Run, registry: "Registry", version: Version) -> StoredModel:
+def keep_model(product: Product, plan: Run, registry: Registry, version: Version) -> StoredModel:
     """Copy a version into the store, if it suits the product."""
     return _suited(product, plan, stored_copy(plan.store, registry, version))
 
@@ -141,7 +135,7 @@ def _suited(product: Product, plan: Run, model: StoredModel) -> StoredModel:
     return product.adapted(plan, model)
 
 
-def _train_first(product: Product, run: Run, registry: "Registry") -> Version:
+def _train_first(product: Product, run: Run, registry: Registry) -> Version:
     """Prepare the training's inputs as the product's own are, and train on them."""
     plan = plan_training(product, run.workspace, None, run.period)
     progress.done(f"There is no model '{run.settings.model}' yet: training one on {plan.extent}.")

@@ -31,7 +31,7 @@ class Job:
     home: Path
     parameters: Mapping[str, Any] = field(default_factory=dict)
     run_id: str = ""
-    opened: "dict[str, Run]" = field(default_factory=dict)
+    opened: dict[str, Run] = field(default_factory=dict)
     _planned: float | None = None
 
     def workspace(self) -> Workspace:
@@ -49,7 +49,7 @@ class Job:
             return asked
         raise InputError("This run has no month. Trigger it with the parameter 'period', as in 2024-06.")
 
-    def open(self, plan: str) -> "Run":
+    def open(self, plan: str) -> Run:
         """Return a plan, with the settings that it was made with."""
         if plan not in self.opened:
             self.opened[plan] = self.product.run_class.resume(self.home, plan)
@@ -66,5 +66,5 @@ class Job:
     def confirm(self) -> None:
         """Raise if the run has been cancelled."""
 
-    def announce(self, vintage: "Vintage") -> None:
+    def announce(self, vintage: Vintage) -> None:
         """Tell whatever waits for the product of its current vintage."""

@@ -65,7 +65,7 @@ class Product(ABC):
         return self.key.replace("_", "-")
 
     @property
-    def run_class(self) -> "type[Run]":
+    def run_class(self) -> type[Run]:
         """The class of its plans."""
         from eo_stats.pipeline.run import Run
 
@@ -73,27 +73,27 @@ class Product(ABC):
 
     @property
     @abstractmethod
-    def presentation(self) -> "Presentation":
+    def presentation(self) -> Presentation:
         """Its side of its vintages."""
 
     @property
-    def sampling(self) -> "Sampling | None":
+    def sampling(self) -> Sampling | None:
         """Its way of sampling, if it has a sample."""
         return None
 
     @property
-    def scoring(self) -> "Scoring | None":
+    def scoring(self) -> Scoring | None:
         """How it compares models on that sample."""
         return None
 
-    def sampled(self) -> "Sampling":
+    def sampled(self) -> Sampling:
         """Return its `sampling`, which it must have."""
         if self.sampling is None:
             hyperparameters = listing(product.name for product in all_products() if product.sampling)
             raise InputError(f"The {self.name} product has no sample. Give one of: {hyperparameters}.")
         return self.sampling
 
-    def scored(self) -> "Scoring":
+    def scored(self) -> Scoring:
         """Return its `scoring`, which it must have."""
         if self.scoring is None:
             hyperparameters = listing(product.name for product in all_products() if product.comparable)
@@ -105,7 +105,7 @@ class Product(ABC):
     # The stages of a run.
 
     @abstractmethod
-    def plan(self, workspace: Workspace, period: Month) -> "Run":
+    def plan(self, workspace: Workspace, period: Month) -> Run:
         """Find a period's inputs, deal them into batches, and store the plan with `Run.create`."""
 
     @abstractmethod
@@ -175,24 +175,24 @@ class Product(ABC):
 
     # Publishing.
 
-    def content_hash(self, plan: Any, results: "Output[Results]") -> str:
+    def content_hash(self, plan: Any, results: Output[Results]) -> str:
         """Return a content hash of all that decides a vintage."""
         return results.metadata["substance"]
 
-    def draft(self, plan: Any, table: "pd.DataFrame", results: "Output[Results]") -> "Draft":
+    def draft(self, plan: Any, table: pd.DataFrame, results: Output[Results]) -> Draft:
         """Return what a vintage is written from."""
         from eo_stats.publication.draft import Draft
         from eo_stats.publication.presentation import zones_in
 
         return Draft(self.presentation.subject, plan.period, table, zones_in(table), results.metadata["lineage"])
 
-    def publish(self, plan: Any, draft: "Draft", submission: "Submission") -> "Vintage":
+    def publish(self, plan: Any, draft: Draft, submission: Submission) -> Vintage:
         """Write a vintage. A product whose subject is protected applies its disclosure control first."""
         from eo_stats.publication.publisher import Publisher
 
         return Publisher(plan.store, self.presentation).publish(draft, submission)
 
-    def withdraw(self, workspace: Workspace, vintage: "Vintage") -> str:
+    def withdraw(self, workspace: Workspace, vintage: Vintage) -> str:
         """Take what may not be public out of a vintage that is `due`, and say what was done."""
         from eo_stats.publication.reissues import Reissues
 
@@ -205,26 +205,24 @@ class Product(ABC):
 
         return [TERRITORY]
 
-    def on_zones_of(self, plan: Any, year: int, merged: str) -> "tuple[Run, str] | None":
+    def on_zones_of(self, plan: Any, year: int, merged: str) -> tuple[Run, str] | None:
         """Return a published plan with a year's zones and the key of its inputs; None if those are its own zones."""
         return None
 
-    def restated(
-        self, plan: Any, table: "pd.DataFrame", results: "Output[Results]", vintage: "Vintage"
-    ) -> "pd.DataFrame":
+    def restated(self, plan: Any, table: pd.DataFrame, results: Output[Results], vintage: Vintage) -> pd.DataFrame:
         """Return a vintage's table on other zones, with why each row is hidden if some must be."""
         return table
 
     # Its models.
 
     @abstractmethod
-    def plan_training(self, workspace: Workspace, period: Month) -> "Run":
+    def plan_training(self, workspace: Workspace, period: Month) -> Run:
         """Plan the inputs of a training, which `prepare` then makes ready."""
 
     @abstractmethod
     def train(
-        self, plan: Any, registry: "Registry", name: str, batches: Sequence[str], hyperparameters: "Hyperparameters"
-    ) -> "Version":
+        self, plan: Any, registry: Registry, name: str, batches: Sequence[str], hyperparameters: Hyperparameters
+    ) -> Version:
         """Train a model on prepared batches, and register it under a name.
 
         Args:
@@ -239,16 +237,16 @@ class Product(ABC):
         """Return the model on the hub that it starts from, if it has none of its own and trains none."""
         return None
 
-    def require_suitable(self, workspace: Workspace, card: "Card", label: str) -> None:
+    def require_suitable(self, workspace: Workspace, card: Card, label: str) -> None:
         """Refuse a model that it cannot run."""
         if card.task != self.task.name:
             raise ModelError(f"{label} is a model of {card.task.replace('_', ' ')}. Name another for {self.key}.")
 
-    def require_promotable(self, workspace: Workspace, card: "Card", version: "Version") -> None:
+    def require_promotable(self, workspace: Workspace, card: Card, version: Version) -> None:
         """Refuse a champion that the next run would refuse."""
         self.require_suitable(workspace, card, version.label)
 
-    def adapted(self, plan: Any, model: "StoredModel") -> "StoredModel":
+    def adapted(self, plan: Any, model: StoredModel) -> StoredModel:
         """Return a suitable model as a run uses it."""
         return model
 
@@ -262,7 +260,7 @@ class Product(ABC):
         """Refuse pools whose slots would break a service's limits."""
 
     @staticmethod
-    def check_sources(workspace: Workspace, products: Sequence["Product"], period: Month | None) -> Iterable[Finding]:
+    def check_sources(workspace: Workspace, products: Sequence[Product], period: Month | None) -> Iterable[Finding]:
         """Check, for `doctor`, the sources of the products that share this function."""
         return ()
 
@@ -273,7 +271,7 @@ class Product(ABC):
         """Return the months before a period that the schedule should run again."""
         return []
 
-    def estimate_costs(self, workspace: Workspace, months: Sequence[Month], model: str | None) -> "Iterable[RunCost]":
+    def estimate_costs(self, workspace: Workspace, months: Sequence[Month], model: str | None) -> Iterable[RunCost]:
         """Return what the runs of some months would take, without storing anything."""
         raise InputError(f"The {self.name} product has no dry run. Leave out --dry-run.")
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import NotRequired, TypedDict
 
 from eo_stats.core.errors import ModelError
-from eo_stats.core.store import Store
+from eo_stats.core.store import Store, in_force
 from eo_stats.core.workspace import Workspace
 from eo_stats.ml.card import Version
 from eo_stats.pipeline.product import Product
@@ -101,8 +101,7 @@ def promote(
     champion = registry.find(name)
     product.require_promotable(workspace, registry.card(version), version)
     if champion and version.run_id == champion.run_id:
-        # It may have served only as the newest version, which the next training would end.
-        registry.set_alias(champion, CHAMPION)
+        registry.pin_champion(name)
         return {"model": champion.label, "previous": champion.label}
     evidence = _evidence(workspace, product.key, version, champion) if champion else None
     if champion and evidence and not force:
@@ -133,10 +132,8 @@ def undo_promotion(workspace: Workspace, product: str, author: str) -> Promotion
     """Give the champion's place back to the version that had it before the last promotion that stands."""
     from eo_stats.ml.registry import CHAMPION, Registry
 
-    history = promotions(workspace.store, product)
     registry = Registry.of(workspace)
-    undone = {record.get("undoes") for record in history}
-    last = next((past for past in reversed(history) if "undoes" not in past and past["number"] not in undone), None)
+    last = next(reversed(in_force(promotions(workspace.store, product))), None)
     if last is None or last["previous"] is None:
         raise ModelError(f"{product} had no champion before this one. Promote the version that you want.")
     version = registry.resolve(last["previous"])

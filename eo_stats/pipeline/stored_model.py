@@ -34,7 +34,7 @@ class StoredModel:
         return serialisation.parse_card(self.store.read_bytes(f"{self.key}/{CARD_FILE}"), self.metadata["label"])
 
     @cached_property
-    def runner(self) -> "Runner":
+    def runner(self) -> Runner:
         """Its network, loaded only when some tile needs it."""
         from eo_stats.ml.inference import Runner, for_inference
 
@@ -43,7 +43,7 @@ class StoredModel:
         )
 
 
-def stored_copy(store: Store, registry: "Registry", version: Version) -> StoredModel:
+def stored_copy(store: Store, registry: Registry, version: Version) -> StoredModel:
     """Copy a version into the store, unless it is there."""
     metadata: ModelRecord = {"label": version.label, "run_id": version.run_id}
 

@@ -26,14 +26,14 @@ def plan_training(product: Product, workspace: Workspace, asked: Month | None, d
 
 
 def train_product(
-    product: Product, plan: Run, registry: "Registry", batches: Sequence[str], asked: Mapping[str, Any]
+    product: Product, plan: Run, registry: Registry, batches: Sequence[str], asked: Mapping[str, Any]
 ) -> Version:
     """Train on a plan's prepared batches, and register the model.
 
     `asked` may give a `name`, a `base`, and other hyperparameters than those of the settings.
     """
     from eo_stats.ml.hyperparameters import Hyperparameters
-    from eo_stats.ml.registry import CHAMPION, name_in
+    from eo_stats.ml.registry import name_in
 
     training = plan.settings.training
     assert training is not None
@@ -44,7 +44,5 @@ def train_product(
     hyperparameters = Hyperparameters.checked(
         registry, name, product.task, **(training.model_dump(include=usual) | given)
     )
-    # A name without a champion means its newest version, which the one being trained must not replace.
-    if current := registry.find(name):
-        registry.set_alias(current, CHAMPION)
+    registry.pin_champion(name)
     return product.train(plan, registry, name, batches, hyperparameters)

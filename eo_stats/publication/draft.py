@@ -82,7 +82,7 @@ class Draft:
         """Whether its table has the figures that are hidden from the public."""
         return SUPPRESSION in self.table
 
-    def public(self) -> "Draft":
+    def public(self) -> Draft:
         """Return what may be public of it."""
         lineage = public_lineage(self.lineage)
         return Draft(

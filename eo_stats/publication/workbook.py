@@ -74,7 +74,7 @@ def _wide(sheet: Any, rows: pd.DataFrame, column: str, styles: dict[str, Any]) -
     )
     values = np.full((len(zones), len(categories)), np.nan)
     flags = np.full((len(zones), len(categories)), "", object)
-    uncertain = np.array(list(map(too_uncertain, rows["quality"], rows["cv"])), bool)
+    uncertain = np.array(list(map(too_uncertain, rows["quality"], rows["cv"], strict=True)), bool)
     values[line, place] = rows[column]
     flags[line, place] = rows["quality"].mask(uncertain, UNRELIABLE)
     titles = [

@@ -32,7 +32,7 @@ class _Issue:
     vintage: Vintage = field(compare=False)
 
     @classmethod
-    def of(cls, current_user: CurrentUser, vintage: Vintage) -> "_Issue":
+    def of(cls, current_user: CurrentUser, vintage: Vintage) -> _Issue:
         return cls(vintage.store, vintage.key, current_user.confidential, vintage)
 
 

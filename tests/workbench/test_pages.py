@@ -139,7 +139,9 @@ def test_places_and_hidden_figures_need_a_role_that_neither_viewing_nor_labellin
     secret = project.indicators("orchards", confidential=True).query("suppression != '' and level == 'commune'").iloc[0]
     figure = f"product=orchards&period=2024-06&vintage=1&level=commune&indicator={secret['indicator']}"
     figure += f"&category={secret['category']}&code={secret['territory']}"
-    view = "&".join(map("{}={}".format, ("west", "south", "east", "north"), project.zones("orchards").total_bounds))
+    view = "&".join(
+        map("{}={}".format, ("west", "south", "east", "north"), project.zones("orchards").total_bounds, strict=True)
+    )
     for name, entitled in (("ida", True), ("eve", False), ("ana", False)):
         page = site.page(name)
         for path in (

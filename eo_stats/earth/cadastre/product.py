@@ -43,45 +43,45 @@ class Cadastre(ProtectedProduct):
     rates = Rates(seconds_per_megapixel=1.3, bytes_per_pixel=1, area_from_labels=True)
 
     @cached_property
-    def presentation(self) -> "MapPresentation":
+    def presentation(self) -> MapPresentation:
         """Its side of its vintages."""
         from eo_stats.earth.cadastre.presentation import SUBJECT, CadastrePresentation
 
         return CadastrePresentation(SUBJECT)
 
-    def predict(self, plan: "Plan", inputs: str, model: str, batch: int) -> str:
+    def predict(self, plan: Plan, inputs: str, model: str, batch: int) -> str:
         """Outline the buildings of a batch of tiles."""
         from eo_stats.earth.cadastre.predict import outline_batch
 
         return outline_batch(plan, inputs, model, batch)
 
-    def merge(self, plan: "Plan", inputs: str, model: str, batches: Sequence[str]) -> str:
+    def merge(self, plan: Plan, inputs: str, model: str, batches: Sequence[str]) -> str:
         """Join the buildings that tiles cut."""
         from eo_stats.earth.cadastre.predict import merge_buildings
 
         return merge_buildings(plan, inputs, model, batches)
 
-    def observe(self, plan: "Plan", merged: str, *, strict: bool = True) -> str:
+    def observe(self, plan: Plan, merged: str, *, strict: bool = True) -> str:
         """Set the buildings against the cadastre and the flight before."""
         from eo_stats.earth.cadastre.observe import observe
 
         return observe(plan, merged)
 
-    def estimate(self, plan: "Plan", merged: str, observed: str) -> str:
+    def estimate(self, plan: Plan, merged: str, observed: str) -> str:
         """Count the parcels and the built areas."""
         from eo_stats.earth.cadastre.estimate import estimate
 
         return estimate(plan, merged, observed)
 
     def train(
-        self, plan: "Plan", registry: "Registry", name: str, batches: Sequence[str], hyperparameters: "Hyperparameters"
-    ) -> "Version":
+        self, plan: Plan, registry: Registry, name: str, batches: Sequence[str], hyperparameters: Hyperparameters
+    ) -> Version:
         """Train a segmentation network on the recorded footprints."""
         from eo_stats.earth.cadastre.train import train
 
         return train(plan, registry, name, batches, hyperparameters)
 
-    def plan_training(self, workspace: Workspace, period: Month) -> "Plan":
+    def plan_training(self, workspace: Workspace, period: Month) -> Plan:
         """Choose the training area around recorded buildings."""
         from eo_stats.earth.cadastre.train import around_footprints
         from eo_stats.earth.tiles.plan import make_plan
@@ -94,10 +94,10 @@ class Cadastre(ProtectedProduct):
         self,
         workspace: Workspace,
         period: Month,
-        zones: "gpd.GeoDataFrame",
-        lineage: "Lineage",
-        layers: "Mapping[str, gpd.GeoDataFrame]",
-    ) -> "Protection":
+        zones: gpd.GeoDataFrame,
+        lineage: Lineage,
+        layers: Mapping[str, gpd.GeoDataFrame],
+    ) -> Protection:
         """Protect the parcels."""
         from eo_stats.earth.cadastre.disclosure import CadastreProtection
 

@@ -9,7 +9,7 @@ import pandas as pd
 import shapely
 
 from eo_stats.earth.geo.grid import polygonal
-from eo_stats.earth.geo.point_index import apart
+from eo_stats.earth.geo.point_index import apart, holding_or_nearest
 from eo_stats.publication.cells import UNIT
 from eo_stats.publication.disclosure import Topic
 
@@ -49,14 +49,10 @@ class Zonings:
 
     def _codes_at(self, name: str, points: np.ndarray) -> np.ndarray:
         zones = self._shapes[name]
-        codes = np.full(len(points), "", object)
-        zone, point = shapely.STRtree(points).query(zones.to_numpy(), "intersects")
-        codes[point] = zones.index[zone]
-        if len(rest := np.flatnonzero(codes == "")) and len(zones):
-            reach = None if name in self.own.values() else _REACH
-            point, zone = zones.sindex.nearest(points[rest], return_all=False, max_distance=reach)
-            codes[rest[point]] = zones.index[zone]
-        return codes
+        reach = None if name in self.own.values() else _REACH
+        # The last entry serves the position -1.
+        codes = np.array([*zones.index, ""], object)
+        return codes[holding_or_nearest(zones, points, reach)]
 
     def locate(self, features: gpd.GeoDataFrame) -> pd.DataFrame:
         """Return features' columns, with the zones in which their representative points lie."""

@@ -1,5 +1,6 @@
 """Making polygons disjoint, and finding which polygon holds each of millions of points."""
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
@@ -15,6 +16,35 @@ def apart(shapes: np.ndarray) -> np.ndarray:
     for index, others in pd.Series(earlier[earlier < later]).groupby(later[earlier < later]):
         shapes[index] = polygonal(shapes[index].difference(shapely.union_all(tree.geometries[others.to_numpy()])))
     return shapes
+
+
+def counts_in(shapes: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Count the points in each polygon. A point on a shared edge goes to the polygon north-east of it.
+
+    Args:
+        shapes: Polygons in a CRS of metres, (shapes,).
+        points: Their x and y, (points, 2).
+    """
+    shape, _ = shapely.STRtree(shapely.points(points + 1e-4)).query(shapes, "contains")
+    return np.bincount(shape, minlength=len(shapes))
+
+
+def holding_or_nearest(zones: gpd.GeoSeries, points: np.ndarray, reach: float | None = None) -> np.ndarray:
+    """Return for each point the position of the zone that holds it, or else of the nearest one; -1 if there is none.
+
+    Args:
+        zones: Polygons. A point that lies in several goes to the last.
+        points: Point geometries in the same CRS, (points,).
+        reach: How far the nearest zone may be, in the CRS's unit; by default, any distance.
+    """
+    positions = np.full(len(points), -1)
+    zone, point = shapely.STRtree(points).query(zones.to_numpy(), "intersects")
+    positions[point] = zone
+    outside = np.flatnonzero(positions < 0)
+    if len(outside) and len(zones):
+        point, zone = zones.sindex.nearest(points[outside], return_all=False, max_distance=reach)
+        positions[outside[point]] = zone
+    return positions
 
 
 class PointIndex:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self, TypeAlias, TypeVar
+from typing import Self
 
 import numpy as np
 import rasterio
@@ -35,8 +35,7 @@ _MAX_OPEN = 400
 _REMOTE_DRIVERS = ["GTiff", "JP2OpenJPEG"]
 _OWN_REMOTE_DRIVERS = [*_REMOTE_DRIVERS, "PNG", "JPEG"]
 
-Dataset: TypeAlias = rasterio.io.DatasetReader
-Result = TypeVar("Result")
+type Dataset = rasterio.io.DatasetReader
 #: Reads a window of a file as (bands, rows, columns), with 0 or NaN where there is no data.
 Decode = Callable[[Dataset, Window], np.ndarray]
 
@@ -75,7 +74,7 @@ class Reader:
             with handle.lock:
                 handle.close()
 
-    def use(self, href: str, work: Callable[[Dataset], Result]) -> Result:
+    def use[Result](self, href: str, work: Callable[[Dataset], Result]) -> Result:
         """Call `work` on an open file. A failure names the file; it is never read as missing data."""
         if href not in self._companions:
             self._companions[href] = self.access.prepare(href)
@@ -85,7 +84,7 @@ class Reader:
             outages.ride_out(href, lambda: self._retried(href, work)) if is_remote(href) else self._retried(href, work)
         )
 
-    def _retried(self, href: str, work: Callable[[Dataset], Result]) -> Result:
+    def _retried[Result](self, href: str, work: Callable[[Dataset], Result]) -> Result:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(RASTER_ERRORS),
             stop=tenacity.stop_after_attempt(REMOTE_ATTEMPTS if is_remote(href) else 1),
@@ -110,7 +109,7 @@ class Reader:
         if href.startswith("s3://"):
             try:
                 self.access.filesystem.cat_file(archives.split(href)[0], 0, 1)
-            except (FileNotFoundError, PermissionError):
+            except FileNotFoundError, PermissionError:
                 return False
             except Exception as error:  # s3fs lets botocore's own errors through
                 answer = getattr(error.__cause__ or error, "response", None) or {}
@@ -164,13 +163,15 @@ class Reader:
         values = self.use(href, lambda dataset: decode(dataset, window))
         return resample(values, part(source, *window.flatten()), target, method)
 
-    def _attempt(self, href: str, work: Callable[[Dataset], Result]) -> Result:
+    def _attempt[Result](self, href: str, work: Callable[[Dataset], Result]) -> Result:
         with self._held(href) as handle, gdal_env(self.access, href, self._companions[href]):
             try:
                 if handle.dataset is None:
                     remote_drivers = _OWN_REMOTE_DRIVERS if self.access.own else _REMOTE_DRIVERS
                     drivers = remote_drivers if is_remote(href) else None
-                    handle.dataset = Dataset(gdal_path(self.access, href), driver=drivers, sharing=False)
+                    handle.dataset = rasterio.io.DatasetReader(
+                        gdal_path(self.access, href), driver=drivers, sharing=False
+                    )
                 return work(handle.dataset)
             except RASTER_ERRORS:
                 handle.close()

@@ -67,7 +67,7 @@ def in_run_classes(plan: Plan, model: ImageModel) -> ImageModel:
     return replace(model, key=plan.store.step("models", inputs, build, revision=1).key)
 
 
-def recover_base_codes(store: Store | None, base: "BaseNetwork | None", nomenclature: Nomenclature | None) -> None:
+def recover_base_codes(store: Store | None, base: BaseNetwork | None, nomenclature: Nomenclature | None) -> None:
     """Give the base of a fine-tuning the legend that its card may lack, so that its classes are paired by code."""
     card = base and base.network.card
     if base is None or not isinstance(card, ImageCard) or card.legend:

@@ -43,66 +43,66 @@ class LandUse(ImageryProduct):
     rates = Rates(seconds_per_megapixel=1.6, bytes_per_pixel=4, labels_by_part=True)
 
     @cached_property
-    def presentation(self) -> "MapPresentation":
+    def presentation(self) -> MapPresentation:
         """Its side of its vintages."""
         from eo_stats.earth.land_use.presentation import SUBJECT, LandUsePresentation
 
         return LandUsePresentation(SUBJECT)
 
     @cached_property
-    def sampling(self) -> "Sampling":
+    def sampling(self) -> Sampling:
         """Points."""
         from eo_stats.earth.land_use.sampling import PointSampling
 
         return PointSampling(self.key)
 
     @cached_property
-    def scoring(self) -> "Scoring":
+    def scoring(self) -> Scoring:
         """Of maps."""
         from eo_stats.earth.land_use.scoring import LandUseScoring
 
         return LandUseScoring(self.key)
 
-    def predict(self, plan: "Plan", inputs: str, model: str, batch: int) -> str:
+    def predict(self, plan: Plan, inputs: str, model: str, batch: int) -> str:
         """Map a batch of tiles."""
         from eo_stats.earth.land_use.predict import segment_batch
 
         return segment_batch(plan, inputs, model, batch)
 
-    def merge(self, plan: "Plan", inputs: str, model: str, batches: Sequence[str]) -> str:
+    def merge(self, plan: Plan, inputs: str, model: str, batches: Sequence[str]) -> str:
         """Add up the tiles' hectares."""
         from eo_stats.earth.land_use.predict import merge_maps
 
         return merge_maps(plan, inputs, model, batches)
 
-    def observe(self, plan: "Plan", merged: str, *, strict: bool = True) -> str:
+    def observe(self, plan: Plan, merged: str, *, strict: bool = True) -> str:
         """Join the sample's points to their labels and to the map."""
         from eo_stats.earth.land_use.observe import observe
 
         return observe(plan, merged, strict=strict)
 
-    def estimate(self, plan: "Plan", merged: str, observed: str) -> str:
+    def estimate(self, plan: Plan, merged: str, observed: str) -> str:
         """Estimate the areas and their change."""
         from eo_stats.earth.land_use.estimate import estimate
 
         return estimate(plan, merged, observed)
 
     def train(
-        self, plan: "Plan", registry: "Registry", name: str, batches: Sequence[str], hyperparameters: "Hyperparameters"
-    ) -> "Version":
+        self, plan: Plan, registry: Registry, name: str, batches: Sequence[str], hyperparameters: Hyperparameters
+    ) -> Version:
         """Train a segmentation network."""
         from eo_stats.earth.land_use.train import train
 
         return train(plan, registry, name, batches, hyperparameters)
 
-    def adapted(self, plan: "Plan", model: "StoredModel") -> "StoredModel":
+    def adapted(self, plan: Plan, model: StoredModel) -> StoredModel:
         """Give the model's maps the values and the colours of the run's nomenclature."""
         from eo_stats.earth.land_use.class_codes import in_run_classes
         from eo_stats.earth.tiles.image_model import ImageModel
 
         return in_run_classes(plan, ImageModel(model.store, model.key))
 
-    def require_promotable(self, workspace: Workspace, card: "Card", version: "Version") -> None:
+    def require_promotable(self, workspace: Workspace, card: Card, version: Version) -> None:
         """Also refuse a model whose classes the nomenclature lacks."""
         from eo_stats.earth.land_use.class_codes import require_known_classes
 

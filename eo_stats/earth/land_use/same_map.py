@@ -48,7 +48,7 @@ def same_map(store: Store, earlier: Mapping[str, str | list[str]] | None, tiles:
         # Format 1 kept the key alone.
         try:
             before = _digest(store, kept)
-        except (DamageError, InputError):  # it has been deleted since, and no run can make it again
+        except DamageError, InputError:  # it has been deleted since, and no run can make it again
             return False
         return before == _digest(store, key)
 

@@ -38,7 +38,7 @@ class RandomCrop:
     @classmethod
     def around(
         cls, col: float, row: float, chip: int, zoom: float, rng: np.random.Generator, turn: float = 0
-    ) -> "RandomCrop":
+    ) -> RandomCrop:
         """Draw a crop that contains a given pixel.
 
         Args:

@@ -42,7 +42,7 @@ class DeliveredImage(Image):
     boxes: Mapping[str, GeoBox] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, delivery: Delivery, reader: Reader, stated: Stated, *, allow_no_crs: bool = False) -> "DeliveredImage":
+    def of(cls, delivery: Delivery, reader: Reader, stated: Stated, *, allow_no_crs: bool = False) -> DeliveredImage:
         """Open a delivery as one image, on the grid of its finest band.
 
         With `allow_no_crs`, it need not be georeferenced, and is then measured in pixels.
@@ -121,7 +121,7 @@ class DeliveredImage(Image):
         """Do as `Image.suited_to`, after converting to reflectance if the model was trained on it."""
         return Image.suited_to(self.in_reflectance() if card.takes_reflectance else self, card, owner)
 
-    def in_reflectance(self) -> "DeliveredImage":
+    def in_reflectance(self) -> DeliveredImage:
         """Return the image in reflectance, if it holds the digital numbers of a known provider."""
         return replace(self, contents=as_reflectance(self.contents, self.reader, self.stated, self.name))
 

@@ -106,15 +106,15 @@ class Image:
     clipped: bool = False
 
     @classmethod
-    def open(cls, href: str, reader: Reader, *, allow_no_crs: bool = False) -> "Image":
+    def open(cls, href: str, reader: Reader, *, allow_no_crs: bool = False) -> Image:
         """Open one file. With `allow_no_crs`, it need not be georeferenced, and is then measured in pixels."""
         return cls.of_tiles(href, {href: pixels_of(href, reader, allow_no_crs=allow_no_crs)}, reader)
 
     @classmethod
-    def of_tiles(cls, name: str, files: Mapping[str, GeoBox], reader: Reader) -> "Image":
+    def of_tiles(cls, name: str, files: Mapping[str, GeoBox], reader: Reader) -> Image:
         """Join files that have the same bands and lie on one grid."""
 
-        def describe(dataset: Dataset) -> "Image":
+        def describe(dataset: Dataset) -> Image:
             names = band_names(dataset)
             names = [band if band and names.count(band) == 1 else f"band{i}" for i, band in enumerate(names, 1)]
             bands = {band: index for index, band in enumerate(names, 1) if band not in NOT_INPUTS}
@@ -206,7 +206,7 @@ class Image:
         # A parcel cut out of a larger image may lie between the windows.
         return values if values.size else next((other for other in map(valid, blocks(box, 512)) if other.size), values)
 
-    def with_bands(self, wanted: Sequence[str], owner: str) -> "Image":
+    def with_bands(self, wanted: Sequence[str], owner: str) -> Image:
         """Select and order the bands: by name, or by position if either side has no names.
 
         Args:
@@ -227,7 +227,7 @@ class Image:
             "Give an image with those bands, or train a model on these."
         )
 
-    def suited_to(self, card: ImageCard, owner: str) -> "Image":
+    def suited_to(self, card: ImageCard, owner: str) -> Image:
         """Return the image with a model's bands, after checking that its values are on the model's scale.
 
         For a tree detector that was trained on 8-bit images, the values are converted to 8 bits.
@@ -263,7 +263,7 @@ class Image:
             )
         return image
 
-    def as_8_bit(self, white: float) -> "Image":
+    def as_8_bit(self, white: float) -> Image:
         """Return the image rescaled to 0-255, so that the value `white` and all above it become 255."""
         return replace(self, gain=255 / white, eight_bit=True, clipped=True)
 

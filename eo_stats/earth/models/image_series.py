@@ -28,7 +28,7 @@ class Series(Image):
     images: Sequence[Image | None] = ()
 
     @classmethod
-    def of(cls, name: str, images: Sequence[Image | None]) -> "Series":
+    def of(cls, name: str, images: Sequence[Image | None]) -> Series:
         """Stack images that share a pixel grid, one for each date, with None for a date that has no image."""
         first = next(image for image in images if image)
         alike = [image and image.with_bands(list(first.bands), first.name) for image in images]
@@ -55,7 +55,7 @@ class Series(Image):
         """Return a sample of valid pixels from all the dates, as (bands, pixels)."""
         return np.concatenate([image.pixel_sample() for image in self.images if image], axis=1)
 
-    def with_bands(self, wanted: Sequence[str], owner: str) -> "Series":
+    def with_bands(self, wanted: Sequence[str], owner: str) -> Series:
         """Select the same bands on each date; see `Image.with_bands`."""
         return Series.of(self.name, [image and image.with_bands(wanted, owner) for image in self.images])
 

@@ -42,7 +42,7 @@ class TrainingRegion:
     outline: shapely.Geometry
 
     @classmethod
-    def load(cls, image: Image, box: GeoBox, outline: shapely.Geometry | None = None) -> "TrainingRegion":
+    def load(cls, image: Image, box: GeoBox, outline: shapely.Geometry | None = None) -> TrainingRegion:
         """Read an image onto a grid. Without an `outline`, the whole grid counts as labelled.
 
         Raises:

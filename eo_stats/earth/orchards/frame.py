@@ -9,6 +9,7 @@ import pandas as pd
 import shapely
 
 from eo_stats.earth.geo.grid import outline_of, polygonal
+from eo_stats.earth.geo.point_index import counts_in
 from eo_stats.earth.orchards.delineation.outlining import CROWNS
 from eo_stats.earth.orchards.orchard_map import OrchardMap, orchard_settings
 from eo_stats.earth.tiles.image_model import ImageModel
@@ -29,17 +30,6 @@ PERCENT = "orchard_percent"
 _DENSE = 100
 # Overlaps below this many square metres are rounding errors.
 SLIVER = 0.5
-
-
-def counts_in(shapes: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Count the points in each polygon. A point on a shared edge goes to the polygon north-east of it.
-
-    Args:
-        shapes: Polygons in a CRS of metres, (shapes,).
-        points: Their x and y, (points, 2).
-    """
-    shape, _ = shapely.STRtree(shapely.points(points + 1e-4)).query(shapes, "contains")
-    return np.bincount(shape, minlength=len(shapes))
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ import shapely
 
 from eo_stats.core.errors import DesignError, InputError, listing
 from eo_stats.core.records import fingerprint
-from eo_stats.earth.geo.point_index import PointIndex, apart
+from eo_stats.earth.geo.point_index import PointIndex, apart, counts_in
 from eo_stats.earth.geo.vectors import require_polygons, shared_areas
 from eo_stats.earth.models.trees.annotations import of_features
-from eo_stats.earth.orchards.frame import PERCENT, SLIVER, PlotFrame, counts_in
+from eo_stats.earth.orchards.frame import PERCENT, SLIVER, PlotFrame
 from eo_stats.earth.orchards.orchard_map import OrchardMap
 from eo_stats.earth.orchards.plot_totals import AUXILIARIES
 from eo_stats.earth.orchards.settings import OrchardReference

@@ -51,53 +51,53 @@ class Orchards(ProtectedProduct):
     resamples = True
 
     @cached_property
-    def presentation(self) -> "MapPresentation":
+    def presentation(self) -> MapPresentation:
         """Its side of its vintages."""
         from eo_stats.earth.orchards.presentation import SUBJECT, OrchardPresentation
 
         return OrchardPresentation(SUBJECT)
 
     @cached_property
-    def sampling(self) -> "Sampling":
+    def sampling(self) -> Sampling:
         """Plots."""
         from eo_stats.earth.orchards.sampling import PlotSampling
 
         return PlotSampling(self.key)
 
     @cached_property
-    def scoring(self) -> "Scoring":
+    def scoring(self) -> Scoring:
         """Of detectors."""
         from eo_stats.earth.orchards.scoring import OrchardScoring
 
         return OrchardScoring(self.key)
 
-    def predict(self, plan: "Plan", inputs: str, model: str, batch: int) -> str:
+    def predict(self, plan: Plan, inputs: str, model: str, batch: int) -> str:
         """Detect the trees of a batch of tiles."""
         from eo_stats.earth.orchards.predict import detect_batch
 
         return detect_batch(plan, inputs, model, batch)
 
-    def merge(self, plan: "Plan", inputs: str, model: str, batches: Sequence[str]) -> str:
+    def merge(self, plan: Plan, inputs: str, model: str, batches: Sequence[str]) -> str:
         """Keep each tree of the territory once."""
         from eo_stats.earth.orchards.predict import merge_trees
 
         return merge_trees(plan, inputs, model, batches)
 
-    def observe(self, plan: "Plan", merged: str, *, strict: bool = True) -> str:
+    def observe(self, plan: Plan, merged: str, *, strict: bool = True) -> str:
         """Join the sample's plots to their labels and to the orchards."""
         from eo_stats.earth.orchards.observe import observe
 
         return observe(plan, merged, strict=strict)
 
-    def estimate(self, plan: "Plan", merged: str, observed: str) -> str:
+    def estimate(self, plan: Plan, merged: str, observed: str) -> str:
         """Estimate the trees, the areas and the densities."""
         from eo_stats.earth.orchards.estimate import estimate
 
         return estimate(plan, merged, observed)
 
     def train(
-        self, plan: "Plan", registry: "Registry", name: str, batches: Sequence[str], hyperparameters: "Hyperparameters"
-    ) -> "Version":
+        self, plan: Plan, registry: Registry, name: str, batches: Sequence[str], hyperparameters: Hyperparameters
+    ) -> Version:
         """Train a tree detector."""
         from eo_stats.earth.orchards.train import train
 
@@ -109,7 +109,7 @@ class Orchards(ProtectedProduct):
 
         return DEFAULT if settings.training is None and settings.model == "trees" else None
 
-    def content_hash(self, plan: "Plan", results: "Output[Results]") -> str:
+    def content_hash(self, plan: Plan, results: Output[Results]) -> str:
         """Add the holdings, since others may hide other figures."""
         from eo_stats.core.records import fingerprint
         from eo_stats.earth.geo.stored_features import features_digest
@@ -123,10 +123,10 @@ class Orchards(ProtectedProduct):
         self,
         workspace: Workspace,
         period: Month,
-        zones: "gpd.GeoDataFrame",
-        lineage: "Lineage",
-        layers: "Mapping[str, gpd.GeoDataFrame]",
-    ) -> "Protection":
+        zones: gpd.GeoDataFrame,
+        lineage: Lineage,
+        layers: Mapping[str, gpd.GeoDataFrame],
+    ) -> Protection:
         """Protect the holdings or, if they are not known, the orchards."""
         from eo_stats.earth.orchards.disclosure import OrchardProtection
         from eo_stats.earth.orchards.holdings import holdings_in
@@ -134,7 +134,7 @@ class Orchards(ProtectedProduct):
         holdings = holdings_in(workspace, period, zones)
         return OrchardProtection(workspace.store, self.presentation, period, zones, lineage, layers, holdings)
 
-    def layer_keys(self, vintage: "Vintage") -> Mapping[str, str]:
+    def layer_keys(self, vintage: Vintage) -> Mapping[str, str]:
         """Also find the orchards of a record that names none."""
         from eo_stats.earth.orchards.disclosure import layer_keys
 

@@ -33,7 +33,7 @@ def _of_object(href: str, access: Access) -> str:
     payer = {"RequestPayer": "requester"} if access.bucket.requester_pays else {}
     try:
         found = access.filesystem.call_s3("head_object", Bucket=bucket, Key=key, **payer)
-    except (FileNotFoundError, PermissionError):
+    except FileNotFoundError, PermissionError:
         return ""
     except EoStatsError:
         raise

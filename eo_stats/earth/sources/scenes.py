@@ -84,7 +84,7 @@ class Scene:
         """Its bands and its masks."""
         return [*self.assets.values(), *self.masks.values()]
 
-    def with_files(self, change: Callable[[Asset], Asset]) -> "Scene":
+    def with_files(self, change: Callable[[Asset], Asset]) -> Scene:
         """Return the scene with a change made to each of its files."""
         assets = {band: change(file) for band, file in self.assets.items()}
         other_masks = {kind: change(file) for kind, file in self.other_masks.items()}
@@ -95,7 +95,7 @@ class Scene:
         return asdict(self)
 
     @classmethod
-    def from_record(cls, record: dict[str, Any]) -> "Scene":
+    def from_record(cls, record: dict[str, Any]) -> Scene:
         """Rebuild a scene from `to_record`."""
         assets = {band: Asset(**asset) for band, asset in record["assets"].items()}
         mask = record["mask"] and Asset(**record["mask"])

@@ -29,7 +29,7 @@ class Signer:
                 try:
                     self._token = answer["token"]
                     self._expiry = datetime.fromisoformat(answer["msft:expiry"])
-                except (KeyError, TypeError, ValueError):
+                except KeyError, TypeError, ValueError:
                     raise SourceError(
                         f"{self._url} gave no token with its expiry. Check the source's token_url."
                     ) from None

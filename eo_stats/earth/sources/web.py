@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import requests
 import tenacity
@@ -14,8 +14,6 @@ from eo_stats import __version__
 from eo_stats.core.errors import SourceError, first_cause
 from eo_stats.core.outages import PASSING_STATUSES, OutageError, outages
 from eo_stats.core.traffic import meter
-
-Result = TypeVar("Result")
 
 #: In seconds: to connect, and to wait for data.
 TIMEOUT = (15, 180)
@@ -55,7 +53,7 @@ class Web:
         self._next_turn = 0.0
         self._lock = threading.Lock()
 
-    def get(
+    def get[Result](
         self,
         url: str,
         parse: Callable[[requests.Response], Result],
@@ -76,7 +74,7 @@ class Web:
         """
         return outages.ride_out(url, lambda: self._parsed(url, lambda: parse(self._request(method, url, params))))
 
-    def _parsed(self, url: str, attempt: Callable[[], Result]) -> Result:
+    def _parsed[Result](self, url: str, attempt: Callable[[], Result]) -> Result:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type((BadAnswerError, requests.exceptions.JSONDecodeError)),
             stop=tenacity.stop_after_attempt(ATTEMPTS),
@@ -85,7 +83,7 @@ class Web:
         )
         try:
             return retrying(attempt)
-        except (requests.ConnectionError, requests.Timeout):
+        except requests.ConnectionError, requests.Timeout:
             raise OutageError(f"{url} cannot be reached. Check the address and the network, then run again.") from None
         except (BadAnswerError, requests.RequestException) as error:
             refusal = getattr(error, "response", None)
@@ -113,7 +111,7 @@ class Web:
         with self._session.request(method, url, params=params, timeout=TIMEOUT, stream=True) as response:
             try:
                 _ = response.content
-            except (requests.ConnectionError, requests.exceptions.ChunkedEncodingError, requests.exceptions.SSLError):
+            except requests.ConnectionError, requests.exceptions.ChunkedEncodingError, requests.exceptions.SSLError:
                 raise _BrokenBodyError("its answer stopped halfway") from None
         meter.count(response)
         if response.status_code in PASSING_STATUSES:

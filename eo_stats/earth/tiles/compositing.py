@@ -12,7 +12,7 @@ from rasterio.features import geometry_mask
 from eo_stats.core import progress
 from eo_stats.core.errors import CoverageError
 from eo_stats.core.records import Metadata, fingerprint
-from eo_stats.core.store import Output, Record
+from eo_stats.core.store import Output, RecordLike
 from eo_stats.earth.geo.cogs import Band, RasterProfile, cog, write_cog
 from eo_stats.earth.geo.crs import LONLAT, outline_in
 from eo_stats.earth.geo.grid import Tile, outline_of
@@ -221,7 +221,7 @@ def composite_batch(plan: Plan, batch: int) -> str:
     return plan.keep({"tiles": made, "left_out": list(maker.left_out.values())})
 
 
-def gather(plan: Plan, batch_keys: Sequence[str], kind: type[Record]) -> dict[str, Record]:
+def gather[Record: RecordLike](plan: Plan, batch_keys: Sequence[str], kind: type[Record]) -> dict[str, Record]:
     """Return what the batches said of each tile, and fail if one is missing: a lost tile would change a statistic."""
     tiles = {name: metadata for key in batch_keys for name, metadata in plan.store.read(key)["tiles"].items()}
     if lost := plan.tiles.keys() - tiles.keys():

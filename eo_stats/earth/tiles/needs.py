@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from eo_stats.core.errors import ModelError
 from eo_stats.core.periods import Month
@@ -20,9 +21,13 @@ from eo_stats.earth.settings import (
 )
 from eo_stats.earth.sources.hub import HubWeights
 from eo_stats.earth.tiles.image_model import ImageModel
-from eo_stats.ml.card import NO_PRETRAINING
+from eo_stats.ml.card import NO_PRETRAINING, Version
+from eo_stats.pipeline.default_model import default_model
 from eo_stats.pipeline.product import Product
 from eo_stats.publication.vintages import Vintages
+
+if TYPE_CHECKING:
+    from eo_stats.ml.registry import Registry
 
 # In metres: that of the images that DeepForest's own models were trained on.
 _DEEPFOREST_RESOLUTION = 0.1
@@ -74,34 +79,36 @@ def model_need(workspace: Workspace, product: Product, period: Month, asked: str
     if named := HUB_NAME.fullmatch(reference):
         weights = HubWeights(named["repository"], named["revision"])
         return ModelNeed("deepforest", _DEEPFOREST_RESOLUTION, weights=weights)
-    if card := _registered(workspace, product, reference):
-        return _described(card)
-    if not asked and (default := product.pretrained_model(settings)):
-        card = _registered(workspace, product, default.partition("/")[2])
-        return _described(card) if card else model_need(workspace, product, period, default)
-    if asked or settings.training is None:
-        raise ModelError(f"There is no model '{reference}'. Name another, or add a [{product.key}.training] table.")
-    return _to_train(product, settings, settings.training)
+    registry = _existing_registry(workspace)
+    if asked:
+        if registry is None:
+            raise ModelError(f"There is no model '{asked}'. Train one with `eo-stats train`.")
+        found: Version | str | None = registry.resolve(asked)
+    else:
+        found = default_model(product, settings, registry)
+    if isinstance(found, str):
+        return model_need(workspace, product, period, found)
+    if found is None:
+        assert settings.training is not None
+        return _to_train(product, settings, settings.training)
+    assert registry is not None
+    card = registry.card(found)
+    product.require_suitable(workspace, card, found.label)
+    assert isinstance(card, ImageCard)
+    return _described(card)
 
 
 def _described(card: ImageCard) -> ModelNeed:
     return ModelNeed(card.architecture, card.resolution)
 
 
-def _registered(workspace: Workspace, product: Product, reference: str) -> ImageCard | None:
+def _existing_registry(workspace: Workspace) -> Registry | None:
     external = workspace.settings.tracking.uri or os.environ.get("MLFLOW_TRACKING_URI")
     if not external and not (workspace.home / "mlflow").exists():
         return None  # to open the registry would create it
     from eo_stats.ml.registry import Registry
 
-    registry = Registry.of(workspace)
-    version = registry.find(reference)
-    if version is None:
-        return None
-    card = registry.card(version)
-    product.require_suitable(workspace, card, version.label)
-    assert isinstance(card, ImageCard)
-    return card
+    return Registry.of(workspace)
 
 
 def _to_train(product: Product, settings: ImagerySettings, training: ImageryTraining) -> ModelNeed:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
 from urllib.parse import urlsplit
 
 import shapely
@@ -41,8 +40,6 @@ LIMIT_SECONDS = 45
 _SEARCH_METRES = 500
 # Wider than a white roof, even at 20 cm.
 _PIXELS = 256
-
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -105,7 +102,9 @@ class _Prober:
         for month in dict.fromkeys(months):
             self._imagery(product, month, place)
 
-    def _check(self, name: str, service: str, work: Callable[[], Value], say: Callable[[Value], str]) -> Value | None:
+    def _check[Value](
+        self, name: str, service: str, work: Callable[[], Value], say: Callable[[Value], str]
+    ) -> Value | None:
         """Do some work, and note its finding. `service` is empty for work that waits on none. None means failure."""
         if service in self._down:
             self._skip(name, f"{service} has just failed.")

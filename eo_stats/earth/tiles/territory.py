@@ -17,6 +17,7 @@ from eo_stats.core.store import Store
 from eo_stats.core.workspace import Workspace
 from eo_stats.earth.geo.crs import LONLAT, hectares, legal_crs, outline_in, recognise, require_metres
 from eo_stats.earth.geo.grid import outline_of, polygonal
+from eo_stats.earth.geo.point_index import holding_or_nearest
 from eo_stats.earth.geo.stored_features import read_features
 from eo_stats.earth.geo.vectors import find_column, in_crs, made_valid, require_in_place, require_polygons, text_column
 from eo_stats.earth.settings import ZonesLayer, earth_settings, imagery_settings
@@ -47,7 +48,7 @@ class Territory:
     zones: gpd.GeoDataFrame
 
     @classmethod
-    def load(cls, store: Store, key: str) -> "Territory":
+    def load(cls, store: Store, key: str) -> Territory:
         """Read what `prepare` stored."""
         return cls(key, store.output(key, dict[str, str]).metadata["crs"], read_features(store, f"{key}/zones.parquet"))
 
@@ -85,16 +86,9 @@ class Territory:
             y: Northings.
         """
         zones = self.levels[level]
-        numbers = np.full(len(x), -1)
         if len(zones) == 1:
-            return numbers + 1
-        points = shapely.points(x, y)
-        zone, place = shapely.STRtree(points).query(zones.geometry.to_numpy(), "intersects")
-        numbers[place] = zone
-        outside = np.flatnonzero(numbers < 0)
-        place, zone = zones.sindex.nearest(points[outside], return_all=False)
-        numbers[outside[place]] = zone
-        return numbers
+            return np.zeros(len(x), int)
+        return holding_or_nearest(zones.geometry, shapely.points(x, y))
 
     def zone_codes(self, x: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
         """Return, for each level, the code of the zone at each place."""

@@ -72,7 +72,7 @@ def detection_scores(
     annotated = np.bincount(np.concatenate(truths)[:, 4].astype(int), minlength=len(classes))
     # A class without a validation tree has no AP, which is not an AP of 0.
     by_class = {
-        name: average_precision(scores[labels == label], true_positive[labels == label], annotated[label])
+        name: average_precision(scores[labels == label], true_positive[labels == label], int(annotated[label]))
         for label, name in enumerate(metric_names("ap", classes))
         if annotated[label]
     }

@@ -94,7 +94,7 @@ class Sampling(ABC):
     def require_same_units(self, table: Table, sample: Sample, names: pd.Series) -> None:  # noqa: B027
         """Reject the rows whose other columns show that they are not of the unit that they name."""
 
-    def import_survey(self, workspace: Workspace, survey: "SurveyFiles", period: Month) -> tuple[Sample, int]:
+    def import_survey(self, workspace: Workspace, survey: SurveyFiles, period: Month) -> tuple[Sample, int]:
         """Record an existing survey, and return its sample and how many of its units have a label."""
         raise InputError(f"A survey with its own design cannot be imported for {self.product}. Draw a sample here.")
 

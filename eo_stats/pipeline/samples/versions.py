@@ -16,7 +16,7 @@ from eo_stats.core.errors import InputError, listing
 from eo_stats.core.parquet import read_frame
 from eo_stats.core.periods import Month
 from eo_stats.core.records import Metadata, fingerprint
-from eo_stats.core.store import MANIFEST, Store
+from eo_stats.core.store import MANIFEST, Store, in_force
 from eo_stats.core.workspace import Workspace
 from eo_stats.publication.records import SampleOrigin, SampleRecord
 
@@ -116,8 +116,7 @@ class Sample:
     def unrevoked(self, period: Month) -> list[LabelRecord]:
         """Return a month's imports and single labels in order, without those that were undone."""
         entries = self.store.entries(f"{self.ledger}/v{self.number}/{period}", LabelRecord)
-        undone = {entry.get("undoes") for entry in entries}
-        return [entry for entry in entries if entry["labels"] and entry["number"] not in undone]
+        return [entry for entry in in_force(entries) if entry["labels"]]
 
     def annotations_by_unit(self, period: Month) -> dict[str, dict[str, Label]]:
         """Return, for each unit, what each author said; nothing if they could not tell. An import has no author.

@@ -31,7 +31,7 @@ class Legend:
     margin: float = 0
     zero_is_class: bool = False
 
-    def completed(self, pairs: Sequence[tuple[GeoBox, Path]], reader: Reader) -> "Legend":
+    def completed(self, pairs: Sequence[tuple[GeoBox, Path]], reader: Reader) -> Legend:
         """Return the legend with what the label rasters imply, if no nomenclature was given.
 
         Rasters that together hold only 0 and one other value are binary masks, in which 0 is a class. Rasters in

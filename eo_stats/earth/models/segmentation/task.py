@@ -29,13 +29,13 @@ class Segmentation(Task):
     }
 
     @property
-    def card_class(self) -> "type[ImageCard]":
+    def card_class(self) -> type[ImageCard]:
         """The class of the model cards, which all models of images share."""
         from eo_stats.earth.models.image_card import ImageCard
 
         return ImageCard
 
-    def predict(self, runner: "Runner", inputs: Any) -> Any:
+    def predict(self, runner: Runner, inputs: Any) -> Any:
         """Return class values as (rows, columns) for (bands, rows, columns), or a batch of those for a batch."""
         import numpy as np
 

@@ -40,7 +40,7 @@ class AnnotatedImage:
     region: TrainingRegion
     trees: np.ndarray
 
-    def pieces(self, side: int) -> list["AnnotatedImage"]:
+    def pieces(self, side: int) -> list[AnnotatedImage]:
         """Cut the image into squares of `side` pixels that have data. A tree goes to the square of its centre."""
         result = []
         for box in blocks(self.region.box, side):
@@ -92,7 +92,7 @@ class TreeData:
             progress.done(f"Only {total} trees are annotated. A detector usually needs several hundred.")
         self.training: list[AnnotatedImage] = []
         self.validation: list[AnnotatedImage] = []
-        for index in np.random.default_rng(seed).permutation(len(images)):
+        for index in np.random.default_rng(seed).permutation(len(images)).tolist():
             taken = sum(len(image.trees) for image in self.validation)
             wanted = taken < _VALIDATION_SHARE * total and taken + len(images[index].trees) <= 0.3 * total
             wanted &= len(self.validation) < 0.3 * len(images)
@@ -130,7 +130,7 @@ class TreeData:
                 else:
                     number, col, row = trees[np.searchsorted(cumulative_weights, rng.random() * cumulative_weights[-1])]
                 image = self.training[int(number)]
-                crop = RandomCrop.around(col, row, network.chip, 1.3, rng)
+                crop = RandomCrop.around(float(col), float(row), network.chip, 1.3, rng)
                 chips.append(crop.of(image.region.values, np.nan))
                 boxes = crop.of_boxes(image.trees[:, :4])
                 visible = (boxes[:, 2:] > 0).all(1) & (boxes[:, :2] < network.chip).all(1)

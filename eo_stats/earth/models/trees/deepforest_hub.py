@@ -46,7 +46,7 @@ class DeepForestModel:
     folder: Path
 
     @classmethod
-    def find(cls, reference: str) -> "DeepForestModel | None":
+    def find(cls, reference: str) -> DeepForestModel | None:
         """Return the model that a folder, `OWNER/NAME` or `OWNER/NAME@REVISION` means; None for another reference."""
         folder = Path(reference).expanduser()
         if (folder / _CONFIG).is_file():
@@ -74,7 +74,7 @@ class DeepForestModel:
             ) from None
         return cls(repository.partition("/")[2], f"{repository}@{folder.name}", folder)
 
-    def network(self) -> "Network":
+    def network(self) -> Network:
         """Have DeepForest load the model, and return the same network with its weights, classes and normalisation."""
         from deepforest.models.retinanet import RetinaNetHub
         from safetensors import SafetensorError

@@ -21,7 +21,7 @@ SEAM_PIXELS = 8
 
 
 def find_trees(
-    runner: "Runner", read: Callable[[GeoBox], np.ndarray], box: GeoBox, *, whole_image: bool = True, doing: str = ""
+    runner: Runner, read: Callable[[GeoBox], np.ndarray], box: GeoBox, *, whole_image: bool = True, doing: str = ""
 ) -> np.ndarray:
     """Detect the trees on a grid.
 

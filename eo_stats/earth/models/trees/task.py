@@ -26,13 +26,13 @@ class TreeDetection(Task):
     }
 
     @property
-    def card_class(self) -> "type[ImageCard]":
+    def card_class(self) -> type[ImageCard]:
         """That of every model of images."""
         from eo_stats.earth.models.image_card import ImageCard
 
         return ImageCard
 
-    def predict(self, runner: "Runner", inputs: Any) -> Any:
+    def predict(self, runner: Runner, inputs: Any) -> Any:
         """Detect the trees of an image.
 
         Args:

@@ -110,7 +110,7 @@ class Delivery(ABC):
         """Return the day on which it was taken, if its name tells it."""
         return date_in(self.name)
 
-    def confirmed(self, reader: Reader) -> list["Delivery"]:
+    def confirmed(self, reader: Reader) -> list[Delivery]:
         """Return itself or, if its files turn out to be separate images, each of those."""
         return [self]
 
@@ -123,7 +123,7 @@ class SingleFile(Delivery):
     """A raster that holds all its bands."""
 
     @classmethod
-    def at(cls, href: str) -> "SingleFile":
+    def at(cls, href: str) -> SingleFile:
         """Return the image in a file."""
         return cls(PurePath(href).stem, href, (href,))
 
