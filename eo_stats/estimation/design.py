@@ -162,6 +162,12 @@ class Design:
         """The design's degrees of freedom: the sum of n_h - 1 over the strata that are not take-all."""
         return int((self.drawn - 1)[self.fraction < 1].sum())
 
+    def planned_degrees_of_freedom(self, domain: np.ndarray, count: int) -> np.ndarray:
+        """Return the degrees of freedom of domains made of whole strata, (count,), given each unit's domain number."""
+        of_stratum = np.zeros(len(self.strata), int)
+        of_stratum[self.stratum] = domain
+        return np.bincount(of_stratum, (self.drawn - 1) * (self.fraction < 1), count)
+
     @property
     def noncertainty_weight(self) -> np.ndarray:
         """Each unit's weight, or 0 in a one-stage take-all stratum, which has no sampling error; (units,)."""

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 from eo_stats.core.errors import DesignError
 from eo_stats.core.nomenclatures import Category, Nomenclature
@@ -185,6 +186,19 @@ def test_derived_indicators_agree_with_the_areas():
         value["area", "f"] / (len(ground) - value["water_extent", "total"])
     )
     assert value["use_area", "farming"] == pytest.approx(value["area", "b"]) == value["cover_by_use", "b|farming"]
+
+
+def test_the_forest_share_of_a_cluster_sample_has_the_clusters_degrees_of_freedom():
+    ground, frame = population(7, 10)
+    points = ground.groupby("commune").sample(20, random_state=0).assign(stratum="all", weight=100.0)
+    survey = Survey(points.assign(cluster=points["commune"]), None, stratified_by_map=True)
+    parts = estimate_accuracy_and_uses(frame, survey, pd.concat(estimate_areas(frame, survey)))
+    row = rows(finish(parts), "forest_share").iloc[0]
+    # Clopper and Pearson's interval, at the effective size for 200 points in 10 clusters.
+    share = row["value"]
+    size = share * (1 - share) / row["se"] ** 2 * (stats.t.ppf(0.975, 199) / stats.t.ppf(0.975, 9)) ** 2
+    assert row["ci_low"] == pytest.approx(stats.beta.ppf(0.025, size * share, size * (1 - share) + 1), abs=1e-4)
+    assert row["ci_high"] == pytest.approx(stats.beta.ppf(0.975, size * share + 1, size * (1 - share)), abs=1e-4)
 
 
 def test_change_and_use_are_graded_by_their_own_response():

@@ -324,7 +324,8 @@ def _forest_share(frame: MapTotals, survey: Survey, level: str, areas: pd.DataFr
     zone = zones.get_indexer(points[level])
     count = len(zones)
     truth = one_hot(points["ref_class"], frame.nomenclature.codes)
-    forest, water = (truth @ roles[role][:, None] for role in ("forest", "water"))
+    forest = truth @ roles["forest"][:, None]
+    water = truth @ roles["water"][:, None]
     variance = design.ratios(domain_variables(forest, zone, count), domain_variables(1 - water, zone, count)).variance
     # The values come from the published areas, so that the tables agree.
     own = areas[(areas["level"] == level) & (areas["indicator"] == "area")]
@@ -336,7 +337,7 @@ def _forest_share(frame: MapTotals, survey: Survey, level: str, areas: pd.DataFr
         zones,
         [TOTAL],
         shares,
-        korn_graubard(shares, n, n - 1),
+        korn_graubard(shares, n, design.planned_degrees_of_freedom(zone, count)[:, None]),
         (0, 1),
         level=level,
         indicator="forest_share",
