@@ -10,6 +10,8 @@ import pytest
 
 #: The last commit of 0.3.0.
 RELEASE = "0945525"
+#: The libraries that shape what it stored, and that it gets at its own pins. The others are today's.
+_LIBRARIES = ("numpy", "pandas", "rasterio", "scikit-learn", "timm")
 # The scripts run on that commit's code, so they import by its layout.
 #: Both workspaces have land use and orchards with the default settings, from the same two models.
 #: In `relabelled`, corrected labels then revise land use.
@@ -27,6 +29,7 @@ from eo_stats.demo.world import TINY
 from eo_stats.products.samples import Samples
 from tests.helpers import edit, produce
 
+assert pd.__version__.startswith("2.")
 home = Path(sys.argv[1]) / "relabelled"
 create(home, TINY, offline=True)
 edit(home, "steps = 250", "steps = 20", "steps = 120", "steps = 40", "steps = 80", "steps = 2")
@@ -100,5 +103,9 @@ def make_workspaces(folder):
         pytest.skip("the repository's history is not here")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder / "code", filter="data")
+    # Python looks for a module in the folder that it runs in before anywhere else.
+    install = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--python", sys.executable, "--no-deps"]
+    install += ["--target", ".", "--constraint", "constraints.txt", *_LIBRARIES]
+    subprocess.run(install, cwd=folder / "code", check=True)
     subprocess.run([sys.executable, "-c", _MAKE + _PREDICT + _SAVE_NETWORKS, folder], cwd=folder / "code", check=True)
     assert '"format": 1' in (folder / "relabelled/store/samples/land_use/v1.json").read_text()

@@ -142,11 +142,12 @@ def test_detections_on_a_world_file_come_back_as_annotations(folder, tmp_path):
 
 def test_a_colour_table_gives_colours_everywhere(folder, tmp_path):
     (tmp_path / "in").mkdir()
-    path = with_world_file(tmp_path / "in/a.png", Picture.fromarray(IMAGE.transpose(1, 2, 0)).quantize(200))
+    indexed = Picture.fromarray(IMAGE.transpose(1, 2, 0)).quantize(200)
+    path = with_world_file(tmp_path / "in/a.png", indexed)
     assert_all_found(detect(folder, path))
     out = tmp_path / "mosaic.tif"
     invoke("composite", path.parent, "--bands", "red,green,blue", "--crs", "EPSG:32631", "--out", out).ok()
-    assert np.abs(rasterio.open(out).read().astype(int) - IMAGE).mean() < 3
+    assert np.array_equal(rasterio.open(out).read().transpose(1, 2, 0), indexed.convert("RGB"))
 
 
 def test_trees_are_found_in_one_file_a_band(folder, tmp_path):

@@ -81,7 +81,8 @@ class Forest(Segmenter):
         out_of_range = (children <= splits) | (children >= count)
         if out_of_range.any() or not np.isin(nodes["feature"][splits], range(inputs)).all():
             raise ModelError("The file of this random forest is damaged. Restore it, or train the model again.")
-        tree = Tree(inputs, np.ones(1, np.intp), 1)
+        categories = np.full(inputs, -1, np.intp)  # no band is categorical
+        tree = Tree(inputs, np.ones(1, np.intp), 1, categories)
         tree.__setstate__({"max_depth": count, "node_count": count, "nodes": nodes, "values": np.zeros((count, 1, 1))})
         return tree
 
