@@ -243,9 +243,9 @@ def read_table(
                 header = [named.get(key, key) for key in _keys(path, row)]
                 if set(required) <= set(header):
                     table = _table(path, reading, row, aliases or {}, most)
-                    if reading.sheet and (twin := _sheet_with(path, row, readings)):
+                    if reading.sheet and (other := _sheet_with(path, row, readings)):
                         raise InputError(
-                            f"{path} has the same columns on the sheets '{reading.sheet}' and '{twin}'. "
+                            f"{path} has the same columns on the sheets '{reading.sheet}' and '{other}'. "
                             "Put all the rows on one sheet, and remove the other."
                         )
                     return table

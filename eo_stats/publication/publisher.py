@@ -14,7 +14,7 @@ from eo_stats.publication.draft import Draft
 from eo_stats.publication.presentation import Presentation
 from eo_stats.publication.public_lineage import public_lineage
 from eo_stats.publication.records import ConfidentialFiles, Lineage, VintageDetails
-from eo_stats.publication.vintages import LINEAGE, Vintage, Vintages, joined, now, revisions, twin
+from eo_stats.publication.vintages import LINEAGE, Vintage, Vintages, confidential_folder, joined, now, revisions
 
 _SERIES_MONTHS = 120
 
@@ -99,7 +99,7 @@ class Publisher:
 
     def _abandon(self, folder: str) -> None:
         self._store.discard(folder)
-        self._store.discard(twin(folder))
+        self._store.discard(confidential_folder(folder))
 
     def new_folder(self, period: Month, number: int) -> str:
         """Return a name for a vintage's public folder that no other writer has."""
@@ -108,7 +108,10 @@ class Publisher:
     def keep(self, local: Path, folder: str, lineage: Lineage) -> ConfidentialFiles:
         """Store the confidential side of a public folder, and return what the record says of it."""
         (local / LINEAGE).write_bytes(encode({"lineage": lineage}))
-        return {"folder": twin(folder), "files": list(self._store.upload(local, twin(folder)))}
+        return {
+            "folder": confidential_folder(folder),
+            "files": list(self._store.upload(local, confidential_folder(folder))),
+        }
 
     def with_history(self, draft: Draft) -> Draft:
         """Add the revisions and the series, from the confidential tables only if the draft is confidential itself."""

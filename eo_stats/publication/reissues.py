@@ -14,7 +14,7 @@ from eo_stats.publication.presentation import Presentation
 from eo_stats.publication.public_lineage import public_lineage
 from eo_stats.publication.publisher import Publisher
 from eo_stats.publication.records import DisclosureRecord, Lineage, VintageRecord
-from eo_stats.publication.vintages import LINEAGE, PICTURE, Vintage, Vintages, now, twin
+from eo_stats.publication.vintages import LINEAGE, PICTURE, Vintage, Vintages, confidential_folder, now
 
 
 class Reissues:
@@ -100,15 +100,17 @@ class Reissues:
             if found := re.fullmatch(r"(.+/v\d+)-[0-9a-f]{6}", folder):
                 owner = vintages.get(f"{found[1]}.json")
                 # A run writes the confidential folder first, and may be about to write its record.
-                under_way = owner is None and self._store.has(f"{twin(folder)}/{LINEAGE}")
+                under_way = owner is None and self._store.has(f"{confidential_folder(folder)}/{LINEAGE}")
                 if not under_way and (owner is None or owner.key != folder):
                     strays.append(folder)
         return strays
 
     def remove_stray(self, folder: str) -> None:
         """Move such a folder's files to the confidential side, unless they are there already."""
-        kept = self._store.sizes(twin(folder))
+        kept = self._store.sizes(confidential_folder(folder))
         for name in self._store.sizes(folder):
             if name not in kept and LINEAGE not in kept:
-                self._store.write_bytes(f"{twin(folder)}/{name}", self._store.read_bytes(f"{folder}/{name}"))
+                self._store.write_bytes(
+                    f"{confidential_folder(folder)}/{name}", self._store.read_bytes(f"{folder}/{name}")
+                )
         self._store.discard(folder)

@@ -167,7 +167,7 @@ class Vintages:
         return list(prefetch_map(self.get, self.periods(), self._store.threads)) or [self.get()]
 
 
-def twin(folder: str) -> str:
+def confidential_folder(folder: str) -> str:
     """Return the confidential folder that goes with a public one."""
     return "confidential/" + folder.removeprefix("published/")
 

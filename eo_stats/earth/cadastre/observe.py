@@ -73,7 +73,7 @@ def observe(plan: Plan, buildings_key: str) -> str:
         parcels = gpd.GeoDataFrame({"parcel": identifiers(listed, "")}, geometry=listed.geometry)
         training_region = ImageModel(
             plan.store, plan.store.output(buildings_key, MergedTiles).metadata["model"]
-        ).card.ground(crs)
+        ).card.training_region(crs)
         parcels["training_ground"] = shapely.intersects_xy(training_region, inner_points(parcels))
         recorded = register(settings.buildings, "BATIMENT").geometry.to_numpy()
         rules = Rules(settings.max_shift, settings.min_area)

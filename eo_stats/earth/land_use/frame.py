@@ -122,7 +122,7 @@ class PointFrame:
 
     @cached_property
     def _training_region(self) -> shapely.Geometry:
-        return self._model.card.ground(self.plan.grid.crs)
+        return self._model.card.training_region(self.plan.grid.crs)
 
     @cached_property
     def _held_out_points(self) -> np.ndarray:
@@ -264,7 +264,7 @@ def in_training_region(
     """
     card = model.card
     # A few millimetres' margin, for the rounding of the footprint.
-    inside = shapely.contains_xy(card.ground(crs).buffer(-0.005), points)
+    inside = shapely.contains_xy(card.training_region(crs).buffer(-0.005), points)
     held_out = _projected([*card.reserve, *card.avoided], crs)
     distance = KDTree(held_out).query(points, p=np.inf)[0] if len(held_out) else np.full(len(points), np.inf)
     return inside, inside & (distance > resolution)

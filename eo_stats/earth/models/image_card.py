@@ -60,6 +60,6 @@ class ImageCard(Card):
         """Whether it was trained on values between 0 and 1, rather than on digital numbers or 8-bit images."""
         return not self.eight_bit and sum(map(abs, self.mean)) < 2 * len(self.mean)
 
-    def ground(self, crs: str) -> shapely.Geometry:
+    def training_region(self, crs: str) -> shapely.Geometry:
         """Return the training footprint in a CRS. It is empty if the training images were not georeferenced."""
         return outline_in(shapely.from_wkt(self.footprint), LONLAT, crs) if self.footprint else shapely.Polygon()

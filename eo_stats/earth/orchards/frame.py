@@ -78,7 +78,7 @@ class PlotFrame:
         found = OrchardMap(plan, self.trees_key)
         trees = np.column_stack([found.places, found.owner])[np.argsort(found.places[:, 0])]
         uncounted = found.orchards[found.orchards["canopy"] != CROWNS]
-        training_region = ImageModel(plan.store, metadata["model"]).card.ground(plan.grid.crs)
+        training_region = ImageModel(plan.store, metadata["model"]).card.training_region(plan.grid.crs)
         shapely.prepare(training_region)
         parts = []
         for name, tile in plan.tiles.items():

@@ -56,7 +56,9 @@ def _is_in_training_set(plan: Plan, trees_key: str, sample: Sample, shapes: np.n
     model = ImageModel(plan.store, plan.store.output(trees_key, MergedTiles).metadata["model"])
     sizes = sample.strata.set_index("stratum")["n_units"]
     take_all = due.groupby("stratum")["stratum"].transform("size") == due["stratum"].map(sizes)
-    leaked = (shapely.area(shapely.intersection(shapes, model.card.ground(plan.grid.crs))) > SLIVER) & ~take_all
+    leaked = (
+        shapely.area(shapely.intersection(shapes, model.card.training_region(plan.grid.crs))) > SLIVER
+    ) & ~take_all
     if strict and leaked.any():
         raise DesignError(
             f"{model.metadata['label']} was trained on {leaked.sum()} plots of sample {sample.number} "

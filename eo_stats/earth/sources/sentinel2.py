@@ -18,7 +18,7 @@ BASELINE_IN_NAME = re.compile(r"_N(\d\d)(\d\d)_")
 # SCL's dark area, shadow, vegetation and water: surfaces that reflect little red light.
 _DARK_CLASSES = (2, 3, 4, 6)
 #: With bare soil and unclassified pixels, all of SCL's classes that are neither cloud, snow nor missing.
-GROUND = (*_DARK_CLASSES, 5, 7)
+SURFACE_CLASSES = (*_DARK_CLASSES, 5, 7)
 _TOO_DARK = 800
 
 
@@ -81,7 +81,7 @@ def measure_offset(scene: Scene, reader: Reader) -> float:
     values = overview(scene.assets[band], reader)
     classes = overview(scene.mask, reader)
     dark = values[(values > 0) & np.isin(classes, _DARK_CLASSES)]
-    if not np.isin(classes, GROUND).any() or not values.any():
+    if not np.isin(classes, SURFACE_CLASSES).any() or not values.any():
         return ESA_OFFSET  # wholly cloudy: none of its values will be used
     if is_too_dark_for_offset(values) or (len(dark) >= 200 and np.mean(dark < _TOO_DARK) >= 0.02):
         return 0.0

@@ -25,7 +25,7 @@ class MapScoring(Scoring):
         """Return which of some units lie in the training region of no candidate."""
         shapes = unit_shapes(candidates[0].sample.units.loc[names])
         crs = plan_of(candidates[0]).grid.crs
-        regions = [model_of(own).card.ground(crs).buffer(-0.01) for own in candidates]
+        regions = [model_of(own).card.training_region(crs).buffer(-0.01) for own in candidates]
         return ~np.any([shapely.intersects(region, shapes) for region in regions], 0)
 
     def speed(self, candidate: Candidate) -> Speed:

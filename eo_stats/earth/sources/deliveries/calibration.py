@@ -62,7 +62,7 @@ def _shows_no_offset(contents: Contents, reader: Reader) -> bool:
     scl = contents.masks.get("scl")
     values = sentinel2.overview(band, reader)
     if scl:
-        values = values[np.isin(sentinel2.overview(scl, reader), sentinel2.GROUND)]
+        values = values[np.isin(sentinel2.overview(scl, reader), sentinel2.SURFACE_CLASSES)]
     # If it has no clear pixel, none of its values will be used.
     if not (values > 0).any() or sentinel2.is_too_dark_for_offset(values):
         return True
