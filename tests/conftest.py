@@ -47,6 +47,13 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: [not item.get_closest_marker(name) for name in ("stack", "xdist_group", "slow")])
 
 
+@pytest.fixture(autouse=True)
+def _forget_tracking_uri():
+    """MLflow exports the address that it is given, which would send the next test's workspace to this test's store."""
+    yield
+    os.environ.pop("MLFLOW_TRACKING_URI", None)
+
+
 @pytest.fixture(scope="session")
 def shared():
     if not os.environ.get("EO_STATS_TEST_DATA"):

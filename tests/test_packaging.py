@@ -46,7 +46,6 @@ PRIVATE = {
     "scikit-learn": (r"\bsklearn(\.\w+)*\._[a-z]", {"eo_stats/earth/models/segmentation/random_forest.py"}),
     "segmentation-models-pytorch": (r"\.decoder\.blocks", {"eo_stats/earth/models/segmentation/networks.py"}),
     "timm": (r"del stage\[", {"eo_stats/earth/models/trees/centernet.py"}),
-    "torch": (r"\btorch(\.\w+)*\._[a-zC]", {"eo_stats/ml/inference.py"}),
     "torchvision": (
         r"torchvision\.models\.(detection|segmentation)\.",
         {"eo_stats/earth/models/segmentation/networks.py", "eo_stats/earth/models/trees/anchor_based.py"},

@@ -17,8 +17,6 @@ from eo_stats.core.errors import ModelError
 
 # A GPU needs many pixels at once to be busy; a CPU is fastest on one window.
 _GPU_BATCH_PIXELS = 16 * 1024**2
-# From this many input channels, Winograd's convolution is the faster.
-_WIDE = 128
 
 
 @functools.cache
@@ -64,52 +62,14 @@ def mixed_precision(device: torch.device) -> AbstractContextManager[Any]:
     return torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device))
 
 
-def fold_norms(network: Any) -> Any:
-    """Merge each batch norm into the convolution declared just before it. The network can no longer train."""
+def for_inference(network: Any) -> Any:
+    """Merge each batch norm into the convolution declared just before it. It can then neither train nor be saved."""
     for parent in list(network.eval().modules()):
         for (name, conv), (norm_name, norm) in itertools.pairwise(list(parent.named_children())):
             is_norm = type(norm).__name__ in ("BatchNorm2d", "FrozenBatchNorm2d")
             if type(conv) is nn.Conv2d and is_norm and conv.out_channels == len(norm.running_mean):
                 setattr(parent, name, fuse_conv_bn_eval(conv, norm))
                 setattr(parent, norm_name, nn.Identity())
-    return network
-
-
-class _Winograd(nn.Module):
-    """A 3 x 3 convolution by NNPACK, which needs a fifth of the multiplications. It pays on wide layers.
-
-    torch has no public way to choose NNPACK for one layer, so pyproject.toml caps its release.
-    """
-
-    def __init__(self, conv: nn.Conv2d) -> None:
-        super().__init__()
-        self._weight = conv.weight.detach().contiguous()
-        self._bias = conv.bias
-
-    def forward(self, images: torch.Tensor) -> torch.Tensor:
-        return torch._nnpack_spatial_convolution(images.contiguous(), self._weight, self._bias, [1, 1])
-
-
-def _is_wide(layer: Any) -> bool:
-    plain = type(layer) is nn.Conv2d and layer.kernel_size == (3, 3) and layer.groups == 1
-    return plain and layer.stride == layer.padding == layer.dilation == (1, 1) and layer.in_channels >= _WIDE
-
-
-def _winograd_pays() -> bool:
-    """NNPACK has no kernel wider than AVX2, and none for bfloat16."""
-    device = best_device()
-    narrow = device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2"
-    return narrow and not has_bfloat16(device) and torch.backends.nnpack.is_available()
-
-
-def for_inference(network: Any) -> Any:
-    """Return a network in the form that runs fastest on this machine. It can no longer train or be saved."""
-    fold_norms(network)
-    if _winograd_pays():
-        for parent in list(network.modules()):
-            for name, layer in parent.named_children():
-                if _is_wide(layer):
-                    setattr(parent, name, _Winograd(layer))
     return network
 
 

@@ -206,4 +206,4 @@ def test_a_folder_stands_for_its_images_and_parcels_elsewhere_are_noted(office):
     options = ("--model", "absent", "--out", office / "maps", "--parcels", office / "zones.gpkg")
     invoke("segment", office / "images", *options, home=office).refused("No parcel of", "no model 'absent'")
     invoke("segment", office, *options, home=office).refused("holds no image")
-    invoke("composite", office, "--bands", "red", "--out", office / "a.tif").refused("is a folder")
+    invoke("composite", office, "--bands", "red", "--out", office / "a.tif").refused("holds no image")

@@ -15,7 +15,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from eo_stats.core.settings import TrackingSettings
 from eo_stats.earth.geo.gdal import RASTER_ERRORS
-from eo_stats.ml import inference, serialisation
+from eo_stats.ml import serialisation
 from eo_stats.ml.mlflow_internals import relocate_artifacts
 from eo_stats.ml.registry import Registry
 from tests.earth.models.test_inference import card
@@ -40,18 +40,6 @@ def test_a_stored_forest_gives_scikit_learns_own_class_probabilities(forest, tmp
     logits = serialisation.load(tmp_path)(torch.from_numpy(as_image(PIXELS[300:])))
     reference = RandomForestClassifier(100, min_samples_leaf=2, random_state=0).fit(PIXELS[:300], LABELS[:300])
     assert logits.softmax(1)[0, :, :, 0].T.numpy() == pytest.approx(reference.predict_proba(PIXELS[300:]), abs=2e-3)
-
-
-@pytest.mark.skipif(not torch.backends.nnpack.is_available(), reason="this CPU or this torch has no NNPACK")
-def test_winograds_convolution_changes_no_result_even_where_this_cpu_would_not_choose_it(monkeypatch):
-    monkeypatch.setattr(inference, "_winograd_pays", lambda: True)
-    torch.manual_seed(0)
-    network = torch.nn.Sequential(torch.nn.Conv2d(128, 8, 3, padding=1))
-    images = torch.rand(1, 128, 20, 28)
-    with torch.no_grad():
-        expected = network(images)
-        assert not isinstance(inference.for_inference(network)[0], torch.nn.Conv2d)
-        assert torch.allclose(network(images), expected, atol=1e-4)
 
 
 def test_an_error_of_gdal_that_rasterio_lets_through_is_among_those_that_are_caught(tmp_path):

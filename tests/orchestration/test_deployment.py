@@ -79,7 +79,7 @@ def test_territories_get_pools_for_their_services_and_may_not_share_a_store(tmp_
 
 @pytest.mark.parametrize(("days", "passes"), [(6, False), (90, True), (None, False)])
 def test_the_doctor_finds_credentials_that_will_not_reach_the_next_run(simulated, monkeypatch, days, passes):
-    token = jwt.encode({"exp": time.time() + days * 86_400}, "k" * 32) if days else "opaque"
+    token = jwt.encode({"exp": time.time() + days * 86_400}, jwt.Key.load("k" * 32, "HS256")) if days else "opaque"
     monkeypatch.setenv("AWS_SESSION_TOKEN", token)
     monkeypatch.setenv("EO_STATS_STORE__URL", "s3://figures")
     name, passed, said = next(doctor.examine(Workspace.open(simulated)))

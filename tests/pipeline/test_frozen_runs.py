@@ -73,7 +73,7 @@ def test_the_tables_that_the_settings_name_are_frozen_too(fresh):
     assert nomenclature_of(resumed) == classes
     with open(resumed.workspace.table(resumed.settings.population)) as people:  # noqa: PTH123
         assert people.read().endswith("S01,2023,10\n")
-    assert planned(fresh).nomenclature.codes == ["1"]
+    assert nomenclature_of(planned(fresh)).codes == ["1"]
 
 
 def test_a_layer_that_changes_stops_the_run_but_another_workers_copy_does_not(fresh, tmp_path):

@@ -128,7 +128,7 @@ def test_a_density_does_not_give_away_the_one_hedgerow_orchard():
     )
     shown = public(table, found).set_index(["indicator", "territory"]).sort_index()
     assert shown.loc[("area", "a"), "value"].item() == 28
-    assert shown.loc[("hedgerow_area", "a"), "quality"].item() == "suppressed"
+    assert shown.loc[[("hedgerow_area", "a")], "quality"].tolist() == ["suppressed"]
     assert shown.loc[[("density", "a"), ("density", "T"), ("density_by_species", "a")], "map_count"].isna().all()
     assert shown.loc[("density", "e"), "map_count"].item() == 200
 

@@ -10,6 +10,7 @@ import shapely
 
 from eo_stats.core.periods import Month
 from eo_stats.core.store import Store
+from eo_stats.earth.cadastre.disclosure import CadastreProtection
 from eo_stats.earth.disclosure.protection import Protected
 from eo_stats.earth.orchards.disclosure import OrchardProtection
 from eo_stats.estimation.table import KEYS
@@ -149,7 +150,7 @@ def test_a_merged_commune_less_its_old_self_does_not_give_the_other(tmp_path):
 def test_months_that_run_side_by_side_end_with_one_pattern(tmp_path, monkeypatch):
     office, found = scene(tmp_path)
 
-    def meanwhile(_):
+    def meanwhile(*_):
         monkeypatch.undo()
         office.publish(found, "2024-07", holdings=None)
 
@@ -194,6 +195,6 @@ def test_a_cadastre_without_a_building_and_flights_without_a_change_hide_nothing
     assert (table["suppression"][-2 * len(zeros) :] == "").all()
     layers = {"parcels": own.layers["orchards"].assign(status="consistent"), "checks": nothing, "buildings": nothing}
     table = pd.concat([zeros.assign(indicator=name) for name in ("built_area", "parcels")], ignore_index=True)
-    assert (
-        replace(own, product="cadastre", layers=layers, holdings=None).protect(table).table["suppression"] == ""
-    ).all()
+    presentation = product_named("cadastre").presentation
+    cadastre = CadastreProtection(own.store, presentation, own.period, own.zones, own.lineage, layers)
+    assert (cadastre.protect(table).table["suppression"] == "").all()

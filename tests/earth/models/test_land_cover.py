@@ -116,7 +116,7 @@ def test_one_command_scores_a_model_on_other_bands_before_and_after_fine_tuning(
     assert "cover/1, before fine-tuning" in said
     assert 0.3 < card.scores["accuracy_before"] < 0.9 < card.scores["accuracy"]
     # What the first model learnt from is still training ground, on which no sample may score it.
-    assert shapely.contains_xy(card.region("EPSG:32631"), [600_800, 700_800], [4_999_000] * 2).all()
+    assert shapely.contains_xy(card.training_region("EPSG:32631"), [600_800, 700_800], [4_999_000] * 2).all()
     train(folder, "tuned", "--from", "groves").refused("cannot be fine-tuned")
 
 

@@ -98,7 +98,8 @@ class Orchards:
         """Each plot's orchard, then each plot's open ground, with the number of their `cell`."""
         inside = self.plots.assign(**{OPEN: 0.0})
         outside = self.plots[[*LEVELS, "copies", OPEN]].assign(species="undeclared", density_class="unknown")
-        parts = pd.concat([inside, outside]).fillna(0)
+        parts = pd.concat([inside, outside])
+        parts = parts.fillna(dict.fromkeys(parts.select_dtypes("number").columns, 0))
         return parts.assign(cell=parts.groupby(CELL).ngroup().to_numpy())
 
     @cached_property

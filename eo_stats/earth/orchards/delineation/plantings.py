@@ -117,7 +117,7 @@ def _grouped(points: np.ndarray) -> np.ndarray:
         miss, beyond = tree.query(2 * points[beside] - points[own])
         in_line = (miss < _IN_LINE * distance[own, rank]) & (group[beyond] == group[beside])
         group[own[in_line]] = group[beside[in_line]]
-    return np.unique(np.append(group, -1), return_inverse=True)[1][:-1] - 1
+    return np.unique(np.concatenate([group, [-1]]), return_inverse=True)[1][:-1] - 1
 
 
 def _fit_lattices(tree: KDTree, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
