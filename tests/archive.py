@@ -73,6 +73,7 @@ bands = {json.dumps(list(BANDS))}
 tile_size = 192
 tiles_per_task = 2
 fill_months = 1
+min_month_coverage = 0.2
 sample.size = 400
 [land_use.training]
 period = "2024-06"

@@ -196,6 +196,11 @@ class ImagerySettings(ProductSettings):
         """Whether the model sees the last twelve months, rather than one image."""
         return False
 
+    @property
+    def averages_months(self) -> bool:
+        """Whether a model is trained on each month of satellite images, and its map is their average."""
+        return False
+
 
 class EarthSettings(Settings):
     """The tables at the top of the file."""

@@ -194,7 +194,7 @@ def test_labelled_points_change_the_estimate_after_a_rerun(site):
     water = lambda: rows(project.indicators("land-use", "2023-06")).set_index("category")["value"]["70"]  # noqa: E731
     before, shown = water(), ana.request.get(f"labelling/next?{DESK}").json()
     assert shown.keys() == {"name", "place", "rings", "dates"}
-    assert (shown["dates"][0]["label"], len(shown["dates"][0]["chips"])) == (None, 1)
+    assert (shown["dates"][0]["label"], len(shown["dates"][0]["chips"])) == (None, 2)
     ana.goto("labelling")
     key = ana.locator("[data-class='70']").get_attribute("data-key")
     done = [press(ana, key) for _ in range(12)]

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from eo_stats.core.settings import CodeList, Location, Period, TextList
+from eo_stats.core.settings import CodeList, Location, Period, Share, TextList
 from eo_stats.earth.settings import ImagerySettings, Layer, TrainingLabels, ZonedSampleSettings
 
 
@@ -19,10 +19,14 @@ class LandUseSettings(ImagerySettings):
     bands: TextList = Field(default=["blue", "green", "red", "nir08", "swir16", "swir22"], min_length=1)
     resolution: float = Field(default=10, gt=0)
     model: str = "land-cover"
+    fill_months: int = Field(default=11, ge=0, le=11)
+    min_month_coverage: Share = 0
     nomenclature: CodeList = "teruti13"
     uses: CodeList | None = None
     population: Location | None = None
     sample: PointSampleSettings = PointSampleSettings()
+    max_map_change: Share = 0.1
+    confirm_changes: bool = True
     series: bool | None = None
     smoothing: int = Field(default=0, ge=0, le=32)
     parcels: Layer | None = None
@@ -43,3 +47,8 @@ class LandUseSettings(ImagerySettings):
         """By default, only if the model to train is the temporal one."""
         temporal = self.training is not None and (self.training.architecture or "").lower() == "temporal"
         return temporal if self.series is None else self.series
+
+    @property
+    def averages_months(self) -> bool:
+        """Unless the model takes a series, or each month stands alone."""
+        return self.fill_months > 0 and not self.takes_series

@@ -34,7 +34,9 @@ def train(
     training = plan.settings.training
     assert training is not None
     layers = Layers(plan.workspace, plan.period.year)
-    image, regions = training_regions(plan, batches)
+    base = base_card(hyperparameters)
+    series = base.dates > 1 if base else (hyperparameters.architecture or "").lower() == "temporal"
+    image, regions = training_regions(plan, batches, series=series)
     recover_base_codes(plan.store, hyperparameters.base, nomenclature_of(plan))
     data = _land_cover_data(plan, training, layers, regions, hyperparameters)
     return train_land_cover(registry, name, data, image, hyperparameters, nomenclature_of(plan))

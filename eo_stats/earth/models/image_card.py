@@ -17,6 +17,8 @@ class ImageCard(Card):
     Attributes:
         bands: Its input bands, in order; `band3` where the training images gave no name.
         dates: How many dates of those bands it takes.
+        months: The calendar months, from 1 to 12, whose images it was trained on one at a time. With some, a run
+            averages its class probabilities over the trailing year.
         eight_bit: Whether it was trained on 8-bit images.
         mean: Of each band over the training images.
         std: Likewise, the standard deviation.
@@ -32,6 +34,7 @@ class ImageCard(Card):
 
     bands: list[str]
     dates: int = 1
+    months: list[int] = Field(default_factory=list)
     eight_bit: bool
     mean: list[float]
     std: list[float]

@@ -142,7 +142,7 @@ def training_parameters(
     steps = hyperparameters.steps or (
         max(round(default_steps * FINE_TUNING), min(default_steps, 200)) if card.base else default_steps
     )
-    named = {"architecture", "encoder", "shape", "bands", "dates", "resolution", "base", "origin"}
+    named = {"architecture", "encoder", "shape", "bands", "dates", "months", "resolution", "base", "origin"}
     digest = fingerprint([_digest(data.regions), data.digest])
     given = {"classes": card.codes, "steps": steps, "seed": hyperparameters.seed, "pixels": pixels, "data": digest}
     return card.model_dump(include=named) | given
@@ -150,4 +150,7 @@ def training_parameters(
 
 def _digest(regions: Sequence[TrainingRegion]) -> list[Any]:
     """Return what tells training images apart: where they lie, and the sum of each band."""
-    return [[region.box.affine[:6], np.nansum(region.values, (1, 2), np.float64).tolist()] for region in regions]
+    return [
+        [region.box.affine[:6], *(np.nansum(values, (1, 2), np.float64).tolist() for values in region.images)]
+        for region in regions
+    ]

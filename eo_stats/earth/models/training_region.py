@@ -1,8 +1,8 @@
 """Training images, decoded once to local disk, so that they need not fit in memory."""
 
 import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import shapely
@@ -35,11 +35,18 @@ class TrainingRegion:
         box: Its pixel grid.
         values: Shape (dates x bands, rows, columns), with NaN where there is no data.
         outline: The labelled area, in the box's CRS.
+        months: For a model that must learn every season: the same pixels in each calendar month, with their gaps.
     """
 
     box: GeoBox
     values: np.ndarray
     outline: shapely.Geometry
+    months: Mapping[int, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def images(self) -> list[np.ndarray]:
+        """What a model is trained on: each of `months`, or else `values`."""
+        return list(self.months.values()) or [self.values]
 
     @classmethod
     def load(cls, image: Image, box: GeoBox, outline: shapely.Geometry | None = None) -> TrainingRegion:
@@ -80,8 +87,9 @@ def statistics(regions: Sequence[TrainingRegion], dates: int) -> tuple[list[floa
     Raises:
         InputError: If the sample has no valid pixel.
     """
-    stride = max(1, int(np.sqrt(sum(region.values[0].size for region in regions) * dates / 1e6)))
-    parts = [region.values[:, ::stride, ::stride].reshape(len(region.values), -1) for region in regions]
+    images = [values for region in regions for values in region.images]
+    stride = max(1, int(np.sqrt(sum(values[0].size for values in images) * dates / 1e6)))
+    parts = [values[:, ::stride, ::stride].reshape(len(values), -1) for values in images]
     sample = np.concatenate(parts, axis=1).astype(np.float64)
     sample = np.concatenate(np.split(sample[:, ~np.isnan(sample[0])], dates), axis=1)
     if not sample.size:

@@ -1,23 +1,31 @@
 """Each tile's class map, for the products that segment."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from functools import cached_property, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import geopandas as gpd
 import shapely
 from odc.geo.geobox import GeoBox
 
 from eo_stats.core.nomenclatures import Nomenclature
+from eo_stats.core.periods import Month
 from eo_stats.core.records import Metadata
 from eo_stats.earth.geo.grid import Tile, outline_of
+from eo_stats.earth.geo.rasters import Reader
 from eo_stats.earth.geo.vectors import require_polygons
+from eo_stats.earth.models.image import Image
 from eo_stats.earth.settings import Layer
 from eo_stats.earth.sources.layers import Layers
 from eo_stats.earth.tiles.image_model import ImageModel
 from eo_stats.earth.tiles.plan import Plan
-from eo_stats.earth.tiles.reading import inputs_of, open_imagery, with_neighbours
+from eo_stats.earth.tiles.reading import inputs_of, neighbourhood, open_imagery, with_neighbours
 from eo_stats.earth.tiles.records import Imagery, TileKeys
+
+if TYPE_CHECKING:
+    from eo_stats.earth.models.segmentation.inference_maps import Piece
 
 CLASSES = "classes.tif"
 CONFIDENCE = "confidence.tif"
@@ -45,8 +53,8 @@ class Mapper:
     parcels: Layer | None = None
 
     @cached_property
-    def _images(self) -> TileKeys:
-        return inputs_of(self.plan.store.record(self.imagery_key, Imagery), self.model.card)
+    def _imagery(self) -> Imagery:
+        return self.plan.store.record(self.imagery_key, Imagery)
 
     @cached_property
     def _layers(self) -> Layers:
@@ -79,23 +87,74 @@ class Mapper:
 
     def map(self, tile: Tile) -> str:
         """Return the key of a tile's map."""
-        context = with_neighbours(self._images, tile)
+        if self.model.card.months and self.model.card.dates == 1 and "months" in self._imagery:
+            return self._averaged(tile)
+        context = with_neighbours(inputs_of(self._imagery, self.model.card), tile)
+        if tile.name not in context:  # no month of the series shows it
+            return self._stored(tile, {"pixels": [asdict(self.plan.grid), asdict(tile)]}, lambda _: iter(()))
+        return self._stored(tile, {"images": context}, partial(self._predicted, context))
+
+    def _predicted(self, context: TileKeys, box: GeoBox) -> Iterator[Piece]:
+        from eo_stats.earth.models.segmentation.inference_maps import pieces
+
         model = self.model
+        model.runner.network.set_post_processing(self.smoothing)
+        with open_imagery(self.plan, context) as image:
+            read = image.suited_to(model.card, model.metadata["label"]).read
+            yield from pieces(model.runner, read, box, whole_image=False)
+
+    def _stored(self, tile: Tile, inputs: Metadata, draw: Callable[[GeoBox], Iterator[Piece]]) -> str:
+        """Store what `draw` gives for a tile, after the vote of its parcels."""
+        card = self.model.card
         box = self.plan.grid.box(tile)
 
         def build(folder: Path) -> None:
-            from eo_stats.earth.models.segmentation.inference_maps import pieces, write_map
+            from eo_stats.earth.models.segmentation.inference_maps import write_map
             from eo_stats.earth.models.segmentation.parcel_vote import by_parcel
 
-            model.runner.network.set_post_processing(self.smoothing)
             wider, fields = self._widened(box) if self.parcels else (box, None)
-            with open_imagery(self.plan, context) as image:
-                parts = pieces(
-                    model.runner, image.suited_to(model.card, model.metadata["label"]).read, wider, whole_image=False
-                )
-                drawn = parts if fields is None else by_parcel(parts, fields.to_numpy(), model.card)
-                files = (folder / name for name in (CLASSES, CONFIDENCE, PROBABILITIES))
-                write_map(drawn, box, model.card, self.nomenclature, *files)
+            parts = draw(wider) if fields is None else by_parcel(draw(wider), fields.to_numpy(), card)
+            files = (folder / name for name in (CLASSES, CONFIDENCE, PROBABILITIES))
+            write_map(parts, box, card, self.nomenclature, *files)
 
-        inputs = {"images": context, "model": model.key, **self._options}
+        inputs = {**inputs, "model": self.model.key, **self._options}
         return self.plan.store.step(f"maps/{tile.name}", inputs, build, revision=1).key
+
+    def _monthly(self, tile: Tile, images: TileKeys) -> str:
+        """Return the file of a tile's class probabilities in one month. The next eleven months find it again."""
+        context = with_neighbours(images, tile)
+        box = self.plan.grid.box(tile)
+
+        def build(folder: Path) -> None:
+            from eo_stats.earth.models.segmentation.inference_maps import write_probabilities
+
+            write_probabilities(self._predicted(context, box), box, self.model.card, folder / PROBABILITIES)
+
+        inputs = {"images": context, "model": self.model.key, "smoothing": self.smoothing}
+        return self.plan.store.step(f"maps/{tile.name}/months", inputs, build, revision=1).file(PROBABILITIES)
+
+    def _averaged(self, tile: Tile) -> str:
+        """Return the key of a tile's map of the trailing year."""
+        plan = self.plan
+        card = self.model.card
+        # A parcel may reach into the next tiles.
+        names = neighbourhood(tile) if self.parcels else [tile.name]
+        months = {
+            month: {name: self._monthly(plan.tiles[name], images) for name in names if name in images}
+            for month, images in sorted(self._imagery["months"].items(), reverse=True)
+        }
+        months = {month: files for month, files in months.items() if files}
+
+        def draw(box: GeoBox) -> Iterator[Piece]:
+            from eo_stats.earth.models.segmentation.trailing_year import averaged_pieces, month_weight
+
+            bands = {code: number for number, code in enumerate(card.codes, 1)}
+            with Reader(plan.store.access) as reader:
+                readers = []
+                for month, files in months.items():
+                    boxes = {plan.store.href(key): plan.grid.box(plan.tiles[name]) for name, key in files.items()}
+                    readers.append(Image(f"the map of {month}", reader, boxes, bands, eight_bit=False).read)
+                weights = [month_weight(card, Month.parse(month).month) for month in months]
+                yield from averaged_pieces(readers, weights, box, card)
+
+        return self._stored(tile, {"months": months, "pixels": [asdict(plan.grid), asdict(tile)]}, draw)

@@ -66,6 +66,12 @@ class _Tiles:
             months = [self._month(tile, (self._plan.period.month - month) % MONTHS) for month in range(1, MONTHS + 1)]
             metadata["series"] = [month.file(IMAGE) for month in months]
             metadata["scenes"] = [scene for month in months for scene in month.metadata["scenes"]]
+        if self._plan.averages_months:
+            every = range(len(self._plan.record["months"]))
+            made = {self._plan.month(back): self._month(tile, back) for back in every if self._plan.scenes(tile, back)}
+            shown = {month: own for month, own in made.items() if self._counts(tile, own)["seen"]}
+            metadata["months"] = {str(month): own.file(IMAGE) for month, own in shown.items()}
+            metadata["scenes"] = [scene for own in made.values() for scene in own.metadata["scenes"]]
         return metadata
 
     def _month(self, tile: Tile, back: int) -> Output[_Scenes]:
@@ -160,7 +166,7 @@ def stored_bands(plan: Plan) -> BandSpecification:
 
 def image_folder(plan: Plan, months_back: int) -> str:
     """Return where the store keeps the images of the period, or of a month before it."""
-    return f"imagery/{'flights' if plan.aerial else plan.period.shifted(-months_back)}"
+    return f"imagery/{'flights' if plan.aerial else plan.month(months_back)}"
 
 
 def _image_inputs(plan: Plan, tile: Tile, scenes: list[Scene]) -> Metadata:
@@ -229,6 +235,15 @@ def gather[Record: RecordLike](plan: Plan, batch_keys: Sequence[str], kind: type
     return {name: tiles[name] for name in plan.tiles}
 
 
+def by_month(tiles: Mapping[str, TileImage]) -> dict[str, dict[str, str]]:
+    """Return, for each month, the image of each tile that it shows."""
+    months: dict[str, dict[str, str]] = {}
+    for name, tile in tiles.items():
+        for month, key in tile.get("months", {}).items():
+            months.setdefault(month, {})[name] = key
+    return months
+
+
 def _left_out(plan: Plan, batch_keys: Sequence[str]) -> list[dict[str, str]]:
     """Return the scenes that the plan or a batch could not use, the latest first."""
     records: list[Mapping[str, Any]] = [*plan.record["months"], *map(plan.store.read, batch_keys)]
@@ -260,7 +275,7 @@ def check_imagery(plan: Plan, batch_keys: Sequence[str]) -> str:
         (seen, "min_coverage", "The imagery"),
         (fresh, "min_month_coverage", "The month's own imagery"),
     ):
-        if share / wanted < getattr(settings, least) or not share:
+        if share / wanted < getattr(settings, least) or not seen:
             raise CoverageError(
                 f"{what} shows {share / wanted:.0%} of the territory in {plan.period}; the rest is cloudy or not "
                 "covered. "
@@ -276,6 +291,8 @@ def check_imagery(plan: Plan, batch_keys: Sequence[str]) -> str:
     }
     if settings.takes_series:
         record["series"] = {name: tile["series"] for name, tile in tiles.items()}
+    if plan.averages_months:
+        record["months"] = by_month(tiles)
     if left_out:
         record["left_out"] = left_out
     progress.done(

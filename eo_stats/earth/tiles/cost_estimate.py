@@ -117,14 +117,14 @@ class _Estimator:
         every = list(plan.tiles.values())
         new = self._new_images(plan, every, 0)
         yield self._composites(plan, new, 0, f"Imagery: {len(new):,} of {len(every):,} tiles")
-        series = plan.settings.takes_series
+        all_needed = plan.settings.takes_series or plan.averages_months
         # A tile whose own month is stored has had its gaps filled.
         earlier = [
-            self._composites(plan, self._new_images(plan, every if series else new, back), back, "")
+            self._composites(plan, self._new_images(plan, every if all_needed else new, back), back, "")
             for back in range(1, len(plan.record["months"]))
         ]
         if any(cost.disk for cost in earlier):
-            yield added("Earlier months" if series else "Earlier months, if clouds leave gaps", earlier)
+            yield added("Earlier months" if all_needed else "Earlier months, if clouds leave gaps", earlier)
 
     def _new_images(self, plan: Plan, tiles: Sequence[Tile], back: int) -> list[Tile]:
         """Return the tiles whose image is neither in the store nor counted already."""
@@ -140,7 +140,7 @@ class _Estimator:
         return new
 
     def _composites(self, plan: Plan, tiles: Sequence[Tile], back: int, what: str) -> Cost:
-        progress.doing(f"Sizing the imagery of {plan.period.shifted(-back)}")
+        progress.doing(f"Sizing the imagery of {plan.month(back)}")
         decoded = sum(_decoded_bytes(plan, tile, back) for tile in tiles)
         # Lossless compression saves about what the overviews add.
         disk = _pixels(tiles) * len(stored_bands(plan).bands) * (1 if plan.aerial else 2)
@@ -187,8 +187,8 @@ class _Estimator:
         vintage = self._vintages.current(max(published)) if published else None
         if vintage and not self._asked:
             earlier = Plan.load(self._workspace, vintage.lineage["plan"])
-            self._maps.update(_tile_key(earlier, tile, 0) for tile in earlier.tiles.values())
-        keys = {_tile_key(plan, tile, 0): tile for tile in plan.tiles.values()}
+            self._maps.update(_images_mapped(earlier, model))
+        keys = _images_mapped(plan, model)
         new = [tile for key, tile in keys.items() if key not in self._maps]
         self._maps.update(keys)
         rate = self._rates.seconds_per_megapixel
@@ -201,6 +201,17 @@ class _Estimator:
         what = f"Model ({model.architecture}) on {len(new):,} of {len(keys):,} tiles, and tables"
         disk = _pixels(new) * self._rates.bytes_per_pixel
         return Cost(what, disk=disk, computing=_MONTH_SECONDS + rate * _pixels(new) / 1e6)
+
+
+def _images_mapped(plan: Plan, model: ModelNeed) -> dict[str, Tile]:
+    """Return the tile of each image that the model reads, by its `_tile_key`."""
+    months = plan.record["months"] if plan.averages_months and model.averages_months else plan.record["months"][:1]
+    return {
+        _tile_key(plan, tile, back): tile
+        for back, month in enumerate(months)
+        for tile in plan.tiles.values()
+        if not back or tile.name in month["by_tile"]
+    }
 
 
 def _pixels(tiles: Sequence[Tile]) -> int:

@@ -42,12 +42,14 @@ class ModelNeed:
         resolution: The pixels that it works on, in metres, if they may not be the product's.
         training: The settings with which the run first trains it, if it does.
         weights: What the run first takes from the model hub, if anything.
+        averages_months: Whether it maps each month of the trailing year, where the settings allow that.
     """
 
     architecture: str
     resolution: float | None = None
     training: ImageryTraining | None = None
     weights: HubWeights | None = None
+    averages_months: bool = True
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ def model_need(workspace: Workspace, product: Product, period: Month, asked: str
 
 
 def _described(card: ImageCard) -> ModelNeed:
-    return ModelNeed(card.architecture, card.resolution)
+    return ModelNeed(card.architecture, card.resolution, averages_months=bool(card.months))
 
 
 def _existing_registry(workspace: Workspace) -> Registry | None:

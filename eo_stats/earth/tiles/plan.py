@@ -105,6 +105,16 @@ class Plan(Run):
         """Those of every scene that the run may read."""
         return {scene["id"] for month in self.record["months"] for scene in month["scenes"]}
 
+    def month(self, months_back: int) -> Month:
+        """Return the month of an entry of the record's `months`."""
+        later = self.record["months"][months_back].get("period")
+        return Month.parse(later) if later else self.period.shifted(-months_back)
+
+    @property
+    def averages_months(self) -> bool:
+        """Whether every month of the plan is composited, for a model that learns or maps each in turn."""
+        return self.settings.averages_months and not self.aerial
+
     def scenes(self, tile: Tile, months_back: int = 0) -> list[Scene]:
         """Return a tile's scenes, of the period or of a month before it."""
         month = self.record["months"][months_back]
@@ -170,6 +180,11 @@ def draft_plan(workspace: Workspace, product: str, period: Month, area: shapely.
     else:
         count = MONTHS if settings.takes_series else settings.fill_months + 1
         months = [monthly_scenes(sources, settings, degrees, needs, period.shifted(-back)) for back in range(count)]
+        for back in range(1, count) if area is not None and settings.averages_months else ():
+            # A model must learn every season, so the year after supplies those that the year before lacks.
+            later = period.shifted(MONTHS - back)
+            if not months[back]["scenes"]:
+                months[back] = monthly_scenes(sources, settings, degrees, needs, later) | {"period": str(later)}
         span = str(period)
     if not months[0]["scenes"]:
         raise CoverageError(

@@ -17,11 +17,13 @@ class MonthScenes(TypedDict):
         scenes: Each as `Scene.to_record` gives it.
         by_tile: For each tile, the numbers of those that it is made from.
         left_out: Those that cannot be used, each as `omission` gives it.
+        period: In a training, the later month that stands in for one without scenes.
     """
 
     scenes: list[dict[str, Any]]
     by_tile: dict[str, list[int]]
     left_out: NotRequired[list[dict[str, str]]]
+    period: NotRequired[str]
 
 
 class TilePlanRecord(PlanRecord):
@@ -66,19 +68,28 @@ class TileImage(PixelCounts):
         scenes: Those that it is made from.
         fresh: Its pixels that are valid in the month itself.
         series: The files of its twelve months, January first, if the model takes a series.
+        months: The file of each month that shows some of it, if maps are averaged over months.
     """
 
     key: str
     scenes: list[SceneRecord]
     fresh: int
     series: NotRequired[list[str]]
+    months: NotRequired[dict[str, str]]
 
 
 class Imagery(ImageryLineage):
-    """All the images of a run: the key of each tile's image and, for a series, those of its months."""
+    """All the images of a run.
+
+    Attributes:
+        tiles: The key of each tile's image, with its gaps filled.
+        series: For each tile, the keys of its twelve months, if the model takes a series.
+        months: For each month, the key of each tile that it shows, if maps are averaged.
+    """
 
     tiles: dict[str, str]
     series: NotRequired[dict[str, list[str]]]
+    months: NotRequired[dict[str, dict[str, str]]]
 
 
 class MergedTiles(Merged):

@@ -1,9 +1,12 @@
 """The area that a product of imagery trains on, and its imagery."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
+import numpy as np
 import shapely
 
+from eo_stats.core.periods import Month
 from eo_stats.core.workspace import Workspace
 from eo_stats.earth.geo.crs import LONLAT, outline_in
 from eo_stats.earth.geo.grid import blocks, outline_of, polygonal
@@ -13,9 +16,9 @@ from eo_stats.earth.models.training_region import TrainingRegion
 from eo_stats.earth.settings import ImagerySettings, imagery_settings
 from eo_stats.earth.sources.layers import Layers
 from eo_stats.earth.tiles import territory
-from eo_stats.earth.tiles.compositing import gather
+from eo_stats.earth.tiles.compositing import by_month, gather
 from eo_stats.earth.tiles.plan import Plan
-from eo_stats.earth.tiles.reading import model_inputs, open_imagery
+from eo_stats.earth.tiles.reading import as_series, model_inputs, open_imagery
 from eo_stats.earth.tiles.records import TileImage
 from eo_stats.earth.tiles.territory import Territory
 from eo_stats.earth.tiles.training_areas import random_squares
@@ -41,10 +44,25 @@ def training_area(workspace: Workspace, product: str, year: int, choose: AreaCho
     return random_squares(region.outline, settings.resolution, training.seed)
 
 
-def training_regions(plan: Plan, batches: Sequence[str]) -> tuple[Image, list[TrainingRegion]]:
-    """Return a training's imagery, for its bands and its resolution, and its pixels under each part of the area."""
-    with open_imagery(plan, model_inputs(gather(plan, batches, TileImage))) as image:
-        return image, _regions(plan, image)
+def training_regions(plan: Plan, batches: Sequence[str], *, series: bool = False) -> tuple[Image, list[TrainingRegion]]:
+    """Return a training's imagery, for its bands and its resolution, and its pixels under each part of the area.
+
+    With `series`, the plan's months are stacked, for a network that takes them all at once.
+    """
+    tiles = gather(plan, batches, TileImage)
+    if series and (stacked := as_series(by_month(tiles))):
+        with open_imagery(plan, stacked) as image:
+            return image, _regions(plan, image)
+    with open_imagery(plan, model_inputs(tiles)) as image:
+        regions = _regions(plan, image)
+    months: list[dict[int, np.ndarray]] = [{} for _ in regions]
+    for month, keys in sorted(by_month(tiles).items()):
+        with open_imagery(plan, keys) as monthly:
+            for region, own in zip(regions, months, strict=True):
+                values = TrainingRegion.load(monthly, region.box).values
+                if not np.isnan(values[0]).all():
+                    own[Month.parse(month).month] = values
+    return image, [replace(region, months=own) for region, own in zip(regions, months, strict=True)]
 
 
 def _regions(plan: Plan, image: Image) -> list[TrainingRegion]:

@@ -112,7 +112,8 @@ class ReferenceImagery:
             lineage = self._vintages.get(month).lineage
             plan = Plan.load(self._workspace, lineage["plan"])
             imagery = store.read(store.output(lineage["map"], MergedTiles).metadata["imagery"])
-            keys = {month: imagery["tiles"]}
+            keys = {Month.parse(own): tiles for own, tiles in imagery.get("months", {}).items()}
+            keys[month] = imagery["tiles"]
             for earlier in (month.shifted(-back) for back in range(1, MONTHS) if "series" in imagery):
                 keys[earlier] = {name: series[earlier.month - 1] for name, series in imagery["series"].items()}
             for shown, tiles in keys.items():

@@ -162,10 +162,13 @@ def test_gaps_are_filled_from_the_past_and_never_from_the_future(tmp_path):
     )
 
 
-def test_a_cloudy_month_is_not_published_from_earlier_imagery(tmp_path):
+def test_a_cloudy_month_rests_on_earlier_imagery_unless_the_settings_forbid_it(tmp_path, monkeypatch):
     scene(tmp_path / "scenes", "S2_may", {"red": 500}, day="2024-05-10")
     scene(tmp_path / "scenes", "S2_june", {"red": 5000}, mask=np.full((32, 32), 9))
     home = workspace(tmp_path, 'kind = "stac"\nurl = "scenes"')
+    plan, key = preprocess(home, "land_use", "2024-06")
+    assert [plan.store.read(key)[name] for name in ("coverage", "month_coverage")] == [1, 0]
+    monkeypatch.setenv("EO_STATS_LAND_USE__MIN_MONTH_COVERAGE", "0.2")
     with pytest.raises(CoverageError, match="own imagery shows 0%"):
         preprocess(home, "land_use", "2024-06")
     with pytest.raises(CoverageError, match="No image of 2024-07"):

@@ -83,6 +83,18 @@ def _within(piece: Piece, box: GeoBox) -> Piece:
     return Piece(part(piece.box, cols.start, rows.start, *classes.shape[::-1]), classes, confidence, percent)
 
 
+def _probability_layout(card: ImageCard) -> RasterProfile:
+    return RasterProfile([Band(code, 0.01) for code in card.codes], "uint8", NO_PERCENT)
+
+
+def write_probabilities(parts: Iterator[Piece], box: GeoBox, card: ImageCard, path: Path) -> None:
+    """Write the class probabilities alone. See `write_map`."""
+    with cog(path, box, _probability_layout(card)) as file:
+        for piece in (_within(piece, box) for piece in parts):
+            if piece.classes.size:
+                file.write(piece.percent, piece.box)
+
+
 def write_map(
     parts: Iterator[Piece],
     box: GeoBox,
@@ -108,8 +120,7 @@ def write_map(
         confidence_file = stack.enter_context(
             cog(confidence, box, RasterProfile([Band("confidence", 0.01)], "uint8", NO_PERCENT))
         )
-        probability_profile = RasterProfile([Band(code, 0.01) for code in card.codes], "uint8", NO_PERCENT)
-        probability_file = stack.enter_context(cog(probabilities, box, probability_profile)) if probabilities else None
+        probability_file = probabilities and stack.enter_context(cog(probabilities, box, _probability_layout(card)))
         for piece in (_within(piece, box) for piece in parts):
             if not piece.classes.size:
                 continue

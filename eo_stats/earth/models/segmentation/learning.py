@@ -1,5 +1,6 @@
 """The data module of a segmentation network: its batches, its validation scores and its calibration."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,6 +19,7 @@ from eo_stats.ml.inference import mixed_precision
 from eo_stats.ml.trainer import DataModule, Scores
 
 _POSITIONS_PER_CLASS = 60_000
+_VALIDATION_IMAGES = 64
 # Errors are weighted by a class's share to this power. More would help the rarest classes, and overstate them.
 _BALANCE = -0.3
 
@@ -78,10 +80,10 @@ class SegmentationDataModule:
 
         def batch(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
             if not network.learns_by_gradient:
-                return self._proportional_sample()
+                return self._proportional_sample(rng)
             classes = rng.choice(len(sampling_probabilities), self._batch_size, p=sampling_probabilities)
             positions = np.array([by_class[index][rng.integers(len(by_class[index]))] for index in classes])
-            chips, labels = self._pixels(positions) if network.per_pixel else self._chips(positions, rng)
+            chips, labels = self._pixels(positions, rng) if network.per_pixel else self._chips(positions, rng)
             chips = colour_jitter(chips, network.card, 0.14 if self._is_high_resolution else 0.04, rng)
             chips = temporal_dropout(chips, network.card.dates, rng)
             if network.per_pixel:
@@ -99,33 +101,41 @@ class SegmentationDataModule:
             # Resampling blurs, so half the chips keep their own pixels; satellite pixels are mixed enough already.
             zoom, turn = (1.3, 90) if self._is_high_resolution and rng.random() < 0.5 else (1, 0)
             crop = RandomCrop.around(col, row, self._chip, zoom, rng, turn)
-            chips.append(crop.of(self.data.regions[number].values, np.nan))
-            labels.append(crop.of(self.data.labels[number][None], IGNORE)[0])
+            region = self.data.regions[number]
+            clear = [values for values in region.months.values() if not np.isnan(values[0, row, col])]
+            chips.append(crop.of(clear[rng.integers(len(clear))] if clear else region.values, np.nan))
+            own = crop.of(self.data.labels[number][None], IGNORE)[0]
+            labels.append(np.where(np.isnan(chips[-1][0]), IGNORE, own) if clear else own)
         return np.stack(chips), np.stack(labels)
 
-    def _pixels(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return single pixels as chips of 1 x 1."""
+    def _pixels(self, positions: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Return single pixels as chips of 1 x 1, each in one of its clear months."""
         values = np.empty((len(positions), len(self.data.regions[0].values)), np.float32)
         labels = np.empty(len(positions), np.uint8)
         for number in np.unique(positions[:, 0]):
             in_region = positions[:, 0] == number
             _, rows, cols = positions[in_region].T
-            values[in_region] = self.data.regions[number].values[:, rows, cols].T
+            images = self.data.regions[number].images
+            each = np.stack([image[:, rows, cols].T for image in images])
+            chosen = np.where(np.isnan(each[..., 0]), -1, rng.random(each.shape[:2])).argmax(0) if len(each) > 1 else 0
+            values[in_region] = each[chosen, np.arange(len(rows))]
             labels[in_region] = self.data.labels[number][rows, cols]
         return values[..., None, None], labels[:, None, None]
 
-    def _proportional_sample(self) -> tuple[np.ndarray, np.ndarray]:
+    def _proportional_sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Return pixels without augmentation, each class in its own proportion, as one column."""
         wanted = np.ceil(self.data.totals * min(1, self._batch_size / self.data.totals.sum())).astype(int)
         positions = np.concatenate([of_class[:n] for of_class, n in zip(self._positions, wanted, strict=True)])
-        return _as_column(*self._pixels(positions))
+        # A few labels go further if each is taken in several months.
+        repeats = np.clip(self._batch_size // len(positions), 1, len(self.data.regions[0].images))
+        return _as_column(*self._pixels(np.tile(positions, (repeats, 1)), rng))
 
-    def logits_of(self, block: Block) -> np.ndarray:
-        """Return the logits of a validation block, as (ensemble members, rows, columns, classes)."""
+    def logits_of(self, block: Block, image: np.ndarray) -> np.ndarray:
+        """Return a validation block's logits in one image of its region, as (members, rows, columns, classes)."""
         halo = min(self.network.halo, STRIDE)
         height, width = block.labels.shape
         across, down = (size + 2 * halo + -size % STRIDE for size in (width, height))
-        values = cut(self.data.regions[block.region].values, block.col - halo, block.row - halo, across, down, np.nan)
+        values = cut(image, block.col - halo, block.row - halo, across, down, np.nan)
         device = self.network.eval().mean.device
         with torch.inference_mode(), mixed_precision(device):
             members = torch.cat(self.network.members(torch.from_numpy(values)[None].to(device)))
@@ -133,11 +143,23 @@ class SegmentationDataModule:
 
     def _validation(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the logits of the validation pixels, as (members, pixels, classes), and their true classes."""
+        logits = []
+        truths = []
         blocks = self.data.validation
-        if not blocks:
+        for number, block in enumerate(blocks):
+            images = self.data.regions[block.region].images
+            # Many blocks share out the months; a few take them all.
+            step = min(len(images), math.ceil(len(blocks) * len(images) / _VALIDATION_IMAGES))
+            for image in images[number % step :: step]:
+                height, width = block.labels.shape
+                seen = ~np.isnan(cut(image[0], block.col, block.row, width, height, np.nan))
+                scored = (block.labels != IGNORE) & seen
+                if scored.any():
+                    logits.append(self.logits_of(block, image)[:, scored])
+                    truths.append(block.labels[scored])
+        if not logits:
             return np.zeros((1, 0, len(self.data.classes)), np.float32), np.zeros(0, np.uint8)
-        logits = [self.logits_of(block)[:, block.labels != IGNORE] for block in blocks]
-        return np.concatenate(logits, 1), np.concatenate([block.labels[block.labels != IGNORE] for block in blocks])
+        return np.concatenate(logits, 1), np.concatenate(truths)
 
     def confusion(self) -> np.ndarray:
         """Return the confusion matrix of the validation split, in pixels, with the true classes in rows."""

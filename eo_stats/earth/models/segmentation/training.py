@@ -1,15 +1,18 @@
 """Training a segmentation network, and registering it."""
 
+from typing import Any
+
 import numpy as np
 
 from eo_stats.core.nomenclatures import Nomenclature
 from eo_stats.core.records import fingerprint
 from eo_stats.earth.models import figures
 from eo_stats.earth.models.image import Image
-from eo_stats.earth.models.preparation import FINE_TUNING, initial_network, training_parameters
+from eo_stats.earth.models.preparation import FINE_TUNING, base_card, initial_network, training_parameters
 from eo_stats.earth.models.segmentation.dataset import Block, LandCoverData
 from eo_stats.earth.models.segmentation.learning import SegmentationDataModule, class_iou, scores_of
 from eo_stats.earth.models.segmentation.networks import Segmenter
+from eo_stats.earth.models.segmentation.self_training import NoLogger, needs_pseudo_labels, with_pseudo_labels
 from eo_stats.earth.models.segmentation.task import SEGMENTATION
 from eo_stats.earth.models.training_region import cut
 from eo_stats.ml.card import Version, metric_names
@@ -36,7 +39,10 @@ def train_land_cover(
         hyperparameters: The architecture and the length of training.
         nomenclature: The classes of the labels, if they are known.
     """
-    fields = {"reserve": data.reserve.tolist(), "avoided": data.avoided.tolist()}
+    fields: dict[str, Any] = {"reserve": data.reserve.tolist(), "avoided": data.avoided.tolist()}
+    base = base_card(hyperparameters)
+    if months := {month for region in data.regions for month in region.months}:
+        fields["months"] = sorted(months.union(base.months if base else ()))
     if nomenclature:
         fields |= {"nomenclature": nomenclature.name, "legend": nomenclature.classes}
     network = initial_network(
@@ -50,7 +56,11 @@ def train_land_cover(
         run.describe(parameters)
         before = {f"{key}_before": value for key, value in scores_of(module.confusion()).items()} if card.base else {}
         rate_multiplier = FINE_TUNING if card.base else 1
-        train(network, module.data_module(), parameters["steps"], hyperparameters.seed, run, rate_multiplier)
+        steps = parameters["steps"]
+        if needs_pseudo_labels(data):
+            train(network, module.data_module(), max(steps // 2, 1), hyperparameters.seed, NoLogger(), rate_multiplier)
+            module = SegmentationDataModule(with_pseudo_labels(data, network), network, hyperparameters.seed)
+        train(network, module.data_module(), steps, hyperparameters.seed, run, rate_multiplier)
         temperature = module.calibrate()
         confusion = module.confusion()
         by_class = dict(zip(metric_names("iou", card.codes), class_iou(confusion), strict=True))
@@ -67,5 +77,6 @@ def train_land_cover(
 def _example(module: SegmentationDataModule, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return a validation block's bands, its class numbers and the predicted ones."""
     height, width = block.labels.shape
-    values = cut(module.data.regions[block.region].values, block.col, block.row, width, height, np.nan)
-    return values, block.labels, module.logits_of(block).sum(0).argmax(-1)
+    image = module.data.regions[block.region].values
+    values = cut(image, block.col, block.row, width, height, np.nan)
+    return values, block.labels, module.logits_of(block, image).sum(0).argmax(-1)
