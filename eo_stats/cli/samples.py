@@ -82,8 +82,14 @@ def draw(
 def export(
     out: Annotated[Path, typer.Option(help="A new .xlsx, .csv or .gpkg file.")],
     product: SampledProduct = "land-use",
-    period: Annotated[str | None, typer.Option(help="Under rotation, keep that year's wave.")] = None,
+    period: Annotated[
+        str | None,
+        typer.Option(help="The month to label: adds each point's earlier class, and keeps that year's wave."),
+    ] = None,
     version: SampleVersion = None,
+    changes: Annotated[
+        bool, typer.Option("--changes", help="Write the points that seem to have changed, for a second reading.")
+    ] = False,
 ) -> None:
     """Write the points or plots to observe, with an empty column for their labels."""
     from eo_stats.core.workspace import Workspace
@@ -94,7 +100,7 @@ def export(
     workspace = Workspace.open()
     sampling = product_named(product).sampled()
     found = sample_of(workspace, sampling.product, version)
-    count = export_sample(workspace, sampling, found, out, Month.parse(period) if period else None)
+    count = export_sample(workspace, sampling, found, out, Month.parse(period) if period else None, changes=changes)
     typer.echo(f"Wrote {count:,} units of sample {found.number} to {out}. Their coordinates are confidential.")
 
 
@@ -117,6 +123,7 @@ def import_(
     from eo_stats.pipeline.product import all_products, product_named
     from eo_stats.pipeline.samples.exchange import import_labels
     from eo_stats.pipeline.samples.sampling import SurveyFiles
+    from eo_stats.pipeline.samples.second_readings import unconfirmed
 
     workspace = Workspace.open()
     sampling = product_named(product).sampled()
@@ -129,4 +136,10 @@ def import_(
             others = [own.sampling for own in all_products() if own.sampling and own.sampling is not sampling]
             found, count = import_labels(workspace, sampling, file, month, version, class_column, others)
     typer.echo(f"Sample {found.number} has labels for {count:,} of its {len(found.due(month)):,} units in {month}.")
+    earlier = sampling.earlier_month(workspace, found, month)
+    if earlier and (waiting := unconfirmed(found, month, earlier, sampling.label_column)):
+        typer.echo(
+            f"Changes since {earlier} that await another reading: {len(waiting):,}. "
+            f"Get them with: eo-stats sample export {product} --changes --period {month} --out changes.xlsx"
+        )
     typer.echo(f"Next: eo-stats run {product} --period {month}")

@@ -62,3 +62,16 @@ class Month:
 
     def __str__(self) -> str:
         return f"{self.year:04d}-{self.month:02d}"
+
+
+def month_of_date(text: str) -> str | None:
+    """Return the month of `2024-06`, `06/2024`, `2024-06-17` or `17/06/2024`, with or without a time; else None."""
+    parts = re.split(r"[-/.]", re.split(r"[ T]", text.strip())[0])
+    if len(parts) == 3:
+        day = parts.pop(-1 if len(parts[0]) == 4 else 0)
+        if not day.isdecimal() or not 1 <= int(day) <= 31:
+            return None
+    try:
+        return str(Month.parse("-".join(sorted(parts, key=len, reverse=True))))
+    except InputError:
+        return None

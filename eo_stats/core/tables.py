@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from eo_stats.core import limits
 from eo_stats.core.errors import InputError, listing, suggest
+from eo_stats.core.periods import month_of_date
 from eo_stats.core.table_rows import Reading, readings_of
 from eo_stats.core.text import code_key, column_key
 
@@ -139,6 +140,22 @@ class Table:
         hinted = values[unknown].unique()[: max(min(_COMPARISONS // max(len(known), 1), _LISTED_ROWS), 1)]
         hints = {value: f" {suggest(value, known)}" for value in hinted}
         self.reject(unknown, lambda row: f"{column} '{values[row]}' is not {what}.{hints.get(values[row], '')}")
+        return found.where(found.notna(), None)
+
+    def months(self, column: str) -> pd.Series:
+        """Return a column of months or of days as months such as `2024-06`, with None for an empty cell."""
+        cells = self.cells[column].mask(self.empty(column))
+        found = cells.map({text: month_of_date(text) for text in cells.dropna().unique()}).astype(object)
+        self.reject(
+            cells.notna() & found.isna(),
+            lambda row: f"{column} '{cells[row]}' is not a date. Write it as 2024-06, 2024-06-17 or 17/06/2024.",
+        )
+        day, month = cells.astype(_TEXT).str.extract(r"^(\d\d?)[-/.](\d\d?)[-/.]\d{4}").astype(float).to_numpy().T
+        if not (day > 12).any():
+            self.reject(
+                (day != month) & (day > 0) & found.notna(),
+                lambda row: f"{column} '{cells[row]}' may have its day or its month first. Write it as 2024-06-17.",
+            )
         return found.where(found.notna(), None)
 
     def numbers(self, column: str, *, whole: bool = False, optional: bool = False, signed: bool = False) -> pd.Series:

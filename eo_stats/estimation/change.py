@@ -41,7 +41,12 @@ class Panel:
         self._sizes = np.bincount(zone, self._design.weight, len(zones))[:, None]
 
     def totals(
-        self, indicator: str, categories: Sequence[str], variables: Variables, unit: str = "ha", per: float = 1
+        self,
+        indicator: str,
+        categories: Sequence[str],
+        variables: Variables,
+        unit: str = "ha",
+        per: np.ndarray | float = 1,
     ) -> pd.DataFrame:
         """Return rows for T(y) / `per` in each zone, with the guarded interval of `domain_totals`.
 
@@ -50,7 +55,7 @@ class Panel:
             categories: The names of the variables.
             variables: y, of shape (points, categories).
             unit: The rows' unit.
-            per: A positive divisor, such as the years between the dates.
+            per: A positive divisor, such as the years between the dates: one number, or (zones, 1).
         """
         totals, (low, high) = domain_totals(self._design, variables, self._zone, len(self._zones))
         signed = indicator.startswith("net_")
@@ -133,7 +138,9 @@ class Panel:
         least, most = np.sort(np.broadcast_arrays(-1 / per, np.inf / per), axis=0)
         return self._rows(indicator, categories, scaled, interval, (least, most), change, "ratio", columns)
 
-    def derived(self, roles: Mapping[str, np.ndarray], years: float, growth: np.ndarray | None) -> list[pd.DataFrame]:
+    def derived(
+        self, roles: Mapping[str, np.ndarray], years: np.ndarray | float, growth: np.ndarray | None
+    ) -> list[pd.DataFrame]:
         """Return rows for the yearly rates that the classes' roles allow.
 
         With a and f the indicators of artificial land and of forest, at dates 1 and 2:
@@ -146,7 +153,7 @@ class Panel:
 
         Args:
             roles: For `artificial` and `forest`, 1 on the classes that count as such, (classes,).
-            years: The time between the dates.
+            years: The time between the dates: one number, or (zones, 1).
             growth: Each zone's yearly growth of population, ln(P2 / P1) / years, (zones,); None if unknown.
         """
         parts = []

@@ -32,6 +32,9 @@ SUPPRESSED = "suppressed"
 UNDERCOUNT = "undercount"
 #: A prediction of a small-area model, whose error holds on average over zones.
 MODELLED = "modelled"
+#: Carried from a labelled month. The flag serves both ways; the method of an earlier month is `backcast`.
+NOWCAST = "nowcast"
+BACKCAST = "backcast"
 #: With fewer sampled units of its category, a figure is `unreliable`.
 FEWEST_POINTS = 10
 #: The largest CV of a `good` figure, and of one to use with `caution`.

@@ -9,7 +9,7 @@ from eo_stats.core.periods import Month
 from eo_stats.core.workspace import Workspace
 from eo_stats.orchestration.local import RETRIES_VARIABLE
 from eo_stats.orchestration.running import dispatching
-from eo_stats.pipeline.product import Product
+from eo_stats.pipeline.product import Product, product_named
 
 # Where the product's DAG starts, with the first Landsat that the sources read.
 _EARLIEST = Month(1984, 1)
@@ -26,7 +26,7 @@ def months_of(workspace: Workspace, product: Product, first: Month, last: Month)
 
 
 def backfill(workspace: Workspace, product: str, months: list[Month], model: str | None = None) -> dict[Month, str]:
-    """Produce some months, in order.
+    """Produce some months, in the order that their product asks for.
 
     Each is an ordinary run. Airflow makes its own backfills in a savepoint that reads before it writes, which SQLite
     refuses, without waiting, whenever a scheduler has written in between.
@@ -48,7 +48,7 @@ def backfill(workspace: Workspace, product: str, months: list[Month], model: str
     shared = {"model": model, "backfill": uuid.uuid4().hex}
     with dispatching(workspace, retries=os.environ.get(RETRIES_VARIABLE, "3")) as dispatcher:
         # A month builds on those before: its sample, its last flight, its series.
-        for place, month in enumerate(months, 1):
+        for place, month in enumerate(product_named(product).backfill_order(workspace, months), 1):
             title = f"{month} ({place} of {len(months)})"
             if error := dispatcher.run(product, {"period": str(month), **shared}, title).error:
                 failed[month] = error

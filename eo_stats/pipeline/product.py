@@ -267,6 +267,10 @@ class Product(ABC):
     def check_backfill(self, workspace: Workspace, first: Month) -> None:  # noqa: B027
         """Refuse to produce the months from a first one, if their inputs can no longer be had."""
 
+    def backfill_order(self, workspace: Workspace, months: Sequence[Month]) -> list[Month]:
+        """Return the months of a backfill in the order in which to produce them; by default, from the earliest."""
+        return list(months)
+
     def months_to_revise(self, workspace: Workspace, period: Month) -> list[Month]:
         """Return the months before a period that the schedule should run again."""
         return []

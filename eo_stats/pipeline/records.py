@@ -66,6 +66,7 @@ class Observations(TypedDict):
         sample: The sample, if the month has labels.
         exists: Without labels, whether the product has a sample all the same, so that figures are provisional.
         since: The month from which change is measured.
+        unconfirmed: How many apparent changes since then await another reading.
         learnt: Whether units of the sample are in the model's training set.
         by_map: Whether the model's results are those that stratified the sample.
     """
@@ -73,6 +74,7 @@ class Observations(TypedDict):
     sample: SampleRecord | None
     exists: NotRequired[bool]
     since: NotRequired[str | None]
+    unconfirmed: NotRequired[int]
     learnt: NotRequired[bool]
     by_map: NotRequired[bool]
 

@@ -80,6 +80,11 @@ def explain(vintage: Vintage, rows: pd.DataFrame, presentation: Presentation) ->
     ]
     if sample is None:
         lines.append("No sample was labelled for this month.")
+        if anchor := lineage.get("anchor"):
+            lines.append(
+                f"Its areas are those of {anchor['period']} (vintage {anchor['vintage']}, sample {anchor['sample']}), "
+                f"plus {anchor['slope'] or 0:.0%} of the mapped change."
+            )
     else:
         design = json.dumps(sample.get("design", "an imported survey"))
         lines += [f"Sample {sample['number']}, made {sample['drawn']}: {design}", f"  {href(sample['key'])}"]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import pandas as pd
 
-from eo_stats.estimation.table import MODELLED, TOTAL, UNMAPPED, UNRELIABLE
+from eo_stats.estimation.table import MODELLED, NOWCAST, TOTAL, UNMAPPED, UNRELIABLE
 
 Names = tuple[str, str]
 _LARGEST_CV = 0.30
@@ -27,6 +27,10 @@ QUALITIES: dict[str, Names] = {
         "Predicted by a model, as the zone has few sampled units: its error holds on average over zones, not for each",
         "Prédit par un modèle, faute d'unités observées dans la zone : son erreur vaut en moyenne sur les zones, "
         "pas pour chacune",
+    ),
+    "nowcast": (
+        "Carried from a labelled month, as this one has no labels: its error is a model's, and grows with the gap",
+        "Reporté d'un mois observé, faute d'observations du mois : son erreur vient d'un modèle, et croît avec l'écart",
     ),
     "synthetic": (
         "Predicted from the map, with too few points there for an error",
@@ -51,7 +55,7 @@ QUALITIES: dict[str, Names] = {
 
 def too_uncertain(quality: str, cv: float | None) -> bool:
     """Tell whether a figure should be quoted by its interval alone."""
-    return quality == UNRELIABLE or (quality == MODELLED and not (cv is not None and cv <= _LARGEST_CV))
+    return quality == UNRELIABLE or (quality in (MODELLED, NOWCAST) and not (cv is not None and cv <= _LARGEST_CV))
 
 
 def with_labels(

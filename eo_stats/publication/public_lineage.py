@@ -8,7 +8,10 @@ from eo_stats.publication.records import Lineage, SceneRecord
 
 # Whatever is not listed stays confidential. The settings name files, and with the map a sample's design and seed
 # give its points. The store's keys are digests, which tell nothing.
-_PUBLIC = ("name", "simulated", "credits", "eo_stats", "plan", "map", "since", "classes", "confusion", "lonely_strata")
+_PUBLIC = (
+    *("name", "simulated", "credits", "eo_stats", "plan", "map", "since", "classes", "confusion", "lonely_strata"),
+    *("real_change", "unconfirmed", "anchor"),
+)
 _PARTS = {
     "imagery": ("coverage", "month_coverage", "left_out"),
     "model": ("label", "run_id", "key", "architecture", "encoder", "scores"),

@@ -89,6 +89,22 @@ class DisclosureRecord(TypedDict):
     unidentified_share: NotRequired[float]
 
 
+class AnchorRecord(TypedDict):
+    """The labelled month that a nowcast starts from.
+
+    Attributes:
+        period: The month.
+        vintage: The number of its vintage.
+        sample: That of its sample.
+        slope: The share of the mapped change that is added; None if another model made that month's map.
+    """
+
+    period: str
+    vintage: int
+    sample: int
+    slope: float | None
+
+
 class LineageDetails(TypedDict, total=False):
     """What a product adds to the lineage.
 
@@ -97,6 +113,9 @@ class LineageDetails(TypedDict, total=False):
         classes: The fields of each class of its nomenclature.
         confusion: The estimated shares of the area, by true class (rows) and mapped class (columns).
         lonely_strata: How many strata have a single labelled unit.
+        real_change: The share of the mapped change that the panel showed to be real.
+        unconfirmed: How many apparent changes await another reading.
+        anchor: In a month without labels, the one that its figures are carried from.
         worth: The regression coefficient of each auxiliary variable.
         disclosure: The control applied, if its subject is protected.
     """
@@ -105,6 +124,9 @@ class LineageDetails(TypedDict, total=False):
     classes: list[dict[str, Any]]
     confusion: list[list[float]]
     lonely_strata: int
+    real_change: float
+    unconfirmed: int
+    anchor: AnchorRecord
     worth: dict[str, float]
     disclosure: DisclosureRecord | None
 

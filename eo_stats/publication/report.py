@@ -28,6 +28,10 @@ METHODS = {
     "the model's, and holds on average over zones.",
     "panel, stratified": "Change is measured on points labelled at both dates, never between two maps.",
     "panel, cluster": "Change is measured on points labelled at both dates, never between two maps.",
+    **dict.fromkeys(
+        ["panel, stratified, unconfirmed", "panel, cluster, unconfirmed"],
+        "Some apparent changes have been read only once. A wrong label at either date adds to gross change.",
+    ),
     "combined-ratio": "What the imagery shows is multiplied by the ratio of what was observed to what it shows on "
     "the sampled plots.",
     "ratio-assisted": "A zone's detections are multiplied by the territory's ratio, then corrected by the zone's "
@@ -37,6 +41,10 @@ METHODS = {
     "difference": "The detections are corrected by their errors on the sampled plots.",
     "ratio of estimates": "The estimate of the trees is divided by that of the area.",
     "expansion": "Each counted plot stands for an equal part of its stratum.",
+    "nowcast": "The estimate of the last labelled month, plus the part of the mapped change that samples have shown "
+    "to be real. The error grows with the time since.",
+    "backcast": "The estimate of the first labelled month, carried backwards by the part of the mapped change that "
+    "samples have shown to be real. The error grows with the time until then.",
     "map count": "What the model's output adds up to. It is biased by the model's errors, by an unknown amount.",
 }
 

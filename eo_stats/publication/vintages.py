@@ -178,14 +178,18 @@ def now() -> str:
 
 
 def joined(parts: list[tuple[pd.DataFrame, int, Lineage]]) -> pd.DataFrame:
-    """Stack months' rows, each with its `vintage`, `model` and `sensor`, and `break` where either of those changes."""
+    """Stack months' rows, each with its `vintage`, `model` and `sensor`, and `break` where either of those changes.
+
+    There is a break too between estimates from the month's own labels, nowcasts, and map counts.
+    """
     tables = []
     before = None
     for rows, number, lineage in parts:
         sensors = sorted({scene["sensor"] for scene in scenes_of(lineage)})
         means = {"model": lineage["model"]["label"], "sensor": "+".join(sensors)}
-        tables.append(rows.assign(vintage=number, **means, **{"break": before not in (None, means)}))
-        before = means
+        method = means, lineage["sample"] is None, "anchor" in lineage
+        tables.append(rows.assign(vintage=number, **means, **{"break": before not in (None, method)}))
+        before = method
     return pd.concat(tables, ignore_index=True)
 
 

@@ -8,7 +8,16 @@ import numpy as np
 import pandas as pd
 import xlsxwriter
 
-from eo_stats.estimation.table import MAP_COUNT, SUPPRESSED, SYNTHETIC, TERRITORY, TOTAL, UNDERCOUNT, UNRELIABLE
+from eo_stats.estimation.table import (
+    MAP_COUNT,
+    NOWCAST,
+    SUPPRESSED,
+    SYNTHETIC,
+    TERRITORY,
+    TOTAL,
+    UNDERCOUNT,
+    UNRELIABLE,
+)
 from eo_stats.publication.draft import SIMULATED, Draft
 from eo_stats.publication.indicator_names import QUALITIES, too_uncertain
 
@@ -63,7 +72,7 @@ def _sheet(book: Any, name: str, draft: Draft, styles: dict[str, Any]) -> Any:
     if draft.lineage["simulated"]:
         sheet.write_string(1, 0, SIMULATED)
     if draft.lineage["sample"] is None:
-        sheet.write_string(2, 0, " - ".join(QUALITIES[MAP_COUNT][::-1]))
+        sheet.write_string(2, 0, " - ".join(QUALITIES[NOWCAST if "anchor" in draft.lineage else MAP_COUNT][::-1]))
     return sheet
 
 

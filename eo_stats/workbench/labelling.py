@@ -16,6 +16,7 @@ from eo_stats.earth.geo.grid import outline_of
 from eo_stats.earth.views.reference_imagery import ReferenceImagery
 from eo_stats.pipeline.product import product_named
 from eo_stats.pipeline.samples.labelling import Labelling
+from eo_stats.pipeline.samples.readings import decided
 from eo_stats.pipeline.samples.versions import Samples, sample_of
 from eo_stats.publication.vintages import Vintages
 from eo_stats.workbench.permissions import SignedIn
@@ -93,8 +94,8 @@ def _unit(desk: Labelling, name: str) -> Metadata:
         evidence = _evidence(desk.workspace, desk.product, month)
         box, photo, flown = evidence.photo(view, desk.sample.crs)
         given = desk.sample.annotations_by_unit(month).get(name, {})
-        # A second opinion must not see the first; the earlier date is shown so that only true change is recorded.
-        known = given.get(desk.author) or (next(filter(None, given.values()), {}) if month != desk.period else {})
+        # A second reading must not see the first; the earlier date is shown so that only true change is recorded.
+        known = given.get(desk.author) or (decided(given) if month != desk.period else {})
         dates.append(
             {
                 "period": str(month),

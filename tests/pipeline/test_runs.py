@@ -55,12 +55,6 @@ def test_estimates_agree_with_the_truth_and_add_up_to_true_hectares(home):
     assert set(table["data"]) == {"simulated"}
 
 
-def test_a_month_without_labels_never_shows_an_earlier_survey(home):
-    table = produce(home, "land_use", "2024-07").table()
-    assert set(table["quality"]) <= {"provisional", "missing"}
-    assert table[["se", "ci_low", "n"]].isna().all(axis=None)
-
-
 def test_the_tiling_does_not_show_in_the_figures(home):
     before = {
         product: produce(home, product, period)
@@ -244,7 +238,7 @@ def test_a_temporal_model_sees_the_last_twelve_months_and_parcels_take_one_class
     assert vintage.lineage["model"]["scores"]["accuracy"] > 0.6
     # That commune lies on several tiles.
     assert ((counts > 0.5).sum(axis=1) == 1).tolist() == [True] + [False] * 5
-    edit(home, 'model = "seasons"', 'model = "seasons"\nseries = false')
+    edit(home, 'model = "seasons"', 'model = "seasons"\nseries = false\nfill_months = 0\nmin_coverage = 0.5')
     with pytest.raises(ModelError, match="series = true"):
         produce(home, "land_use", "2024-06")
 

@@ -48,7 +48,7 @@ def imported(home, table, *options, period="2024-06", **saving):
 
 
 def test_from_the_design_to_the_estimate(office):
-    assert set(produce(office, "land_use", "2024-06").table()["quality"]) <= {"provisional", "missing"}
+    assert set(produce(office, "land_use", "2024-06").table()["method"]) == {"nowcast"}
     assert "Precision to expect" in invoke("sample", "design", "--cv", 20, home=office).ok()
     assert latest(office).number == 1
     invoke("sample", "draw", "--size", 900, home=office).ok()

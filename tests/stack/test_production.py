@@ -50,7 +50,8 @@ def test_a_backfill_from_landsat_to_sentinel_2_gives_the_figures_of_its_months_o
         assert ("S02" in set(table["territory"])) == (month < "2024")
     assert (expected[-1]["indicator"] == "flow").any()
     series = pd.read_csv(io.StringIO(invoke("series", "land-use", home=workspace.home).ok())).groupby("period").first()
-    assert series[["model", "break"]].to_numpy().tolist() == [["land-cover/1", late] for late in (False, False, True)]
+    assert series[["model", "break"]].to_numpy().tolist() == [["land-cover/1", new] for new in (False, True, True)]
+    assert series["method"].iloc[1] == "nowcast"
     assert series["sensor"].iloc[0] == "landsat"
     assert "sentinel-2" in series["sensor"].iloc[-1]
     runs = deployment.stack.airflow.every("dags/past.land_use/dagRuns", "dag_runs")
@@ -124,7 +125,7 @@ def test_the_doctor_passes_the_stack_and_says_how_to_mend_it(deployment):
     with deployment.as_client(AIRFLOW__OPERATORS__DEFAULT_QUEUE="large"):
         result = invoke("doctor", home=home)
     airflow.ask("DELETE", "pools/eo_stats_gpu")
-    result.refused("Model of land_use, Source sentinel_2, Source landsat, Airflow, Workers")
+    result.refused("Model of land_use, Airflow, Workers, Source sentinel_2, Source landsat")
     assert "eo_stats_gpu has no slot" in result.out
     assert "No worker serves the queue large" in result.out
 

@@ -7,12 +7,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from eo_stats.core import progress
 from eo_stats.core.parquet import read_frame
 from eo_stats.core.periods import Month
+from eo_stats.earth.land_use.anchors import find_anchor, real_change
 from eo_stats.earth.land_use.classes import land_settings, nomenclature_of, uses_of
 from eo_stats.earth.land_use.estimators import (
     MapTotals,
     Survey,
+    before_confirmation,
     estimate_accuracy_and_uses,
     estimate_areas,
     estimate_change,
@@ -21,6 +24,7 @@ from eo_stats.earth.land_use.estimators import (
 from eo_stats.earth.land_use.names import with_class_names
 from eo_stats.earth.land_use.population import population_growth
 from eo_stats.earth.land_use.predict import CELLS
+from eo_stats.earth.land_use.unlabelled_months import nowcast_areas
 from eo_stats.earth.tiles.plan import Plan
 from eo_stats.earth.tiles.tables_by_zone import label_table, store_results
 from eo_stats.estimation.areas import confusion, one_hot
@@ -41,7 +45,11 @@ def estimate(plan: Plan, map_key: str, observed_key: str) -> str:
     named = partial(with_class_names, nomenclature=nomenclature, uses=uses)
     details: LineageDetails = {"classes": [asdict(category) for category in nomenclature.classes]}
     if observed["sample"] is None:
-        parts = map_counts(frame, PROVISIONAL if observed["exists"] else MAP_COUNT)
+        if found := find_anchor(plan, map_key, frame):
+            anchor, details["anchor"] = found
+            parts = nowcast_areas(frame, anchor, plan.period)
+        else:
+            parts = map_counts(frame, PROVISIONAL if observed["exists"] else MAP_COUNT)
         return store_results(plan, map_key, observed, label_table(plan, parts, named), details)
     points = read_frame(plan.store, f"{observed_key}/{OBSERVED}")
     strata = Sample(plan.store, "", observed["sample"]).strata
@@ -56,7 +64,16 @@ def estimate(plan: Plan, map_key: str, observed_key: str) -> str:
             table = Path(plan.workspace.table(settings.population))
             growth = population_growth(table, codes, since.year, plan.period.year)
         changes = estimate_change(frame, survey, plan.period.since(since) / 12, growth)
+        if changes and (waiting := observed.get("unconfirmed")):
+            details["unconfirmed"] = waiting
+            changes = [before_confirmation(part, withheld=settings.confirm_changes) for part in changes]
+            if settings.confirm_changes:
+                progress.done(
+                    f"Flows are withheld until {waiting:,} apparent changes are read again, in the workbench or with "
+                    f"`eo-stats sample export --changes --period {plan.period} --out changes.xlsx`."
+                )
         parts += [part.assign(since=str(since)) for part in changes]
+        details["real_change"] = real_change(plan, map_key, frame, survey, since)
     labelled, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class")
     truth = one_hot(labelled["ref_class"], nomenclature.codes)
     matrix = confusion(design, truth, one_hot(labelled["map_class"], [*nomenclature.codes, UNMAPPED]))

@@ -24,16 +24,29 @@ from eo_stats.estimation.areas import (
     variance_saved,
 )
 from eo_stats.estimation.change import Panel
-from eo_stats.estimation.design import Design, Estimates, domain_variables, indicators
+from eo_stats.estimation.design import Design, Estimates, domain_variables, group_means, indicators
 from eo_stats.estimation.intervals import Interval, Z, korn_graubard
 from eo_stats.estimation.response import Response
-from eo_stats.estimation.table import MAP_COUNT, MODELLED, TERRITORY, TOTAL, UNMAPPED, counted, figures
+from eo_stats.estimation.table import (
+    FIGURES,
+    MAP_COUNT,
+    MODELLED,
+    TERRITORY,
+    TOTAL,
+    UNMAPPED,
+    counted,
+    figures,
+)
 from eo_stats.estimation.zones import MODELS, ZoneData, estimate_zones, rake
 
 #: The prefix of the columns of class probabilities.
 PROBABILITY_PREFIX = "p_"
 # A category that the map gives this share of a zone is taken to be present there.
 _EVIDENT_SHARE = 0.1
+# Just under a month. Two readings of one photograph measure no change, which is not a change of 0.
+_SHORTEST_YEARS = 0.08
+# Wrong labels add to these, where in a net change they cancel out.
+_GROSS = ("flow", "changed", "gain", "loss", "gain_group", "loss_group", "artificialisation")
 
 
 @dataclass(frozen=True)
@@ -74,6 +87,11 @@ class MapTotals:
     def roles(self) -> dict[str, np.ndarray]:
         """For each role, 1 on the classes that have it, (classes,)."""
         return {role: np.array([c.role == role for c in self.nomenclature.classes], float) for role in ROLES}
+
+    @property
+    def coarsest_first(self) -> list[str]:
+        """The levels, from the territory down."""
+        return sorted(self.levels, key=lambda level: (level != TERRITORY, self.cells[level].nunique()))
 
     def mapped(self, level: str) -> pd.DataFrame:
         """Return the hectares of each zone (rows) in each map class (columns), with `UNMAPPED` last."""
@@ -179,9 +197,9 @@ def estimate_areas(frame: MapTotals, survey: Survey) -> list[pd.DataFrame]:
     """
     points, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class")
     truth = one_hot(points["ref_class"], frame.nomenclature.codes) @ frame.membership
-    solved: dict[str, _LevelAreas] = {}
+    solved: dict[str, LevelAreas] = {}
     parts = []
-    for level in sorted(frame.levels, key=lambda level: (level != TERRITORY, frame.cells[level].nunique())):
+    for level in frame.coarsest_first:
         mapped = frame.mapped(level)
         zone = mapped.index.get_indexer(points[level])
         sizes = mapped.to_numpy().sum(1)
@@ -192,7 +210,7 @@ def estimate_areas(frame: MapTotals, survey: Survey) -> list[pd.DataFrame]:
         else:
             data = ZoneData(design, truth, mapped.columns.get_indexer(points["map_class"]), zone, mapped.to_numpy())
             areas, interval, method = estimate_zones(data)
-        areas, (low, high) = _benchmarked(frame, level, areas, interval, sizes, solved, level in survey.planned)
+        areas, (low, high) = benchmarked(frame, level, areas, interval, sizes, solved, level in survey.planned)
         # Without a point of the class, only a large share of the zone's map can show that it is there.
         low = np.where((category_points > 0) | _evident_on_map(frame, mapped), low, np.minimum(low, 0))
         least, most = logical_bounds(design, truth, zone, sizes)
@@ -204,7 +222,7 @@ def estimate_areas(frame: MapTotals, survey: Survey) -> list[pd.DataFrame]:
             columns |= {"interval_name": "guarded", "variance_saved": variance_saved(areas, sizes, len(points))}
             columns |= response.of_totals(areas.value, truth)
         limits = np.minimum(least, areas.value), np.maximum(most, areas.value)
-        solved[level] = _LevelAreas(mapped.index, areas)
+        solved[level] = LevelAreas(mapped.index, areas)
         parts.append(frame.rows(level, mapped, areas, (low, high), limits=limits, **columns))
     return parts
 
@@ -216,18 +234,20 @@ def _evident_on_map(frame: MapTotals, mapped: pd.DataFrame) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class _LevelAreas:
+class LevelAreas:
+    """The final estimates of a level of zones."""
+
     zones: pd.Index
     areas: Estimates
 
 
-def _benchmarked(
+def benchmarked(
     frame: MapTotals,
     level: str,
     areas: Estimates,
     interval: Interval,
     sizes: np.ndarray,
-    solved: dict[str, _LevelAreas],
+    solved: dict[str, LevelAreas],
     planned: bool,
 ) -> tuple[Estimates, Interval]:
     """Rake a level's areas, if need be, so that none is negative and they add up to those of the level above.
@@ -385,7 +405,8 @@ def estimate_change(
     Args:
         frame: The territory.
         survey: Its points, with both dates.
-        years: The time between the dates.
+        years: The time between the dates. If the points have a column `years`, with the time between what was seen of
+            each, a zone's rates divide by its weighted mean instead. A zone where that is under a month has no rows.
         growth: For the levels where it is known, what `population_growth` gives for each zone.
     """
     points, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class", "earlier_class")
@@ -397,11 +418,25 @@ def estimate_change(
     for level in survey.planned:
         zones = frame.mapped(level).index
         response = survey.response(design, points, level, zones)
-        panel = Panel(response, before, after, zones.get_indexer(points[level]), zones)
+        zone = zones.get_indexer(points[level])
+        panel = Panel(response, before, after, zone, zones)
         rows = [panel.flows(codes), panel.balances(codes, np.eye(len(codes)))]
         if groups:
             grouped = panel.balances(groups, frame.membership[:, len(codes) : len(codes) + len(groups)])
             rows.append(grouped.assign(indicator=grouped["indicator"] + "_group"))
-        rows += panel.derived(frame.roles, years, growth[level].reindex(zones).to_numpy() if level in growth else None)
-        parts += [part.assign(level=level) for part in rows]
+        seen = points["years"].to_numpy(float) if "years" in points else np.full(len(points), years)
+        elapsed = group_means(seen[:, None], zone, design.weight, len(zones))
+        rates = growth[level].reindex(zones).to_numpy() if level in growth else None
+        rows += panel.derived(frame.roles, np.fmax(elapsed, _SHORTEST_YEARS), rates)
+        measured = zones[elapsed[:, 0] >= _SHORTEST_YEARS]
+        parts += [part[part["territory"].isin(measured)].assign(level=level) for part in rows if len(measured)]
     return parts
+
+
+def before_confirmation(changes: pd.DataFrame, *, withheld: bool) -> pd.DataFrame:
+    """Return rows of `estimate_change` while some changes are unconfirmed: gross ones are empty, or else marked."""
+    gross = changes["indicator"].isin(_GROSS)
+    changes = changes.assign(method=changes["method"].mask(gross, changes["method"] + ", unconfirmed"))
+    if withheld:
+        changes.loc[gross.to_numpy(), changes.columns.intersection(FIGURES)] = np.nan
+    return changes

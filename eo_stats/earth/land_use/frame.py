@@ -10,11 +10,12 @@ from rasterio.features import geometry_mask
 from scipy.spatial import KDTree
 
 from eo_stats.core import progress
-from eo_stats.core.errors import DesignError, listing
+from eo_stats.core.errors import DesignError
 from eo_stats.core.parquet import read_frame
 from eo_stats.core.periods import Month
 from eo_stats.earth.geo.crs import LONLAT, to_crs
 from eo_stats.earth.geo.grid import outline_of
+from eo_stats.earth.geo.point_index import counts_in
 from eo_stats.earth.land_use.class_codes import model_codes
 from eo_stats.earth.land_use.classes import nomenclature_of
 from eo_stats.earth.land_use.predict import CELLS, TileMap
@@ -33,12 +34,12 @@ from eo_stats.publication.vintages import Vintages
 DEFAULT_SIZE = 2000
 #: The kind of the pixels whose map class has changed since `change_since`.
 CHANGE = "change"
-#: The kind of the model's training region, where only the points that were held out of training may be drawn.
+#: The kind of a large training region, where only the points that were held out of training may be drawn.
 RESERVE = "reserve"
 #: The confidence threshold, in percent. A pixel whose class has a lower probability is `doubtful`.
 CONFIDENCE_THRESHOLD = 80
-# A training region without held-out points may join other strata if it is no more than this share of its zone.
-_NEGLIGIBLE = 0.002
+# Up to this share of the territory, the training region is stratified by the map like any other land.
+_SMALL_REGION = 0.1
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ class PointFrame:
             same_codes[:, -1] = True
             kind[~same_codes[before.classes, tile.classes]] = self._kinds.index(CHANGE)
         drawable = self._on_grid(tile)
-        trained = self._training_region.intersection(outline_of(tile.box))
+        trained = self._reserve.intersection(outline_of(tile.box))
         if trained.area > 0:
             in_training = geometry_mask([trained], tile.box.shape, tile.box.affine, invert=True)[tile.inside]
             kind[in_training] = self._kinds.index(RESERVE)
@@ -121,8 +122,16 @@ class PointFrame:
         return tile, tile.zones(self._level) * len(self._kinds) + kind, drawable
 
     @cached_property
-    def _training_region(self) -> shapely.Geometry:
-        return self._model.card.training_region(self.plan.grid.crs)
+    def _reserve(self) -> shapely.Geometry:
+        """The parts of the training region that are sampled at their held-out points alone."""
+        territory = self.plan.territory
+        region = self._model.card.training_region(self.plan.grid.crs)
+        if region.intersection(territory.outline).area <= _SMALL_REGION * territory.outline.area:
+            return shapely.Polygon()
+        zones = territory.levels[self._level].geometry.to_numpy()
+        # Twice the least, since a point at the edge of its zone may fall in a pixel of the next.
+        sampleable = counts_in(zones, self._held_out_points) >= 2 * self.fewest
+        return region if sampleable.all() else region.difference(shapely.union_all(zones[~sampleable]))
 
     @cached_property
     def _held_out_points(self) -> np.ndarray:
@@ -164,11 +173,7 @@ class PointFrame:
 
     @cached_property
     def cells(self) -> pd.DataFrame:
-        """The candidate strata, as `design_points` takes them.
-
-        Raises:
-            DesignError: The training region has too few held-out points to be sampled.
-        """
+        """The candidate strata, as `design_points` takes them."""
         cells = self._tally.drop(columns="tile").groupby("group").sum()
         zone, kind = np.divmod(cells.index, len(self._kinds))
         cells["zone"] = self.plan.territory.levels[self._level]["code"].to_numpy()[zone]
@@ -176,14 +181,6 @@ class PointFrame:
         zone_areas = read_frame(self.plan.store, f"{self.map_key}/{CELLS}").groupby(self._level)["area_ha"].sum()
         cells["size"] *= cells["zone"].map(zone_areas) / cells.groupby("zone")["size"].transform("sum")
         reserve = cells["kind"] == RESERVE
-        too_few = reserve & (cells["available"] < self.fewest)
-        unsampleable = too_few & (cells["size"] > _NEGLIGIBLE * cells["zone"].map(zone_areas))
-        if unsampleable.any():
-            raise DesignError(
-                f"{self._model.metadata['label']} trained on {cells['size'][unsampleable].sum():,.1f} ha of "
-                f"{listing(cells['zone'][unsampleable])}, with too few held-out points there to sample it. "
-                "Stratify by larger zones, or choose another training region."
-            )
         # In the training region the map's probabilities are overconfident, so they are not used there.
         cells.loc[reserve | (cells["kind"] == UNMAPPED), cells.columns.str.startswith("sum_p_")] = np.nan
         usable = cells["available"] >= self.fewest
@@ -228,9 +225,12 @@ class PointFrame:
             passed += here
         units = pd.concat(parts).sort_values(["h", "order"], ignore_index=True)
         units["stratum"] = strata["stratum"].to_numpy()[units["h"]]
-        units["unscored"] = (strata["kind"] == RESERVE).to_numpy()[units["h"]]
+        held_out = (strata["kind"] == RESERVE).to_numpy()[units["h"]]
         if step := self.settings.grid:
-            units.loc[~units["unscored"], ["x", "y"]] = (units[["x", "y"]] / step).round() * step
+            units.loc[~held_out, ["x", "y"]] = (units[["x", "y"]] / step).round() * step
+        grid = self.plan.grid
+        trained, _ = in_training_region(self._model, units[["x", "y"]].to_numpy(), grid.crs, grid.resolution)
+        units["unscored"] = held_out | trained
         take_all = pd.Series((strata["drawn"] == strata["n_units"]).to_numpy()[units["h"]])
         record: SampleOrigin = {
             "origin": origin,

@@ -22,7 +22,9 @@ from eo_stats.earth.tiles.records import MergedTiles
 from eo_stats.earth.tiles.sample_selection import choose_sample
 from eo_stats.pipeline.records import Observations
 from eo_stats.pipeline.results import OBSERVED, no_observations
-from eo_stats.pipeline.samples.versions import Sample
+from eo_stats.pipeline.samples.sampling import OBSERVED_ON
+from eo_stats.pipeline.samples.second_readings import unconfirmed
+from eo_stats.pipeline.samples.versions import Sample, covers_strata
 
 _MOST_UNLABELLED = 0.05
 
@@ -39,13 +41,20 @@ def observe(plan: Plan, map_key: str, *, strict: bool = True) -> str:
     due = sample.due(plan.period)
     labels = _labels(plan, sample, plan.period, nomenclature).reindex(due.index)
     since, earlier = _earlier_labels(plan, sample, labels, nomenclature)
-    labels = labels.assign(earlier_class=earlier) if since else labels
+    waiting = 0
+    if since and earlier is not None:
+        years = (_months_seen(labels, plan.period) - _months_seen(earlier, since)) / 12
+        labels = labels.assign(earlier_class=earlier["ref_class"], years=years)
+        waiting = len(unconfirmed(sample, plan.period, since, "ref_class"))
 
     def build(folder: Path) -> Observations:
         places = due[["x", "y"]].to_numpy()
         metadata = plan.store.output(map_key, MergedTiles).metadata
         model = ImageModel(plan.store, metadata["model"])
         beside, leaked = in_training_region(model, places, plan.grid.crs, plan.grid.resolution)
+        if "unscored" in due:
+            # These were drawn in a region that had been trained on before, so the map owes nothing to the draw.
+            leaked &= ~due["unscored"].to_numpy(bool)
         if strict and leaked.any():
             raise DesignError(
                 f"{model.metadata['label']} was trained on {leaked.sum()} points of sample {sample.number} "
@@ -60,6 +69,7 @@ def observe(plan: Plan, map_key: str, *, strict: bool = True) -> str:
             "sample": sample.record | {"map": None},
             "by_map": same_map(plan.store, sample.record.get("map"), metadata["tiles"]),
             "since": str(since) if since else None,
+            "unconfirmed": waiting,
             "learnt": bool(leaked.any()),
         }
 
@@ -68,11 +78,18 @@ def observe(plan: Plan, map_key: str, *, strict: bool = True) -> str:
         "codes": nomenclature.codes,
         "map": map_key,
         "since": str(since),
+        "unconfirmed": waiting,
         "strict": strict,
         "labels": str(pd.util.hash_pandas_object(labels).sum()),
         "columns": list(labels.columns),
     }
     return plan.store.step("observations", inputs, build, revision=2).key
+
+
+def _months_seen(labels: pd.DataFrame, period: Month) -> pd.Series:
+    """Return the month of what each point's observer saw, as a number of months; by default, the period."""
+    dates = labels.reindex(columns=[OBSERVED_ON])[OBSERVED_ON].astype(object).fillna(str(period))
+    return dates.map({text: Month.parse(text).since(Month(0, 1)) for text in dates.unique()})
 
 
 def _labels(plan: Plan, sample: Sample, period: Month, nomenclature: Nomenclature) -> pd.DataFrame:
@@ -120,14 +137,13 @@ def _labels(plan: Plan, sample: Sample, period: Month, nomenclature: Nomenclatur
 
 def _earlier_labels(
     plan: Plan, sample: Sample, labels: pd.DataFrame, nomenclature: Nomenclature
-) -> tuple[Month | None, pd.Series | None]:
-    """Return the latest earlier month in which the same points were labelled well enough to estimate change."""
+) -> tuple[Month | None, pd.DataFrame | None]:
+    """Return the latest earlier month in which the same points were labelled well enough, with its labels."""
     months = {*sample.periods(), *(Month.parse(reference.period) for reference in plan.settings.reference)}
     strata = sample.due(plan.period)["stratum"]
     for month in sorted((month for month in months if month < plan.period), reverse=True):
         if sample.due(month).index.equals(labels.index):
-            earlier = _labels(plan, sample, month, nomenclature)["ref_class"]
-            both = (earlier.notna() & labels["ref_class"].notna()).groupby(strata)
-            if (both.sum() >= both.size().clip(upper=2)).all():
+            earlier = _labels(plan, sample, month, nomenclature)
+            if covers_strata(earlier["ref_class"].notna() & labels["ref_class"].notna(), strata):
                 return month, earlier
     return None, None

@@ -72,7 +72,9 @@ class LandUsePresentation(MapPresentation):
         """Add the change, the flows and the map's accuracy."""
         values = super().report_values(draft)
         flows = draft.rows("flow")
-        flows = flows[(flows["value"] > 0) & flows["category"].map(lambda pair: len(set(pair.split(">"))) > 1)]
+        flows = flows[
+            (flows["value"] > 0) & np.array([len(set(pair.split(">"))) > 1 for pair in flows["category"]], bool)
+        ]
         return values | {
             "heading": "Areas by class",
             "count_heading": "Map count (ha)",

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
+from eo_stats.core.periods import Month
 from eo_stats.core.workspace import Workspace
 from eo_stats.earth.imagery_product import ImageryProduct
 from eo_stats.earth.land_use.settings import LandUseSettings
@@ -11,14 +12,19 @@ from eo_stats.earth.models.segmentation.task import SEGMENTATION
 from eo_stats.earth.tiles.rates import Rates
 
 if TYPE_CHECKING:
+    import pandas as pd
+
+    from eo_stats.core.store import Output
     from eo_stats.earth.tiles.plan import Plan
     from eo_stats.earth.views.map_presentation import MapPresentation
     from eo_stats.ml.card import Card, Version
     from eo_stats.ml.hyperparameters import Hyperparameters
     from eo_stats.ml.registry import Registry
+    from eo_stats.pipeline.records import Results
     from eo_stats.pipeline.samples.sampling import Sampling
     from eo_stats.pipeline.scoring import Scoring
     from eo_stats.pipeline.stored_model import StoredModel
+    from eo_stats.publication.draft import Draft
 
 
 class LandUse(ImageryProduct):
@@ -94,6 +100,20 @@ class LandUse(ImageryProduct):
         from eo_stats.earth.land_use.train import train
 
         return train(plan, registry, name, batches, hyperparameters)
+
+    def draft(self, plan: Plan, table: pd.DataFrame, results: Output[Results]) -> Draft:
+        """Hold a month whose map has moved implausibly."""
+        from eo_stats.earth.land_use.plausibility import require_plausible
+
+        require_plausible(plan, table, results.metadata["lineage"])
+        return super().draft(plan, table, results)
+
+    def backfill_order(self, workspace: Workspace, months: Sequence[Month]) -> list[Month]:
+        """Start with the first labelled month, since those before it are estimated backwards from it."""
+        from eo_stats.pipeline.samples.versions import labelled_months
+
+        first = labelled_months(workspace, self.key)[:1]
+        return sorted(months, key=lambda month: month not in first)
 
     def adapted(self, plan: Plan, model: StoredModel) -> StoredModel:
         """Give the model's maps the values and the colours of the run's nomenclature."""

@@ -21,7 +21,7 @@ from eo_stats.earth.tiles.placed_sampling import PLACE_ALIASES, PlacedSampling
 from eo_stats.estimation.allocation import size_for
 from eo_stats.estimation.areas import one_hot
 from eo_stats.estimation.design import Estimates
-from eo_stats.pipeline.samples.sampling import Allocation, SurveyFiles
+from eo_stats.pipeline.samples.sampling import OBSERVED_ON, Allocation, SurveyFiles
 from eo_stats.pipeline.samples.versions import Sample
 
 
@@ -60,8 +60,8 @@ class PointSampling(PlacedSampling):
         return dict(zip((self.label_column, "use"), map(load_nomenclature, names), strict=False))
 
     def label_types(self, workspace: Workspace) -> dict[str, str]:
-        """Codes are text."""
-        return dict.fromkeys(self.code_lists(workspace), "string")
+        """Codes are text, and so is the date of what was seen."""
+        return dict.fromkeys([*self.code_lists(workspace), OBSERVED_ON], "string")
 
     def read(self, path: Path, class_column: str | None) -> Table:
         """Read a table or a layer of points."""
@@ -83,6 +83,8 @@ class PointSampling(PlacedSampling):
             if "use" not in lists:
                 raise InputError(f"{table.name} records uses. Name the file that lists them in land_use.uses.")
             labels["use"] = table.choices("use", lists["use"].spellings, "a use", optional=True)
+        if table.has(OBSERVED_ON) and not table.empty(OBSERVED_ON).all():
+            labels[OBSERVED_ON] = table.months(OBSERVED_ON).where(cover.notna(), None)
         return labels
 
     def import_survey(self, workspace: Workspace, survey: SurveyFiles, period: Month) -> tuple[Sample, int]:

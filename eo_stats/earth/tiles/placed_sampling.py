@@ -59,12 +59,12 @@ class PlacedSampling(Sampling):
             table["outline"] = shapely.to_wkt(unit_shapes(units), 2)
         return table
 
-    def write(self, workspace: Workspace, sample: Sample, units: pd.DataFrame, path: Path) -> None:
+    def write(self, workspace: Workspace, sample: Sample, units: pd.DataFrame, table: pd.DataFrame, path: Path) -> None:
         """Also write a GeoPackage."""
         if path.suffix.lower() != ".gpkg":
-            super().write(workspace, sample, units, path)
+            super().write(workspace, sample, units, table, path)
             return
-        table = self.export_table(workspace, sample, units).drop(columns="outline", errors="ignore")
+        table = table.drop(columns="outline", errors="ignore")
         gpd.GeoDataFrame(table, geometry=unit_shapes(units), crs=sample.crs).to_file(path, layer="sample", **GEOPACKAGE)
 
     def require_same_units(self, table: Table, sample: Sample, names: pd.Series) -> None:

@@ -15,8 +15,9 @@ from eo_stats.core.nomenclatures import Nomenclature
 from eo_stats.core.periods import Month
 from eo_stats.core.records import Metadata
 from eo_stats.core.workspace import Workspace
+from eo_stats.pipeline.samples.readings import Label, Readings, awaits_confirmation, is_disputed
 from eo_stats.pipeline.samples.sampling import Sampling
-from eo_stats.pipeline.samples.versions import Label, Sample
+from eo_stats.pipeline.samples.versions import Sample
 
 # A unit shown to one person is kept from the others for this many seconds.
 _LEASE = 600
@@ -52,18 +53,21 @@ class Labelling:
     @cached_property
     def earlier(self) -> Month | None:
         """The last month before this one in which the same points were labelled."""
-        due = self.sample.due(self.period).index
-        months = [
-            month for month in self.sample.periods() if month < self.period and self.sample.due(month).index.equals(due)
-        ]
-        return max(months, default=None) if self.sampling.is_panel else None
+        return self.sampling.earlier_month(self.workspace, self.sample, self.period)
 
     def _twice(self, name: str) -> bool:
         return zlib.crc32(name.encode()) / 2**32 < self.workspace.product(self.product).label_twice
 
+    def _readings_wanted(self, name: str, now: Readings, earlier: Readings) -> int:
+        """Return how many people should read a unit. Counts always differ a little, so only classes are disputed."""
+        if self.nomenclature and (is_disputed(now, self.column) or awaits_confirmation(now, earlier, self.column)):
+            return len(now) + 1
+        return 1 + self._twice(name)
+
     def upcoming(self, count: int, shown: Collection[str] = ()) -> list[str]:
-        """Return the next units for this person. A second opinion comes among the others, and looks the same."""
+        """Return the next units for this person. A second reading comes among the others, and looks the same."""
         annotations_by_unit = self.sample.annotations_by_unit(self.period)
+        before = self.sample.annotations_by_unit(self.earlier) if self.earlier else {}
         chosen = []
         now = time.monotonic()
         with _turn:
@@ -71,7 +75,9 @@ class Labelling:
                 given = annotations_by_unit.get(name, {})
                 key = (self.sample.record["key"], str(self.period), name)
                 holder, until = _leases.get(key, (self.author, 0))
-                wanted = self.author not in given and len(given) < 1 + self._twice(name)
+                wanted = self.author not in given and len(given) < self._readings_wanted(
+                    name, given, before.get(name, {})
+                )
                 if wanted and name not in shown and (holder == self.author or until < now):
                     _leases[key] = self.author, now + _LEASE
                     chosen.append(name)

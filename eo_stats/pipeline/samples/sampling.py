@@ -20,7 +20,11 @@ from eo_stats.core.workspace import Workspace
 from eo_stats.estimation.design import Design, Estimates
 from eo_stats.estimation.table import TOTAL
 from eo_stats.pipeline.samples.sample_workbook import write_sample_workbook
-from eo_stats.pipeline.samples.versions import Sample
+from eo_stats.pipeline.samples.versions import Sample, labelled_before
+
+#: In the file of a panel: a unit's class at the earlier date, and the date of what its observer saw.
+EARLIER_CLASS = "earlier_class"
+OBSERVED_ON = "observed_on"
 
 
 @dataclass(frozen=True)
@@ -69,16 +73,20 @@ class Sampling(ABC):
         """Return the classes of each column of labels that has some."""
         return {}
 
+    def earlier_month(self, workspace: Workspace, sample: Sample, period: Month | None) -> Month | None:
+        """Return the month from which a period's change is measured, if the sample is a panel that has one."""
+        return labelled_before(workspace, self.product, sample, period) if self.is_panel and period else None
+
     def export_table(self, workspace: Workspace, sample: Sample, units: pd.DataFrame) -> pd.DataFrame:
         """Return what an observer gets of some units, with empty columns for their labels, and never the stratum."""
         table = pd.DataFrame({self.id_column: units.index, "sample": sample.number})
         return table.assign(**{self.label_column: pd.Series(dtype="Int64")})
 
-    def write(self, workspace: Workspace, sample: Sample, units: pd.DataFrame, path: Path) -> None:
-        """Write the file of some units, in the format that its suffix names."""
-        table = self.export_table(workspace, sample, units)
+    def write(self, workspace: Workspace, sample: Sample, units: pd.DataFrame, table: pd.DataFrame, path: Path) -> None:
+        """Write some units' `export_table`, in the format that the file's suffix names."""
         if path.suffix.lower() == ".xlsx":
-            write_sample_workbook(table, self.code_lists(workspace), self.label_column, path)
+            earlier = [EARLIER_CLASS] * (EARLIER_CLASS in table)
+            write_sample_workbook(table, self.code_lists(workspace), self.label_column, path, earlier)
         else:
             path.write_bytes(to_csv(table))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ from eo_stats.core.periods import Month
 from eo_stats.core.records import Metadata, fingerprint
 from eo_stats.core.store import MANIFEST, Store, in_force
 from eo_stats.core.workspace import Workspace
+from eo_stats.pipeline.samples.readings import Label, decided
 from eo_stats.publication.records import SampleOrigin, SampleRecord
 
 WAVES = 3
@@ -27,10 +28,6 @@ _STRATA = "strata.parquet"
 _COLUMNS = re.compile(
     r"stratum|x|y|wave|unscored|outline|cluster|weight|area_ha|detected_total|n_units(_in_cluster)?|n_clusters|sum_p_.*"
 )
-
-
-#: A unit's label: the value of each of its columns. It is empty if its author could not tell.
-Label = dict[str, Any]
 
 
 class LabelRecord(TypedDict):
@@ -130,15 +127,13 @@ class Sample:
                 if "author" in entry:
                     given[entry["author"]] = values
                 else:
-                    merged[name] = {"": next(iter(given.values()), {}) | values}
+                    merged[name] = {"": decided(given) | values}
         return merged
 
     def labels(self, period: Month) -> pd.DataFrame:
-        """Return a month's labels by unit. The first person who could tell decides; others measure the agreement."""
-        first = {
-            name: next(filter(None, given.values()), None) for name, given in self.annotations_by_unit(period).items()
-        }
-        return pd.DataFrame.from_dict({name: values for name, values in first.items() if values}, orient="index")
+        """Return a month's labels by unit, as `decided` chooses among their readings."""
+        labels = {name: decided(readings) for name, readings in self.annotations_by_unit(period).items()}
+        return pd.DataFrame.from_dict({name: values for name, values in labels.items() if values}, orient="index")
 
     def add_annotation(self, period: Month, author: str, labels: dict[str, Label], undoes: int | None = None) -> None:
         """Record one person's labels, or that they revoke the record of some number."""
@@ -193,12 +188,11 @@ class Samples:
 
         inputs = _inputs(units, strata)
         key = self._store.step(f"{self._ledger}/designs", inputs, build, revision=1).key
-        same = (key, f"{self._ledger}/designs/{fingerprint(inputs)}")  # the second is its key in format 1
         record = {**origin, "key": key, "has_strata": strata is not None, "drawn": _now()}
         while True:  # another run may be drawing the same sample
             number = max(self._store.numbers(self._ledger), default=0) + 1
             latest = self.latest()
-            if latest and latest.record["key"] in same and latest.record.get("design") == record.get("design"):
+            if latest and latest.record.get("design") == record.get("design") and _is_same(latest, units, strata):
                 return latest
             self._store.enter(self._ledger, number, record)
 
@@ -216,6 +210,29 @@ class Samples:
             if now.get(number, -1) < last:
                 lost = f"v{number}/{period}/v{last}.json" if number in now else f"v{number}.json"
                 raise self._store.lacking(f"{self._ledger}/{lost}")
+
+
+def labelled_before(workspace: Workspace, product: str, sample: Sample, period: Month) -> Month | None:
+    """Return the last month before a period in which people labelled the same units, well enough to measure change."""
+    strata = sample.due(period)["stratum"]
+    references = workspace.product(product).labelled_periods
+    for month in sorted((month for month in sample.periods() if month < period), reverse=True):
+        labelled = pd.Series(strata.index.isin(sample.labels(month).index), strata.index)
+        if sample.due(month).index.equals(strata.index) and (month in references or covers_strata(labelled, strata)):
+            return month
+    return None
+
+
+def covers_strata(labelled: pd.Series, strata: pd.Series) -> bool:
+    """Tell whether every stratum has two labelled units, or all of its own, so that change can be estimated."""
+    by_stratum = labelled.groupby(strata)
+    return bool((by_stratum.sum() >= by_stratum.size().clip(upper=2)).all())
+
+
+def _is_same(sample: Sample, units: pd.DataFrame, strata: pd.DataFrame | None) -> bool:
+    """Tell whether a sample has this design. Another release of PROJ may change the last digits of an area."""
+    rounded = [None if table is None else table.round(6) for table in (sample.strata, strata)]
+    return _inputs(sample.units, rounded[0]) == _inputs(units, rounded[1])
 
 
 def _inputs(units: pd.DataFrame, strata: pd.DataFrame | None) -> Metadata:
@@ -271,3 +288,9 @@ def tell_replaced(sample: Sample, period: Month, labels: pd.DataFrame) -> None:
 def labelled_sample(store: Store, product: str, period: Month) -> Sample | None:
     """Return the newest version of a product's sample that has labels for a month."""
     return next((sample for sample in Samples(store, product).newest_first() if period in sample.periods()), None)
+
+
+def labelled_months(workspace: Workspace, product: str) -> list[Month]:
+    """Return, in order, the months that have labels in any version of a sample, or a reference layer."""
+    months = {month for sample in Samples(workspace.store, product).newest_first() for month in sample.periods()}
+    return sorted(months.union(workspace.product(product).labelled_periods))
