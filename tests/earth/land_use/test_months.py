@@ -95,3 +95,10 @@ def test_a_small_training_region_in_the_territory_is_sampled_like_any_other_land
     assert units["unscored"][trained].all()
     assert not units["stratum"].str.contains("reserve").any()
     assert rows(vintage.table(), "overall_accuracy")["n_category"].item() <= (~units["unscored"]).sum()
+
+
+def test_a_parcel_over_several_tiles_takes_one_class_on_a_map_of_several_months(home):
+    gpd.read_file(home / "inputs/communes.gpkg").iloc[:1].to_file(home / "fields.gpkg")
+    edit(home, "[land_use]", '[land_use]\nparcels = "fields.gpkg"')
+    areas = rows(produce(home, "land_use", "2023-06").table(), level="commune")
+    assert (areas["map_count"] > 0.5).groupby(areas["territory"]).sum().eq(1).tolist() == [True] + [False] * 5
