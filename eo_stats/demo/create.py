@@ -13,7 +13,7 @@ from eo_stats.core import progress
 from eo_stats.core.errors import InputError
 from eo_stats.core.periods import Month
 from eo_stats.core.workspace import FILE_NAME
-from eo_stats.demo.satellite import write_scenes
+from eo_stats.demo.satellite import MONTHS, YEAR, write_scenes
 from eo_stats.demo.valley import Valley
 from eo_stats.demo.world import CRS, DEMO, FIRST_YEAR, SECOND_YEAR, World, WorldSize
 from eo_stats.earth.geo.cogs import Band, RasterProfile, write_cog
@@ -21,7 +21,11 @@ from eo_stats.earth.geo.crs import hectares
 from eo_stats.estimation.table import TERRITORY, TOTAL
 
 PERIOD = Month(SECOND_YEAR, 6)
-RUNS = (("land_use", Month(FIRST_YEAR, 6)), ("land_use", PERIOD), ("orchards", PERIOD), ("cadastre", PERIOD))
+RUNS = (
+    *(("land_use", month) for month in Month(FIRST_YEAR, 6).through(PERIOD)),
+    ("orchards", PERIOD),
+    ("cadastre", PERIOD),
+)
 _TRUTH = "inputs/truth.json"
 
 
@@ -70,7 +74,7 @@ def _simulate(inputs: Path, size: WorldSize) -> None:
     for year, cover in world.truth.items():
         write_cog(inputs / f"truth-{year}.tif", cover[None], world.box, RasterProfile([Band("class")], "uint8"))
     progress.doing("Simulating Sentinel-2 scenes")
-    write_scenes(world, inputs / "sentinel-2")
+    write_scenes(world, inputs / "sentinel-2", YEAR if size == DEMO else MONTHS)
     progress.doing("Simulating an orthophoto")
     valley.write(inputs / "bd-ortho")
     outline = world.communes.union_all()

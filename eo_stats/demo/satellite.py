@@ -17,6 +17,8 @@ from eo_stats.earth.geo.grid import Grid, outline_of
 from eo_stats.earth.geo.resampling import resample
 
 MONTHS = (Month(2023, 5), Month(2023, 6), Month(2024, 5), Month(2024, 6), Month(2024, 7))
+#: A whole year and more, for the demo itself.
+YEAR = tuple(Month(2023, 5).through(Month(2024, 7)))
 _UTM = "EPSG:32631"
 _FILES = {"blue": "B02", "green": "B03", "red": "B04", "nir": "B08", "swir16": "B11"}
 _LEAVES = np.array([0.025, 0.06, 0.03, 0.45, 0.17])
@@ -38,6 +40,14 @@ _CLASSES = {
     60: ((0.05, 0.05, 0.03), 0.03, np.array([0.2, 0.25, 0.29, 0.35, 0.42]), 1.0),
     70: ((0.0, 0.0, 0.0), 0.0, np.array([0.05, 0.06, 0.04, 0.025, 0.01]), 1.0),
 }
+# Green cover in mid-winter, where it is not that of May.
+_WINTER = {13: 0.45, 21: 0.3, 22: 0.25, 23: 0.2, 25: 0.6, 50: 0.6, 31: 0.55, 32: 0.45, 40: 0.4}
+
+
+def _green_cover(code: int, month: int) -> float:
+    """Return the share of a class that is green in a calendar month."""
+    summer = _CLASSES[code][0]
+    return float(np.interp(month, [1, 5, 6, 7], [_WINTER.get(code, summer[0]), *summer], period=12))
 
 
 def _surface_reflectance(world: World, month: Month) -> np.ndarray:
@@ -46,9 +56,9 @@ def _surface_reflectance(world: World, month: Month) -> np.ndarray:
     cover = world.truth[month.year]
     vigour, light = rng.standard_normal((2, world.field_count))[:, world.fields]
     result = np.zeros((*cover.shape, len(_FILES)), np.float32)
-    for code, (green, spread, background, shade) in _CLASSES.items():
+    for code, (_, spread, background, shade) in _CLASSES.items():
         here = cover == code
-        share = (green[month.month - 5] + spread * vigour[here]).clip(0, 1)[:, None]
+        share = (_green_cover(code, month.month) + spread * vigour[here]).clip(0, 1)[:, None]
         result[here] = (share * _LEAVES + (1 - share) * background) * (shade + 0.035 * light[here, None])
     return result * (1 + 0.04 * smooth_noise(cover.shape, 4, rng)[..., None])
 

@@ -168,6 +168,7 @@ class ImagerySettings(ProductSettings):
     tiles_per_task: int = Field(default=16, ge=1)
     cloud_margin: float = Field(default=40, ge=0, le=1000)
     fill_months: int = Field(default=2, ge=0, le=11)
+    dates_per_month: int = Field(default=31, ge=1, le=31)
     flight_years: int = Field(default=5, ge=1, le=30)
     min_coverage: Share = 0.8
     min_month_coverage: Share = 0.2

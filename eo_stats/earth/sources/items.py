@@ -138,6 +138,7 @@ def scene_of(item: StacItem, base: str, source: str, bands: list[str], *, reques
         files[band] = replace(_asset(item, found, base, requester_pays), scale=scale, offset=offset)
     mask = replace(files.pop(mask_kind), scale=1.0, offset=0.0)
     footprint = footprint_of(item)
+    cloud = item["properties"].get("eo:cloud_cover")
     return Scene(
         id=item["id"],
         source=source,
@@ -147,6 +148,7 @@ def scene_of(item: StacItem, base: str, source: str, bands: list[str], *, reques
         outline=footprint.wkt,
         mask=mask,
         mask_kind=mask_kind,
+        cloud_cover=cloud if isinstance(cloud, int | float) and cloud >= 0 else None,
         **(landsat if is_landsat else sentinel2).describe(item, files),
     )
 

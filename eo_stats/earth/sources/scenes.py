@@ -68,6 +68,8 @@ class Scene:
     offset_in_doubt: bool = False
     note: str = ""
     other_masks: dict[str, Asset] = field(default_factory=dict)
+    #: The percent that its catalogue gives, if any.
+    cloud_cover: float | None = None
 
     @cached_property
     def footprint(self) -> shapely.Geometry:

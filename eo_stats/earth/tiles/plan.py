@@ -172,6 +172,14 @@ def draft_plan(workspace: Workspace, product: str, period: Month, area: shapely.
     outline = zoned.outline if area is None else area
     tiles = grid.tiles(outline, CONTEXT)
     needs = {tile.name: _needed(grid, tile, outline) for tile in tiles}
+    if area is not None and settings.averages_months and settings.training and not settings.training.period:
+        # The run composites the same months, so a tile of its own that holds the training's costs nothing more.
+        whole = {tile.name: tile for tile in grid.tiles(zoned.outline, CONTEXT)}
+        for number, tile in enumerate(tiles):
+            if (own := whole.get(tile.name)) and outline_of(grid.box(own)).covers(outline_of(grid.box(tile))):
+                need = _needed(grid, own, zoned.outline)
+                tiles[number] = own
+                needs[tile.name] = need.union(needs[tile.name])
     sources = [open_source(workspace, name, period.year) for name in settings.sources]
     degrees = outline_in(outline, zoned.crs, LONLAT)
     if earth_settings(workspace).is_aerial(settings.sources[0]):

@@ -1,6 +1,7 @@
 """Which scenes each tile is made from."""
 
 from datetime import date
+from statistics import fmean
 
 import shapely
 
@@ -17,8 +18,9 @@ _COVERED = 0.999
 class _Choice:
     """Gives scenes to tiles, group by group, until each tile is covered."""
 
-    def __init__(self, needs: dict[str, shapely.Geometry]) -> None:
+    def __init__(self, needs: dict[str, shapely.Geometry], dates: int | None = None) -> None:
         self._needs = needs
+        self._dates = dates
         self.lacking = dict(needs)
         self.record: MonthScenes = {"scenes": [], "by_tile": {}}
 
@@ -30,6 +32,9 @@ class _Choice:
             if not len(tree.query(rest, "intersects")):
                 continue
             over = sorted(tree.query(self._needs[name], "intersects").tolist())
+            if self._dates:
+                kept = clearest([scenes[index] for index in over], self._needs[name], self._dates)
+                over = [index for index in over if scenes[index].overpass in kept]
             for index in over:
                 if index not in places:
                     places[index] = len(self.record["scenes"])
@@ -40,6 +45,28 @@ class _Choice:
                 del self.lacking[name]
 
 
+def clearest(scenes: list[Scene], area: shapely.Geometry, dates: int) -> set[str]:
+    """Return the least cloudy overpasses that show all of an area on some number of dates, as far as they can.
+
+    All are kept if a scene states no cloud cover.
+    """
+    passes: dict[str, list[Scene]] = {}
+    for scene in scenes:
+        passes.setdefault(scene.overpass, []).append(scene)
+    if len(passes) <= dates or any(scene.cloud_cover is None for scene in scenes):
+        return set(passes)
+    kept = set()
+    # What still lacks a first date, a second, and so on: one side of a swath's edge may have more than the other.
+    lacking = [area] * dates
+    for name, own in sorted(passes.items(), key=lambda item: fmean(scene.cloud_cover or 0 for scene in item[1])):
+        shown = shapely.union_all([scene.footprint for scene in own])
+        if lacking[-1].intersection(shown).area > 1e-6 * area.area:
+            kept.add(name)
+            fewer = [shapely.Polygon(), *lacking[:-1]]
+            lacking = [rest.difference(shown).union(less) for rest, less in zip(lacking, fewer, strict=True)]
+    return kept
+
+
 def monthly_scenes(
     sources: list[Source],
     settings: ImagerySettings,
@@ -48,7 +75,7 @@ def monthly_scenes(
     month: Month,
 ) -> MonthScenes:
     """Take the sources in order: a later one serves only the tiles that the earlier ones leave bare."""
-    choice = _Choice(needs)
+    choice = _Choice(needs, settings.dates_per_month)
     query = (area, month.first_day, month.last_day, BandSpecification(settings.bands).measured)
     for source in sources:
         if choice.lacking:

@@ -163,7 +163,7 @@ def test_a_stac_api_gives_the_scenes_and_the_composite_of_the_same_files(folder,
 
     def composite(url):
         text = f'[territory]\nfile = "territory.gpkg"\n[sources.s2]\nkind = "stac"\nurl = "{url}"\n'
-        text += '[land_use]\nsources = ["s2"]\nbands = "red,nir"\nresolution = 120'
+        text += '[land_use]\nsources = ["s2"]\nbands = "red,nir"\nresolution = 120\ndates_per_month = 31'
         plan, key = preprocess(workspace(tmp_path, server, text).home, "land_use", "2023-08")
         record = plan.store.read(key)
         pixels = [physical(plan.store.href(tile)).reshape(3, -1) for tile in record["tiles"].values()]
