@@ -7,17 +7,8 @@ import sys
 from eo_stats.core.parallel import cores
 
 BENCHMARKS = ("composite", "land_cover", "series", "segmentation", "cadastre", "trees", "detection", "gpu")
-BENCHMARKS += (
-    "workspaces",
-    "seasons",
-    "months",
-    "intervals",
-    "disclosure",
-    "scale",
-    "commands",
-    "workbench",
-    "departement",
-)
+BENCHMARKS += ("workspaces", "seasons", "months", "change", "alerts", "intervals", "disclosure", "scale", "commands")
+BENCHMARKS += ("workbench", "departement")
 
 print(f"{platform.platform()}, {cores()} cores, Python {platform.python_version()}")
 for name in sys.argv[1:] or BENCHMARKS:

@@ -90,6 +90,9 @@ def export(
     changes: Annotated[
         bool, typer.Option("--changes", help="Write the points that seem to have changed, for a second reading.")
     ] = False,
+    alerts: Annotated[
+        bool, typer.Option("--alerts", help="Draw and write a few points where the month's map has changed.")
+    ] = False,
 ) -> None:
     """Write the points or plots to observe, with an empty column for their labels."""
     from eo_stats.core.workspace import Workspace
@@ -100,7 +103,9 @@ def export(
     workspace = Workspace.open()
     sampling = product_named(product).sampled()
     found = sample_of(workspace, sampling.product, version)
-    count = export_sample(workspace, sampling, found, out, Month.parse(period) if period else None, changes=changes)
+    month = Month.parse(period) if period else None
+    with showing_progress():
+        count = export_sample(workspace, sampling, found, out, month, changes=changes, alerts=alerts)
     typer.echo(f"Wrote {count:,} units of sample {found.number} to {out}. Their coordinates are confidential.")
 
 
@@ -128,6 +133,7 @@ def import_(
     workspace = Workspace.open()
     sampling = product_named(product).sampled()
     month = Month.parse(period)
+    count: int | None
     with showing_progress():
         if survey or strata:
             files = SurveyFiles(file, strata, crs, {"ref_class": class_column, "stratum": stratum_column})
@@ -135,11 +141,17 @@ def import_(
         else:
             others = [own.sampling for own in all_products() if own.sampling and own.sampling is not sampling]
             found, count = import_labels(workspace, sampling, file, month, version, class_column, others)
-    typer.echo(f"Sample {found.number} has labels for {count:,} of its {len(found.due(month)):,} units in {month}.")
+    if count is not None:
+        typer.echo(f"Sample {found.number} has labels for {count:,} of its {len(found.due(month)):,} units in {month}.")
     earlier = sampling.earlier_month(workspace, found, month)
     if earlier and (waiting := unconfirmed(found, month, earlier, sampling.label_column)):
         typer.echo(
             f"Changes since {earlier} that await another reading: {len(waiting):,}. "
             f"Get them with: eo-stats sample export {product} --changes --period {month} --out changes.xlsx"
+        )
+    if due := sampling.alerts_due(workspace, found, month):
+        typer.echo(
+            f"Points of the alerts that await a label for {month}: {due:,}. "
+            f"Get them with: eo-stats sample export {product} --alerts --period {month} --out alerts.xlsx"
         )
     typer.echo(f"Next: eo-stats run {product} --period {month}")

@@ -61,6 +61,11 @@ class Table:
         """Tell whether the file has a column."""
         return column in self.cells
 
+    def require(self, *columns: str) -> None:
+        """Refuse a file that lacks some columns."""
+        if lacking := [column for column in columns if not self.has(column)]:
+            raise MissingColumnsError(f"{self.name} lacks the column {listing(lacking)}. Restore it, or export again.")
+
     def refuse(self, row: int, problem: str) -> InputError:
         """Return the error for one row."""
         return InputError(f"{self.name}, row {row}: {problem}")

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from eo_stats.estimation.design import Design, Estimates, Variables, domain_variables, group_maxima, indicators
-from eo_stats.estimation.intervals import Interval, guarded, korn_graubard, quantile_for
+from eo_stats.estimation.intervals import Interval, guarded, guarded_short, korn_graubard, quantile_for
 from eo_stats.estimation.response import Response
 from eo_stats.estimation.table import TOTAL, figures
 
@@ -28,7 +28,13 @@ def method_name(design: Design) -> str:
 
 
 def planned_areas(
-    design: Design, truth: np.ndarray, zone: np.ndarray, sizes: np.ndarray, fitted: np.ndarray | None = None
+    design: Design,
+    truth: np.ndarray,
+    zone: np.ndarray,
+    sizes: np.ndarray,
+    fitted: np.ndarray | None = None,
+    *,
+    short: bool = False,
 ) -> tuple[Estimates, Interval]:
     """Estimate areas in planned domains: zones that are made of whole strata, such as the territory itself.
 
@@ -42,6 +48,7 @@ def planned_areas(
         zone: Each point's zone number, (points,).
         sizes: Each zone's area A, (zones,).
         fitted: The fitted values of `truth`, for the interval; by default, the means of each point's stratum.
+        short: Whether to take the interval's short form, which is for samples of the size that a run has.
 
     Returns:
         The areas in the unit of `sizes`, and their guarded interval, all of shape (zones, categories).
@@ -49,11 +56,13 @@ def planned_areas(
     count = len(sizes)
     shares = design.ratios(domain_variables(truth, zone, count), domain_variables(np.ones_like(truth), zone, count))
     areas = shares.reshape(count, -1).times(sizes[:, None])
-    return areas, guarded_areas(design, areas, design.stratum_means(truth) if fitted is None else fitted, zone, sizes)
+    return areas, guarded_areas(
+        design, areas, design.stratum_means(truth) if fitted is None else fitted, zone, sizes, short=short
+    )
 
 
 def guarded_areas(
-    design: Design, areas: Estimates, fitted: np.ndarray, zone: np.ndarray, sizes: np.ndarray
+    design: Design, areas: Estimates, fitted: np.ndarray, zone: np.ndarray, sizes: np.ndarray, *, short: bool = False
 ) -> Interval:
     """Return the guarded interval of areas in planned domains. The arguments are those of `planned_areas`.
 
@@ -66,7 +75,7 @@ def guarded_areas(
     weight = (design.noncertainty_weight * scale[zone])[:, None]
     fitted = fitted.clip(0, 1)
     down, up = (group_maxima(weight * error, zone, len(sizes)) for error in (fitted, 1 - fitted))
-    return guarded(areas, down, up, quantile_for(design))
+    return (guarded_short if short else guarded)(areas, down, up, quantile_for(design))
 
 
 def domain_totals(design: Design, variables: Variables, domain: np.ndarray, count: int) -> tuple[Estimates, Interval]:
@@ -85,9 +94,14 @@ def domain_totals(design: Design, variables: Variables, domain: np.ndarray, coun
     """
     totals = design.totals(domain_variables(variables, domain, count)).reshape(count, -1)
     sampled = np.where(np.bincount(domain[domain >= 0], minlength=count) > 0, 1, np.nan)[:, None]
-    heaviest = group_maxima(design.noncertainty_weight[:, None], design.stratum, len(design.strata))[design.stratum]
-    jump = group_maxima(heaviest, domain, count)
+    jump = heaviest_weight(design, domain, count)
     return totals.times(sampled), guarded(totals.times(sampled), jump, jump, quantile_for(design))
+
+
+def heaviest_weight(design: Design, domain: np.ndarray, count: int) -> np.ndarray:
+    """Return the largest weight in the strata that have a point in each domain, take-all ones aside; (domains, 1)."""
+    heaviest = group_maxima(design.noncertainty_weight[:, None], design.stratum, len(design.strata))[design.stratum]
+    return group_maxima(heaviest, domain, count)
 
 
 def logical_bounds(design: Design, truth: np.ndarray, zone: np.ndarray, sizes: np.ndarray) -> Interval:

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from eo_stats.estimation.areas import domain_totals, method_name
+from eo_stats.estimation.areas import domain_totals, heaviest_weight, method_name
 from eo_stats.estimation.design import Estimates, Variables, domain_variables, indicators
-from eo_stats.estimation.intervals import Interval
+from eo_stats.estimation.intervals import Interval, gamma_interval
 from eo_stats.estimation.response import Columns, Response
-from eo_stats.estimation.table import TOTAL, figures
+from eo_stats.estimation.table import GAMMA, TOTAL, figures
 
 
 class Panel:
@@ -50,6 +50,8 @@ class Panel:
     ) -> pd.DataFrame:
         """Return rows for T(y) / `per` in each zone, with the guarded interval of `domain_totals`.
 
+        In a one-stage sample, the total of a change from 0 to 1 gets `gamma_interval` instead.
+
         Args:
             indicator: The rows' indicator. If it starts with `net_`, y runs from -1 to 1; otherwise from 0 to 1.
             categories: The names of the variables.
@@ -59,12 +61,20 @@ class Panel:
         """
         totals, (low, high) = domain_totals(self._design, variables, self._zone, len(self._zones))
         signed = indicator.startswith("net_")
+        # A point that stays in its class is no rare event.
+        stays = sparse.csr_array(variables).T @ (self._before * self._after).sum(1) > 0
+        rare = ~stays & (not signed) & (self._design.cluster is None)
+        if rare.any():
+            skewed = gamma_interval(totals, heaviest_weight(self._design, self._zone, len(self._zones)))
+            low = np.where(rare, skewed[0], low)
+            high = np.where(rare, skewed[1], high)
         sampled_area = (self._design.unit_size @ domain_variables(variables, self._zone, len(self._zones))).reshape(
             totals.value.shape
         )
         limits = (-self._sizes if signed else sampled_area) / per, self._sizes / per
         columns = self._response.of_totals(totals.value, variables, -1 if signed else 0)
         columns |= {name: columns[name] / per for name in ("bound_low", "bound_high")}
+        columns["interval_name"] = np.where(rare, GAMMA, "guarded").astype(object)
         interval = low / per, high / per
         return self._rows(indicator, categories, totals.times(1 / per), interval, limits, variables, unit, columns)
 
@@ -197,6 +207,5 @@ class Panel:
             .sum(axis=0)
             .reshape(count, -1),
             method=f"panel, {method_name(self._design)}",
-            interval_name="guarded",
-            **response,
+            **{"interval_name": "guarded", **response},
         )

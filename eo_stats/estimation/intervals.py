@@ -6,11 +6,12 @@ docs/methods.md has a section on it.
 """
 
 import numpy as np
-from scipy.special import betaincinv, ndtri, stdtrit
+from scipy.special import betaincinv, gammainc, gammaincinv, ndtri, stdtrit
 
 from eo_stats.estimation.design import Design, Estimates
 
 Z = float(ndtri(0.975))
+_BISECTIONS = 30
 #: The lower and the upper limits.
 Interval = tuple[np.ndarray, np.ndarray]
 
@@ -53,6 +54,18 @@ def guarded(
     return estimates.value - half_width(down), estimates.value + half_width(up)
 
 
+def guarded_short(estimates: Estimates, down: np.ndarray, up: np.ndarray, z: float = Z) -> Interval:
+    """Return the short form of the guarded interval, for a run's areas in planned domains. See `guarded`.
+
+        half-width = 0.75 J + z sqrt(V + 1.3 J^2)
+
+    With V = 0 this is 3 J, the rule of three, so that a class which the sample may have missed is still allowed for.
+    The two numbers were chosen by simulation.
+    """
+    below, above = (0.75 * jump + z * np.sqrt(estimates.variance + 1.3 * jump**2) for jump in (down, up))
+    return estimates.value - below, estimates.value + above
+
+
 def korn_graubard(shares: Estimates, units: int | np.ndarray, freedom: int | np.ndarray) -> Interval:
     """Return the Clopper-Pearson interval for proportions, at the effective sample size m.
 
@@ -77,3 +90,30 @@ def korn_graubard(shares: Estimates, units: int | np.ndarray, freedom: int | np.
     low = betaincinv(successes, effective_size - successes + 1, 0.025)
     high = betaincinv(successes + 1, effective_size - successes, 0.975)
     return np.where(share == 0, 0, low), np.where(share == 1, 1, high)
+
+
+def gamma_interval(totals: Estimates, jump: np.ndarray) -> Interval:
+    """Return the mid-p gamma interval for totals of rare events, which is skewed upwards as a Poisson count's is.
+
+    It follows Fay and Feuer's interval for a weighted sum of counts. The limits are the 2.5 % and 97.5 % quantiles of
+    an equal mixture of two gamma distributions: one with the mean T and the variance V, and one with T + J and V + J^2.
+
+    Args:
+        totals: T, none negative, and V.
+        jump: J, the largest weight of a unit that the sample may have missed. It broadcasts to `totals`.
+    """
+    value, variance, jump = np.broadcast_arrays(totals.value, totals.variance, jump)
+    # Without an event, half the mixture is at 0, and the other half is exponential.
+    limits = [value.copy(), value - jump * np.log(0.05)]
+    seen = (value > 0) & (jump > 0)
+    means = np.array([value[seen], (value + jump)[seen]])
+    scales = np.array([variance[seen], (variance + jump**2)[seen]]).clip(1e-12 * means**2) / means
+    for limit, share in zip(limits, (0.025, 0.975), strict=True):
+        low, high = np.sort(gammaincinv(means / scales, share) * scales, axis=0)
+        for _ in range(_BISECTIONS):
+            middle = (low + high) / 2
+            short = gammainc(means / scales, middle / scales).mean(0) < share
+            low = np.where(short, middle, low)
+            high = np.where(short, high, middle)
+        limit[seen] = (low + high) / 2
+    return np.minimum(limits[0], value), limits[1]

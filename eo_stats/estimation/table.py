@@ -35,6 +35,8 @@ MODELLED = "modelled"
 #: Carried from a labelled month. The flag serves both ways; the method of an earlier month is `backcast`.
 NOWCAST = "nowcast"
 BACKCAST = "backcast"
+#: The name of the interval of gross change.
+GAMMA = "gamma"
 #: With fewer sampled units of its category, a figure is `unreliable`.
 FEWEST_POINTS = 10
 #: The largest CV of a `good` figure, and of one to use with `caution`.
@@ -65,8 +67,8 @@ def figures(
     """Return rows of the indicator table, one for each zone and category.
 
     Sampled units that all agree give a variance of 0, though unsampled ones may differ. Such a figure gets the
-    standard error J / sqrt(2): that of half a unit that differs, as under Jeffreys's prior. The jump J is found from
-    the interval's longer side, which is z^2 J when the variance is 0. This floor is the project's own rule.
+    standard error of the interval's longer side over z^2 sqrt(2). For the guarded interval that is J / sqrt(2), the
+    error of half a unit that differs, as under Jeffreys's prior. This floor is the project's own rule.
 
     Args:
         zones: The zones' codes.
@@ -108,6 +110,10 @@ def quality_flags(table: pd.DataFrame, cv: pd.Series | None = None) -> np.ndarra
         cv: Coefficients of variation to use instead of the table's own.
     """
     cv = table["cv"] if cv is None else cv
+    # The change that a sample has not met is in this interval, and not in the standard error.
+    if "interval" in table:
+        implied = (table["ci_high"] - table["ci_low"]) / (2 * Z * table["value"])
+        cv = cv.mask((table["interval"] == GAMMA) & (implied > cv), implied)
     few = table["n_category"].astype(float) < FEWEST_POINTS
     # A figure from take-all strata alone has no sampling error, however few its points.
     exact = np.isclose(table["ci_low"], table["ci_high"], rtol=1e-9)

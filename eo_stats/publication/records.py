@@ -42,16 +42,33 @@ class ModelLineage(TypedDict):
     origin: NotRequired[str]
 
 
+class AlertsRecord(TypedDict):
+    """What a draw of alerts was added to.
+
+    Attributes:
+        panel: The version of the product's sample.
+        since: The month in which that was last labelled.
+        pixels: The key of the draw's strata, tile by tile.
+        covered: The stratum of each of the panel's units that lies in one.
+    """
+
+    panel: int
+    since: str
+    pixels: str
+    covered: dict[str, str]
+
+
 class SampleOrigin(TypedDict):
     """Where a sample comes from.
 
     Attributes:
-        origin: `run`, `command` or `survey`.
+        origin: `run`, `command`, `survey` or `alerts`.
         period: The month whose results it was drawn on.
         design: Its settings, with the seed.
         crs: That of its units' coordinates, if they have some.
         territory: The identity of the territory that it was drawn in.
         map: The key and the digest of each tile of the map that stratified it. Format 1 has the key alone.
+        alerts: For a draw of alerts.
     """
 
     origin: str
@@ -60,6 +77,7 @@ class SampleOrigin(TypedDict):
     crs: NotRequired[str]
     territory: NotRequired[str]
     map: NotRequired[dict[str, list[str]] | dict[str, str] | None]
+    alerts: NotRequired[AlertsRecord]
 
 
 class SampleRecord(SampleOrigin):

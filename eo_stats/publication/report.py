@@ -41,6 +41,10 @@ METHODS = {
     "difference": "The detections are corrected by their errors on the sampled plots.",
     "ratio of estimates": "The estimate of the trees is divided by that of the area.",
     "expansion": "Each counted plot stands for an equal part of its stratum.",
+    "chained": "The areas published at the last labelling, plus the net change measured since on the same points.",
+    "two-phase": "The interpreted classes are corrected by what they proved to be at the points visited in the field.",
+    "three-year average": "The mean of three years' estimates, each from its own third of the sample.",
+    "alerts": "Each point drawn among the alerts stands for an equal part of those of its month.",
     "nowcast": "The estimate of the last labelled month, plus the part of the mapped change that samples have shown "
     "to be real. The error grows with the time since.",
     "backcast": "The estimate of the first labelled month, carried backwards by the part of the mapped change that "

@@ -9,12 +9,12 @@ from scipy import stats
 
 from eo_stats.core.errors import DesignError
 from eo_stats.core.nomenclatures import Category, Nomenclature
+from eo_stats.earth.land_use.change_estimators import estimate_change
 from eo_stats.earth.land_use.estimators import (
     MapTotals,
     Survey,
     estimate_accuracy_and_uses,
     estimate_areas,
-    estimate_change,
     map_counts,
 )
 from eo_stats.estimation.allocation import allocate, design_points, size_for
@@ -162,7 +162,7 @@ def test_a_class_that_no_point_shows_keeps_an_interval():
     survey.points["ref_class"] = survey.points["ref_class"].replace("w", "b")
     water = rows(finish(estimate_areas(frame, survey))).set_index("category").loc["w"]
     assert (water["value"], water["quality"]) == (0, "unreliable")
-    assert water["ci_high"] == pytest.approx(3.8415 * survey.strata["n_units"].max() / 100, rel=1e-4)
+    assert water["ci_high"] == pytest.approx(3 * survey.strata["n_units"].max() / 100, rel=0.01)  # the rule of three
 
 
 def test_derived_indicators_agree_with_the_areas():

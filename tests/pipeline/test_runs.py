@@ -79,6 +79,8 @@ def test_the_tiling_does_not_show_in_the_figures(home):
 
 
 def test_a_late_scene_makes_a_revision_and_leaves_the_first_vintage_alone(home):
+    # With earlier labels the areas would be chained, and no scene could move them.
+    edit(home, '[[land_use.reference]]\nperiod = "2023-06"\nfile = "inputs/truth-2023.tif"', "")
     path = home / "inputs/sentinel-2/catalog.json"
     whole = path.read_text()
     path.write_text(

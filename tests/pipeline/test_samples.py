@@ -61,7 +61,8 @@ def test_from_the_design_to_the_estimate(office):
     vintage = produce(office, "land_use", "2024-06")
     areas = beside_truth(office, vintage.table())
     assert (vintage.number, vintage.lineage["sample"]["number"], set(areas["method"])) == (2, 2, {"stratified"})
-    assert areas["truth"].between(areas["ci_low"], areas["ci_high"]).sum() >= len(areas) - 1
+    # One draw says little of coverage, which the scenarios measure over many.
+    assert ((areas["value"] - areas["truth"]).abs() < 3.5 * areas["se"]).all()
     drawn = Design.of(latest(office).units, latest(office).strata, "area_ha", keep_lonely=True)
     assert areas["response_rate"].tolist() == pytest.approx([drawn.weight[5:].sum() / drawn.weight.sum()] * 13)
 

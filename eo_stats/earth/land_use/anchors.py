@@ -37,6 +37,21 @@ def find_anchor(plan: Plan, map_key: str, frame: MapTotals) -> tuple[Anchor, Anc
     return None
 
 
+def published(plan: Plan, month: Month, sample: int) -> Anchor | None:
+    """Return a month's table, if it was published from its labels of some version of the sample."""
+    vintage = Vintages(plan.store, plan.product).current(month)
+    own = vintage and vintage.lineage["sample"]
+    return Anchor(month, vintage.table(), None) if vintage and own and own["number"] == sample else None
+
+
+def two_years_before(plan: Plan, sample: int) -> list[Anchor]:
+    """Return the last labelled month of each of the two years before the plan's; nothing unless both are published."""
+    last = {month.year: month for month in labelled_months(plan.workspace, plan.product)}
+    months = [last.get(plan.period.year - back) for back in (2, 1)]
+    found = [anchor for month in months if month and (anchor := published(plan, month, sample))]
+    return found if len(found) == 2 else []
+
+
 def real_change(plan: Plan, map_key: str, frame: MapTotals, survey: Survey, since: Month) -> float:
     """Return the share of the change mapped since an earlier labelling that the panel bears out; 0 if unknown."""
     vintage = Vintages(plan.store, plan.product).current(since)

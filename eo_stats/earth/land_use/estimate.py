@@ -10,25 +10,26 @@ import pandas as pd
 from eo_stats.core import progress
 from eo_stats.core.parquet import read_frame
 from eo_stats.core.periods import Month
-from eo_stats.earth.land_use.anchors import find_anchor, real_change
+from eo_stats.earth.land_use.alert_estimates import labelled_alerts
+from eo_stats.earth.land_use.anchors import find_anchor, published, real_change, two_years_before
+from eo_stats.earth.land_use.change_estimators import alerted_change, before_confirmation, estimate_change
 from eo_stats.earth.land_use.classes import land_settings, nomenclature_of, uses_of
 from eo_stats.earth.land_use.estimators import (
     MapTotals,
     Survey,
-    before_confirmation,
     estimate_accuracy_and_uses,
     estimate_areas,
-    estimate_change,
     map_counts,
 )
 from eo_stats.earth.land_use.names import with_class_names
 from eo_stats.earth.land_use.population import population_growth
 from eo_stats.earth.land_use.predict import CELLS
-from eo_stats.earth.land_use.unlabelled_months import nowcast_areas
+from eo_stats.earth.land_use.series_estimators import chained_areas, three_year_averages
+from eo_stats.earth.land_use.unlabelled_months import Anchor, nowcast_areas
 from eo_stats.earth.tiles.plan import Plan
 from eo_stats.earth.tiles.tables_by_zone import label_table, store_results
 from eo_stats.estimation.areas import confusion, one_hot
-from eo_stats.estimation.table import MAP_COUNT, PROVISIONAL, TERRITORY, UNMAPPED
+from eo_stats.estimation.table import MAP_COUNT, PROVISIONAL, TERRITORY, UNMAPPED, finish
 from eo_stats.pipeline.records import Observations
 from eo_stats.pipeline.results import OBSERVED
 from eo_stats.pipeline.samples.versions import Sample
@@ -37,7 +38,6 @@ from eo_stats.publication.records import LineageDetails
 
 def estimate(plan: Plan, map_key: str, observed_key: str) -> str:
     """Compute the indicator table, and return its key."""
-    settings = land_settings(plan)
     nomenclature = nomenclature_of(plan)
     observed = plan.store.output(observed_key, Observations).metadata
     frame = MapTotals(read_frame(plan.store, f"{map_key}/{CELLS}"), list(plan.territory.levels), nomenclature)
@@ -46,39 +46,66 @@ def estimate(plan: Plan, map_key: str, observed_key: str) -> str:
     details: LineageDetails = {"classes": [asdict(category) for category in nomenclature.classes]}
     if observed["sample"] is None:
         if found := find_anchor(plan, map_key, frame):
-            anchor, details["anchor"] = found
+            anchor, record = found
+            details["anchor"] = record
             parts = nowcast_areas(frame, anchor, plan.period)
+            if alerts := labelled_alerts(plan, record["sample"], anchor.period, running=True):
+                parts.append(alerted_change(frame, alerts).assign(since=record["period"]))
         else:
             parts = map_counts(frame, PROVISIONAL if observed["exists"] else MAP_COUNT)
         return store_results(plan, map_key, observed, label_table(plan, parts, named), details)
     points = read_frame(plan.store, f"{observed_key}/{OBSERVED}")
     strata = Sample(plan.store, "", observed["sample"]).strata
     survey = Survey(points, strata, _planned_levels(frame, points, strata), observed["by_map"])
-    parts = estimate_areas(frame, survey)
-    parts += estimate_accuracy_and_uses(frame, survey, pd.concat(parts), uses.codes if uses and "use" in points else ())
+    number = observed["sample"]["number"]
+    changes: list[pd.DataFrame] = []
+    chained = None
     if observed["since"]:
         since = Month.parse(observed["since"])
-        growth = {}
-        if settings.population:
-            codes = {level: zones["code"] for level, zones in plan.territory.levels.items()}
-            table = Path(plan.workspace.table(settings.population))
-            growth = population_growth(table, codes, since.year, plan.period.year)
-        changes = estimate_change(frame, survey, plan.period.since(since) / 12, growth)
+        alerts = labelled_alerts(plan, number, since, running=False)
+        panel = alerts.added_to(survey) if alerts else survey
+        changes = _changes(plan, frame, panel, since, observed.get("unconfirmed", 0))
         if changes and (waiting := observed.get("unconfirmed")):
             details["unconfirmed"] = waiting
-            changes = [before_confirmation(part, withheld=settings.confirm_changes) for part in changes]
-            if settings.confirm_changes:
-                progress.done(
-                    f"Flows are withheld until {waiting:,} apparent changes are read again, in the workbench or with "
-                    f"`eo-stats sample export --changes --period {plan.period} --out changes.xlsx`."
-                )
-        parts += [part.assign(since=str(since)) for part in changes]
+        if (
+            changes
+            and "field_class" not in points
+            and "wave" not in points
+            and (earlier := published(plan, since, number))
+        ):
+            chained = chained_areas(frame, panel, earlier)
+        if alerts:
+            changes.append(alerted_change(frame, alerts).assign(since=str(since)))
         details["real_change"] = real_change(plan, map_key, frame, survey, since)
+    parts = estimate_areas(frame, survey, chained)
+    areas = pd.concat(parts)
+    parts += estimate_accuracy_and_uses(frame, survey, areas, uses.codes if uses and "use" in points else ())
+    parts += changes
+    if "wave" in points and (years := two_years_before(plan, number)):
+        parts += three_year_averages(frame, survey.planned, [*years, Anchor(plan.period, finish([areas]), None)])
     labelled, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class")
     truth = one_hot(labelled["ref_class"], nomenclature.codes)
     matrix = confusion(design, truth, one_hot(labelled["map_class"], [*nomenclature.codes, UNMAPPED]))
     details |= {"confusion": matrix.tolist(), "lonely_strata": int(design.lonely.sum())}
     return store_results(plan, map_key, observed, label_table(plan, parts, named), details)
+
+
+def _changes(plan: Plan, frame: MapTotals, panel: Survey, since: Month, waiting: int) -> list[pd.DataFrame]:
+    """Return the rows of change, of which `waiting` apparent ones are not confirmed yet."""
+    settings = land_settings(plan)
+    growth = {}
+    if settings.population:
+        codes = {level: zones["code"] for level, zones in plan.territory.levels.items()}
+        growth = population_growth(Path(plan.workspace.table(settings.population)), codes, since.year, plan.period.year)
+    changes = estimate_change(frame, panel, plan.period.since(since) / 12, growth)
+    if changes and waiting:
+        changes = [before_confirmation(part, withheld=settings.confirm_changes) for part in changes]
+        if settings.confirm_changes:
+            progress.done(
+                f"Flows are withheld until {waiting:,} apparent changes are read again, in the workbench or with "
+                f"`eo-stats sample export --changes --period {plan.period} --out changes.xlsx`."
+            )
+    return [part.assign(since=str(since)) for part in changes]
 
 
 def _planned_levels(frame: MapTotals, points: pd.DataFrame, strata: pd.DataFrame | None) -> list[str]:

@@ -23,12 +23,11 @@ from eo_stats.estimation.areas import (
     planned_areas,
     variance_saved,
 )
-from eo_stats.estimation.change import Panel
-from eo_stats.estimation.design import Design, Estimates, domain_variables, group_means, indicators
+from eo_stats.estimation.design import Design, Estimates, domain_variables, indicators
+from eo_stats.estimation.field_visits import corrected
 from eo_stats.estimation.intervals import Interval, Z, korn_graubard
 from eo_stats.estimation.response import Response
 from eo_stats.estimation.table import (
-    FIGURES,
     MAP_COUNT,
     MODELLED,
     TERRITORY,
@@ -43,10 +42,6 @@ from eo_stats.estimation.zones import MODELS, ZoneData, estimate_zones, rake
 PROBABILITY_PREFIX = "p_"
 # A category that the map gives this share of a zone is taken to be present there.
 _EVIDENT_SHARE = 0.1
-# Just under a month. Two readings of one photograph measure no change, which is not a change of 0.
-_SHORTEST_YEARS = 0.08
-# Wrong labels add to these, where in a net change they cancel out.
-_GROSS = ("flow", "changed", "gain", "loss", "gain_group", "loss_group", "artificialisation")
 
 
 @dataclass(frozen=True)
@@ -149,17 +144,19 @@ class Survey:
 
     Attributes:
         points: `stratum`, `ref_class` (None for a non-respondent), `map_class`, `p_<code>` and a zone for each level.
-            Optionally `cluster`, `weight`, `use`, `earlier_class`, and `unscored`, which marks the points in the
-            model's training region.
+            Optionally `cluster`, `weight`, `use`, `earlier_class`, `field_class`, and `unscored`, which marks the
+            points in the model's training region.
         strata: See `Design.of`.
         planned: The levels whose zones are made of whole strata.
         stratified_by_map: Whether the strata come from the very map that is used now.
+        overlap: The hectares that two strata stand for, if alerts have been added.
     """
 
     points: pd.DataFrame
     strata: pd.DataFrame | None
     planned: Sequence[str] = (TERRITORY,)
     stratified_by_map: bool = False
+    overlap: float = 0
 
     def labelled(self, area: float, *columns: str) -> tuple[pd.DataFrame, Design]:
         """Return the points that have a value in all the `columns`, and their design.
@@ -175,16 +172,18 @@ class Survey:
             strata = self.points.groupby("stratum")["weight"].sum().rename("area_ha").reset_index()
         # A stored design cannot be changed, so a stratum that non-response leaves with one point is accepted.
         design = Design.of(points, strata, "area_ha", fpc="cluster" not in points, keep_lonely=True)
-        return points, design.scaled_to(area)
+        return points, design.scaled_to(area + self.overlap)
 
     def response(self, design: Design, labelled: pd.DataFrame, level: str, zones: pd.Index) -> Response:
         """Return the response in the `zones` of a level, given the design and the points that `labelled` returned."""
-        _, drawn = self.labelled(design.weight.sum())
+        _, drawn = self.labelled(design.weight.sum() - self.overlap)
         members = indicators(zones.get_indexer(self.points[level]), len(zones))
         return Response.of(drawn, design, self.points.index.isin(labelled.index), members)
 
 
-def estimate_areas(frame: MapTotals, survey: Survey) -> list[pd.DataFrame]:
+def estimate_areas(
+    frame: MapTotals, survey: Survey, chained: Mapping[str, tuple[Estimates, Interval]] | None = None
+) -> list[pd.DataFrame]:
     """Estimate the areas of every level, so that they add up across classes and across nested zones.
 
     A planned level gets the stratified estimator (`planned_areas`) if this map made the strata, or if a point lies in
@@ -193,7 +192,9 @@ def estimate_areas(frame: MapTotals, survey: Survey) -> list[pd.DataFrame]:
 
         area = b (the zone's total of p) + A T((y - b p) d) / T(d)
 
-    The other levels get `estimate_zones`. From the coarsest level down, each is then raked to the level above.
+    A level that is in `chained` takes those areas and intervals instead. If some points have a `field_class`, y is
+    `corrected` by them. The other levels get `estimate_zones`.
+    From the coarsest level down, each is then raked to the level above.
     """
     points, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class")
     truth = one_hot(points["ref_class"], frame.nomenclature.codes) @ frame.membership
@@ -205,7 +206,10 @@ def estimate_areas(frame: MapTotals, survey: Survey) -> list[pd.DataFrame]:
         sizes = mapped.to_numpy().sum(1)
         in_zone = indicators(zone, len(sizes)).T
         category_points = in_zone @ truth
-        if level in survey.planned:
+        if chained and level in chained:
+            areas, interval = chained[level]
+            method = "chained"
+        elif level in survey.planned:
             areas, interval, method = _planned(frame, survey, level, points, design, zone, sizes)
         else:
             data = ZoneData(design, truth, mapped.columns.get_indexer(points["map_class"]), zone, mapped.to_numpy())
@@ -286,9 +290,12 @@ def _planned(
     codes = frame.nomenclature.codes
     matrix = frame.membership
     truth = one_hot(points["ref_class"], codes)
+    if "field_class" in points:
+        truth = corrected(truth, one_hot(points["field_class"], codes), design.weight)
+        return *planned_areas(design, truth @ matrix, zone, sizes, short=True), "two-phase"
     # In the training region, only the sampled points were held out, so their errors are not the map's usual ones.
     if survey.stratified_by_map or ("unscored" in points and points["unscored"].any()):
-        return *planned_areas(design, truth @ matrix, zone, sizes), method_name(design)
+        return *planned_areas(design, truth @ matrix, zone, sizes, short=True), method_name(design)
     names = [f"{PROBABILITY_PREFIX}{code}" for code in codes]
     pool = regression.rare_class_pooling(truth)
 
@@ -304,7 +311,7 @@ def _planned(
     corrections, _ = planned_areas(design, residuals, zone, sizes)
     areas = Estimates(totals @ matrix + corrections.value, corrections.variance)
     fitted = predicted @ matrix + design.stratum_means(residuals)
-    return areas, guarded_areas(design, areas, fitted, zone, sizes), "regression"
+    return areas, guarded_areas(design, areas, fitted, zone, sizes, short=True), "regression"
 
 
 def estimate_accuracy_and_uses(
@@ -395,48 +402,3 @@ def _by_use(frame: MapTotals, survey: Survey, level: str, uses: Sequence[str]) -
         limits = logical_bounds(design, truth, zone, sizes)
         parts.append(figures(mapped.index, names, areas, interval, limits, **own, **named))
     return parts
-
-
-def estimate_change(
-    frame: MapTotals, survey: Survey, years: float, growth: Mapping[str, pd.Series]
-) -> list[pd.DataFrame]:
-    """Return the flows and the rates since the date of `earlier_class`, for the planned levels. See `Panel`.
-
-    Args:
-        frame: The territory.
-        survey: Its points, with both dates.
-        years: The time between the dates. If the points have a column `years`, with the time between what was seen of
-            each, a zone's rates divide by its weighted mean instead. A zone where that is under a month has no rows.
-        growth: For the levels where it is known, what `population_growth` gives for each zone.
-    """
-    points, design = survey.labelled(frame.cells["area_ha"].sum(), "ref_class", "earlier_class")
-    codes = frame.nomenclature.codes
-    groups = [group.code for group in frame.nomenclature.groups]
-    before = one_hot(points["earlier_class"], codes)
-    after = one_hot(points["ref_class"], codes)
-    parts = []
-    for level in survey.planned:
-        zones = frame.mapped(level).index
-        response = survey.response(design, points, level, zones)
-        zone = zones.get_indexer(points[level])
-        panel = Panel(response, before, after, zone, zones)
-        rows = [panel.flows(codes), panel.balances(codes, np.eye(len(codes)))]
-        if groups:
-            grouped = panel.balances(groups, frame.membership[:, len(codes) : len(codes) + len(groups)])
-            rows.append(grouped.assign(indicator=grouped["indicator"] + "_group"))
-        seen = points["years"].to_numpy(float) if "years" in points else np.full(len(points), years)
-        elapsed = group_means(seen[:, None], zone, design.weight, len(zones))
-        rates = growth[level].reindex(zones).to_numpy() if level in growth else None
-        rows += panel.derived(frame.roles, np.fmax(elapsed, _SHORTEST_YEARS), rates)
-        measured = zones[elapsed[:, 0] >= _SHORTEST_YEARS]
-        parts += [part[part["territory"].isin(measured)].assign(level=level) for part in rows if len(measured)]
-    return parts
-
-
-def before_confirmation(changes: pd.DataFrame, *, withheld: bool) -> pd.DataFrame:
-    """Return rows of `estimate_change` while some changes are unconfirmed: gross ones are empty, or else marked."""
-    gross = changes["indicator"].isin(_GROSS)
-    changes = changes.assign(method=changes["method"].mask(gross, changes["method"] + ", unconfirmed"))
-    if withheld:
-        changes.loc[gross.to_numpy(), changes.columns.intersection(FIGURES)] = np.nan
-    return changes

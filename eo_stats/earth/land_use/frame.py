@@ -17,8 +17,9 @@ from eo_stats.earth.geo.crs import LONLAT, to_crs
 from eo_stats.earth.geo.grid import outline_of
 from eo_stats.earth.geo.point_index import counts_in
 from eo_stats.earth.land_use.class_codes import model_codes
-from eo_stats.earth.land_use.classes import nomenclature_of
+from eo_stats.earth.land_use.classes import land_settings, nomenclature_of
 from eo_stats.earth.land_use.predict import CELLS, TileMap
+from eo_stats.earth.land_use.register import DECLARED
 from eo_stats.earth.land_use.same_map import with_digests
 from eo_stats.earth.land_use.settings import PointSampleSettings
 from eo_stats.earth.tiles.class_maps import CONFIDENCE
@@ -71,7 +72,8 @@ class PointFrame:
 
     @cached_property
     def _kinds(self) -> list[str]:
-        return [*self.codes, UNMAPPED, *(f"{code} doubtful" for code in self.codes), CHANGE, RESERVE]
+        declared = [f"{code} declared" for code in self.codes if land_settings(self.plan).declared]
+        return [*self.codes, UNMAPPED, *(f"{code} doubtful" for code in self.codes), CHANGE, RESERVE, *declared]
 
     @property
     def _level(self) -> str:
@@ -103,8 +105,10 @@ class PointFrame:
         """
         tile = TileMap(self.plan, self.plan.tiles[name], self._metadata["tiles"][name], self._model)
         count = len(self.codes)
-        confident = tile.read(CONFIDENCE)[0] >= CONFIDENCE_THRESHOLD
-        kind = np.where(confident, tile.classes, tile.classes + count + 1)
+        confidence = tile.read(CONFIDENCE)[0]
+        kind = np.where(confidence >= CONFIDENCE_THRESHOLD, tile.classes, tile.classes + count + 1)
+        if land_settings(self.plan).declared:
+            kind = np.where(confidence == DECLARED, tile.classes + len(self._kinds) - count, kind)
         if self._earlier:
             model = ImageModel(self.plan.store, self._earlier["model"])
             before = TileMap(self.plan, tile.tile, self._earlier["tiles"][name], model)

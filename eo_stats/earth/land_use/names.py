@@ -11,6 +11,11 @@ _BALANCES = {
     "net_change": ("Net change", "Solde"),
     "relative_change": ("Relative change", "Évolution relative"),
 }
+_ALERTS = {
+    "artificialisation": ("Artificialisation in the alerts", "Artificialisation dans les alertes"),
+    "forest_loss": ("Forest loss in the alerts", "Perte de forêt dans les alertes"),
+    "new_water": ("New water in the alerts", "Nouvelles eaux dans les alertes"),
+}
 INDICATORS: dict[str, Names] = {
     "area": ("Area", "Superficie"),
     "area_group": ("Area by group", "Superficie par groupe"),
@@ -32,6 +37,10 @@ INDICATORS: dict[str, Names] = {
         "Land consumption over population growth",
         "Consommation d'espace rapportée à la croissance démographique",
     ),
+    "alerted_change": ("Change found in the alerts", "Changement constaté dans les alertes"),
+    "average_area": ("Area, three-year average", "Superficie, moyenne sur trois ans"),
+    "average_area_group": ("Area by group, three-year average", "Superficie par groupe, moyenne sur trois ans"),
+    "average_water_extent": ("Water extent, three-year average", "Étendue des eaux, moyenne sur trois ans"),
     "net_forest_loss": ("Net forest loss", "Perte nette de forêt"),
 }
 
@@ -50,6 +59,7 @@ def with_class_names(table: pd.DataFrame, nomenclature: Nomenclature, uses: Nome
     groups = {own.code: (own.label_en, own.label_fr) for own in nomenclature.groups}
     by_use = {own.code: (own.label_en, own.label_fr) for own in uses.classes} if uses else {}
     categories = {name: groups for name in INDICATORS if name.endswith("_group")} | {"use_area": by_use}
+    categories["alerted_change"] = _ALERTS
     for indicator, mark, others, joint in (("flow", ">", classes, " → "), ("cover_by_use", "|", by_use, ", ")):
         if (table["indicator"] == indicator).any():
             categories[indicator] = _crossed(classes, mark, others, joint)

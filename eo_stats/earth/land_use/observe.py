@@ -13,7 +13,8 @@ from eo_stats.core.records import fingerprint
 from eo_stats.earth.geo.rasters import Reader
 from eo_stats.earth.land_use.classes import land_settings, nomenclature_of, uses_of
 from eo_stats.earth.land_use.frame import PointFrame, in_training_region
-from eo_stats.earth.land_use.predict import map_at, open_labels
+from eo_stats.earth.land_use.label_layers import open_labels
+from eo_stats.earth.land_use.predict import map_at
 from eo_stats.earth.land_use.same_map import same_map
 from eo_stats.earth.sources.layers import Layers
 from eo_stats.earth.tiles.image_model import ImageModel
@@ -99,6 +100,8 @@ def _labels(plan: Plan, sample: Sample, period: Month, nomenclature: Nomenclatur
     columns = sorted({"ref_class", *imported.columns})
     labels = imported.reindex(index=sample.due(period).index, columns=columns).astype(object)
     labels["ref_class"] = nomenclature.respelt(labels["ref_class"])
+    if "field_class" in labels:
+        labels["field_class"] = nomenclature.respelt(labels["field_class"])
     if "use" in labels and (uses := uses_of(plan)):
         labels["use"] = uses.respelt(labels["use"])
     if foreign := set(labels["ref_class"].dropna()) - set(nomenclature.codes):

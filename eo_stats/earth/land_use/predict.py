@@ -7,22 +7,20 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import shapely
 from odc.geo.geobox import GeoBox
 
-from eo_stats.core.crosswalks import load_crosswalk
 from eo_stats.core.errors import InputError
-from eo_stats.core.nomenclatures import Nomenclature
 from eo_stats.core.parquet import read_frame
-from eo_stats.core.records import fingerprint
 from eo_stats.earth.geo.crs import hectares
 from eo_stats.earth.geo.grid import Tile, outline_of
 from eo_stats.earth.geo.rasters import Reader, values_at
-from eo_stats.earth.land_use.class_codes import model_codes, require_steady_values
+from eo_stats.earth.land_use.class_codes import model_codes
 from eo_stats.earth.land_use.classes import land_settings, nomenclature_of
 from eo_stats.earth.land_use.estimators import PROBABILITY_PREFIX
-from eo_stats.earth.preprocessing.training_labels import UNLABELLED, Labels, RasterLabels, VectorLabels
-from eo_stats.earth.settings import LabelLayer, TrainingLabels
+from eo_stats.earth.land_use.label_layers import layer_inputs, open_labels
+from eo_stats.earth.land_use.register import with_register
+from eo_stats.earth.preprocessing.training_labels import UNLABELLED
+from eo_stats.earth.settings import TrainingLabels
 from eo_stats.earth.sources.layers import Layers
 from eo_stats.earth.tiles.class_maps import CLASSES, CONFIDENCE, PROBABILITIES, Mapper
 from eo_stats.earth.tiles.compositing import gather
@@ -32,23 +30,6 @@ from eo_stats.earth.tiles.records import MergedTiles
 from eo_stats.estimation.table import UNMAPPED
 
 CELLS = "cells.parquet"
-
-
-def open_labels(
-    layers: Layers, layer: LabelLayer, near: shapely.Geometry, reader: Reader, nomenclature: Nomenclature
-) -> Labels:
-    """Return the labels that a layer of the settings gives."""
-    converted = isinstance(layer, TrainingLabels) and layer.crosswalk
-    crosswalk = load_crosswalk(layers.workspace.table(converted), nomenclature) if converted else None
-    if layers.is_raster(layer):
-        if not crosswalk:
-            require_steady_values(layers.store, nomenclature, layers.name(layer))
-        return RasterLabels(list(layers.files(layer)), reader, nomenclature, layer.crs, crosswalk)
-    features = layers.read(layer, near)
-    column = layer.column
-    if layer.ign and (features.empty or "column" not in layer.model_fields_set):
-        column = "code"
-    return VectorLabels(features, column, layers.name(layer), nomenclature, crosswalk)
 
 
 @dataclass(frozen=True)
@@ -126,16 +107,12 @@ def segment_batch(plan: Plan, imagery_key: str, model_key: str, batch: int) -> s
     mapper = Mapper(plan, imagery_key, model, nomenclature, settings.smoothing, settings.parcels)
     with Reader(plan.store.access) as reader:
         draw = _outside_map(plan, model, reader) if "layer" in model.metadata else mapper.map
+        if settings.declared and "layer" not in model.metadata:
+            draw = with_register(plan, model, settings.declared, reader, draw)
         for tile in plan.batch(batch, "Mapping"):
             tile_map = TileMap(plan, tile, draw(tile), model)
             made[tile.name] = {"map": tile_map.key, "cells": _cells(tile_map, codes)}
     return plan.keep({"tiles": made})
-
-
-def outside_inputs(plan: Plan, layer: TrainingLabels) -> str:
-    """Return a fingerprint of what decides the classes of someone else's map."""
-    crosswalk = layer.crosswalk and load_crosswalk(plan.workspace.table(layer.crosswalk), nomenclature_of(plan)).values
-    return fingerprint([Layers(plan.workspace, plan.period.year).content(layer, plan.near), crosswalk])
 
 
 def _outside_map(plan: Plan, model: ImageModel, reader: Reader) -> Callable[[Tile], str]:
@@ -152,7 +129,7 @@ def _outside_map(plan: Plan, model: ImageModel, reader: Reader) -> Callable[[Til
         def build(folder: Path) -> None:
             box = plan.grid.box(tile)
             values = labels().on(box)
-            if outside_inputs(plan, layer) != model.metadata.get("inputs"):
+            if layer_inputs(plan, layer) != model.metadata.get("inputs"):
                 raise InputError(f"{layers.name(layer)} or its crosswalk has changed since this run began. Run again.")
             absent = values == UNLABELLED
             own = values == np.array(model.card.classes, int)[:, None, None]

@@ -83,6 +83,8 @@ class LandUsePresentation(MapPresentation):
             "scale": values["area"] / 10,
             "others": as_records(draft.rows("forest_share", "water_extent")) if draft.lineage["sample"] else [],
             "rates": as_records(draft.rows(*_RATES)),
+            "alerted": as_records(draft.rows("alerted_change")),
+            "averages": as_records(shown_rows(draft.rows("average_area"))),
             "flows": as_records(flows.nlargest(MOST_ROWS, "value")),
             "accuracy": _accuracy(draft),
         }

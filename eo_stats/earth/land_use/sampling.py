@@ -12,6 +12,7 @@ from eo_stats.core.nomenclatures import Nomenclature, load_nomenclature
 from eo_stats.core.periods import Month
 from eo_stats.core.tables import MissingColumnsError, Table
 from eo_stats.core.workspace import Workspace
+from eo_stats.earth.land_use import alert_labels
 from eo_stats.earth.land_use.classes import land_settings, nomenclature_of
 from eo_stats.earth.land_use.estimators import Survey
 from eo_stats.earth.land_use.frame import PointFrame
@@ -23,6 +24,8 @@ from eo_stats.estimation.areas import one_hot
 from eo_stats.estimation.design import Estimates
 from eo_stats.pipeline.samples.sampling import OBSERVED_ON, Allocation, SurveyFiles
 from eo_stats.pipeline.samples.versions import Sample
+
+_VISITED = "field_class"
 
 
 class PointLabel(BaseModel):
@@ -83,9 +86,23 @@ class PointSampling(PlacedSampling):
             if "use" not in lists:
                 raise InputError(f"{table.name} records uses. Name the file that lists them in land_use.uses.")
             labels["use"] = table.choices("use", lists["use"].spellings, "a use", optional=True)
+        if table.has(_VISITED) and not table.empty(_VISITED).all():
+            labels[_VISITED] = table.choices(_VISITED, classes.spellings, f"a class of {classes.name}", optional=True)
         if table.has(OBSERVED_ON) and not table.empty(OBSERVED_ON).all():
             labels[OBSERVED_ON] = table.months(OBSERVED_ON).where(cover.notna(), None)
         return labels
+
+    def export_alerts(self, workspace: Workspace, sample: Sample, period: Month | None, path: Path) -> int:
+        """Draw points where the map has changed since the panel was labelled."""
+        return alert_labels.export_alerts(workspace, self, sample, period, path)
+
+    def import_alerts(self, workspace: Workspace, sample: Sample, period: Month, table: Table) -> int:
+        """Record each point's class at both dates."""
+        return alert_labels.import_alerts(workspace, self, sample, period, table)
+
+    def alerts_due(self, workspace: Workspace, sample: Sample, period: Month) -> int:
+        """Count the month's own, and the year's if the panel is labelled in it."""
+        return sum(len(names) for _, names in alert_labels.to_label(workspace, self.product, sample, period))
 
     def import_survey(self, workspace: Workspace, survey: SurveyFiles, period: Month) -> tuple[Sample, int]:
         """Record a survey of points, such as Teruti."""

@@ -9,7 +9,7 @@ from eo_stats.core.workspace import Workspace
 from eo_stats.earth.geo.raster_files import CLASS_RASTER_SUFFIXES
 from eo_stats.earth.land_use.classes import land_settings, nomenclature_of
 from eo_stats.earth.land_use.estimators import PROBABILITY_PREFIX, Survey
-from eo_stats.earth.land_use.predict import outside_inputs
+from eo_stats.earth.land_use.label_layers import layer_inputs
 from eo_stats.earth.land_use.presentation import class_values
 from eo_stats.earth.land_use.settings import LandUseSettings
 from eo_stats.earth.models.image_card import ImageCard
@@ -102,7 +102,7 @@ def _keep_map(plan: Plan, label: str, layer: TrainingLabels) -> str:
     """Store an outside map as a model that has no weights."""
     nomenclature = nomenclature_of(plan)
     metadata: ModelRecord = {"label": label, "run_id": "", "layer": layer.model_dump(mode="json", exclude_unset=True)}
-    metadata["inputs"] = outside_inputs(plan, layer)
+    metadata["inputs"] = layer_inputs(plan, layer)
     card = ImageCard(
         task=SEGMENTATION.name,
         architecture="outside map",

@@ -20,12 +20,15 @@ class LandUseSettings(ImagerySettings):
     resolution: float = Field(default=10, gt=0)
     model: str = "land-cover"
     fill_months: int = Field(default=11, ge=0, le=11)
+    dates_per_month: int = Field(default=3, ge=1, le=31)
     min_month_coverage: Share = 0
     nomenclature: CodeList = "teruti13"
     uses: CodeList | None = None
     population: Location | None = None
     sample: PointSampleSettings = PointSampleSettings()
     max_map_change: Share = 0.1
+    declared: TrainingLabels | None = None
+    alert_points: int = Field(default=24, ge=4, le=100_000)
     confirm_changes: bool = True
     series: bool | None = None
     smoothing: int = Field(default=0, ge=0, le=32)

@@ -11,7 +11,7 @@ from eo_stats.earth.geo.crs import LONLAT, outline_in, to_crs
 from eo_stats.earth.geo.rasters import Reader
 from eo_stats.earth.land_use.class_codes import recover_base_codes
 from eo_stats.earth.land_use.classes import nomenclature_of
-from eo_stats.earth.land_use.predict import open_labels
+from eo_stats.earth.land_use.label_layers import open_labels
 from eo_stats.earth.models.preparation import base_card
 from eo_stats.earth.models.segmentation.dataset import LandCoverData
 from eo_stats.earth.models.segmentation.training import train_land_cover

@@ -54,10 +54,10 @@ class Anchor:
     def suits(self, frame: MapTotals) -> bool:
         """Tell whether the table has this territory's classes, and its area."""
         mapped = frame.mapped(TERRITORY)
-        return bool(_known(frame, self.columns(frame, TERRITORY, mapped.index), mapped.to_numpy().sum(1)).all())
+        return bool(known_zones(frame, self.columns(frame, TERRITORY, mapped.index), mapped.to_numpy().sum(1)).all())
 
 
-def _known(frame: MapTotals, before: dict[str, np.ndarray], sizes: np.ndarray) -> np.ndarray:
+def known_zones(frame: MapTotals, before: dict[str, np.ndarray], sizes: np.ndarray) -> np.ndarray:
     """Return which zones the anchor has, with the same area and every category."""
     earlier = before["value"][:, : len(frame.nomenclature.classes)].sum(1)
     return np.isclose(earlier, sizes, rtol=_SAME_AREA, atol=0) & ~np.isnan(before["value"]).any(1)
@@ -77,7 +77,7 @@ def nowcast_areas(frame: MapTotals, anchor: Anchor, period: Month) -> list[pd.Da
         mapped = frame.mapped(level)
         sizes = mapped.to_numpy().sum(1)
         before = anchor.columns(frame, level, mapped.index)
-        known = _known(frame, before, sizes)
+        known = known_zones(frame, before, sizes)
         change = _mapped_change(frame, mapped, before) * (anchor.slope is not None)
         areas, interval = nowcast(
             Estimates(before["value"], before["se"] ** 2),

@@ -103,12 +103,14 @@ class Mapper:
             read = image.suited_to(model.card, model.metadata["label"]).read
             yield from pieces(model.runner, read, box, whole_image=False)
 
-    def _stored(self, tile: Tile, inputs: Metadata, draw: Callable[[GeoBox], Iterator[Piece]]) -> str:
+    def _stored(
+        self, tile: Tile, inputs: Metadata, draw: Callable[[GeoBox], Iterator[Piece]], metadata: Metadata | None = None
+    ) -> str:
         """Store what `draw` gives for a tile, after the vote of its parcels."""
         card = self.model.card
         box = self.plan.grid.box(tile)
 
-        def build(folder: Path) -> None:
+        def build(folder: Path) -> Metadata | None:
             from eo_stats.earth.models.segmentation.inference_maps import write_map
             from eo_stats.earth.models.segmentation.parcel_vote import by_parcel
 
@@ -116,6 +118,7 @@ class Mapper:
             parts = draw(wider) if fields is None else by_parcel(draw(wider), fields.to_numpy(), card)
             files = (folder / name for name in (CLASSES, CONFIDENCE, PROBABILITIES))
             write_map(parts, box, card, self.nomenclature, *files)
+            return metadata
 
         inputs = {**inputs, "model": self.model.key, **self._options}
         return self.plan.store.step(f"maps/{tile.name}", inputs, build, revision=1).key
@@ -157,4 +160,6 @@ class Mapper:
                 weights = [month_weight(card, Month.parse(month).month) for month in months]
                 yield from averaged_pieces(readers, weights, box, card)
 
-        return self._stored(tile, {"months": months, "pixels": [asdict(plan.grid), asdict(tile)]}, draw)
+        own = months.get(str(plan.period), {}).get(tile.name)
+        inputs = {"months": months, "own_month": own, "pixels": [asdict(plan.grid), asdict(tile)]}
+        return self._stored(tile, inputs, draw, {"own_month": own})

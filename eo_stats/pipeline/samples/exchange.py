@@ -6,28 +6,42 @@ from pathlib import Path
 
 import pandas as pd
 
+from eo_stats.core import progress
 from eo_stats.core.errors import InputError
 from eo_stats.core.local_files import replacing
 from eo_stats.core.periods import Month
 from eo_stats.core.tables import Table
 from eo_stats.core.workspace import Workspace
-from eo_stats.pipeline.samples.sampling import EARLIER_CLASS, OBSERVED_ON, Sampling, require_labels
+from eo_stats.pipeline.samples.sampling import ALERTS_SINCE, EARLIER_CLASS, OBSERVED_ON, Sampling, require_labels
 from eo_stats.pipeline.samples.second_readings import is_second_reading, parse_readings, record_readings, to_read_again
 from eo_stats.pipeline.samples.versions import Sample, sample_of, tell_replaced
 
 
 def export_sample(
-    workspace: Workspace, sampling: Sampling, sample: Sample, out: Path, period: Month | None, *, changes: bool = False
+    workspace: Workspace,
+    sampling: Sampling,
+    sample: Sample,
+    out: Path,
+    period: Month | None,
+    *,
+    changes: bool = False,
+    alerts: bool = False,
 ) -> int:
     """Write the units to observe, with empty columns for their labels, and return their number.
 
     The stratum is left out: it tells what the map says, and would bias the observer. A panel's units come with
-    their earlier class, so that only true change is recorded. With `changes`, the file is for a second reading instead.
+    their earlier class, so that only true change is recorded. With `changes`, the file is for a second reading instead;
+    with `alerts`, it has units drawn where the map has changed.
     """
     if out.suffix.lower() not in sampling.suffixes:
         raise InputError(f"{out} must end in {', '.join(sampling.suffixes[:-1])} or {sampling.suffixes[-1]}.")
     if out.exists():
         raise InputError(f"{out} already exists, and may hold labels. Choose another name.")
+    if changes and alerts:
+        raise InputError("--changes and --alerts are two files. Export one at a time.")
+    if alerts:
+        with replacing(out) as draft:
+            return sampling.export_alerts(workspace, sample, period, draft)
     units = sample.due(period) if period else sample.units
     added = (to_read_again if changes else _earlier_classes)(workspace, sampling, sample, period)
     units = sample.units.loc[added.index] if changes else units
@@ -72,8 +86,10 @@ def import_labels(
     number: int | None,
     class_column: str | None = None,
     others: Sequence[Sampling] = (),
-) -> tuple[Sample, int]:
+) -> tuple[Sample, int | None]:
     """Record a month's labels for a drawn sample, and return the sample and how many of its units have one.
+
+    A file of alerts labels none of its own units, and gives no count.
 
     Args:
         workspace: Where the sample is.
@@ -85,6 +101,12 @@ def import_labels(
         others: Those of other products, for which the file may have been meant.
     """
     table = _read_labelled(sampling, path, class_column, others)
+    if table.has(ALERTS_SINCE):
+        sample = sample_of(workspace, sampling.product, number)
+        progress.done(
+            f"Points of the alerts that are recorded: {sampling.import_alerts(workspace, sample, period, table):,}."
+        )
+        return sample, None
     with table.checking():
         table.unique(sampling.id_column)
         versions = table.numbers("sample", whole=True).dropna() if table.has("sample") else pd.Series(dtype=float)

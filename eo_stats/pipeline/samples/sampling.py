@@ -25,6 +25,8 @@ from eo_stats.pipeline.samples.versions import Sample, labelled_before
 #: In the file of a panel: a unit's class at the earlier date, and the date of what its observer saw.
 EARLIER_CLASS = "earlier_class"
 OBSERVED_ON = "observed_on"
+#: The column that marks a file of alerts.
+ALERTS_SINCE = "alerts_since"
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,18 @@ class Sampling(ABC):
 
     def require_same_units(self, table: Table, sample: Sample, names: pd.Series) -> None:  # noqa: B027
         """Reject the rows whose other columns show that they are not of the unit that they name."""
+
+    def export_alerts(self, workspace: Workspace, sample: Sample, period: Month | None, path: Path) -> int:
+        """Draw units among a month's alerts, write those that await a label, and return their number."""
+        raise InputError(f"There are no alerts for {self.product}. Leave out --alerts.")
+
+    def import_alerts(self, workspace: Workspace, sample: Sample, period: Month, table: Table) -> int:
+        """Record a file from `export_alerts`, and return how many of its units have been read."""
+        raise InputError(f"{table.name} holds alerts, and {self.product} has none. Name its product.")
+
+    def alerts_due(self, workspace: Workspace, sample: Sample, period: Month) -> int:
+        """Return how many units that were drawn among alerts await a label for a month."""
+        return 0
 
     def import_survey(self, workspace: Workspace, survey: SurveyFiles, period: Month) -> tuple[Sample, int]:
         """Record an existing survey, and return its sample and how many of its units have a label."""

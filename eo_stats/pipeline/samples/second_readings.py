@@ -51,6 +51,7 @@ def parse_readings(
     workspace: Workspace, sampling: Sampling, table: Table, sample: Sample, period: Month, later: pd.Series
 ) -> pd.DataFrame:
     """Return the `reading`, and the class `before` and `after`, of each row that was read. Faults go on the table."""
+    table.require(PERIOD, EARLIER_CLASS)
     earlier = sampling.earlier_month(workspace, sample, period)
     for column, month in ((PERIOD, period), (EARLIER_PERIOD, earlier)):
         stated = table.months(column)

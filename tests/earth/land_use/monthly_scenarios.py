@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from eo_stats.core.periods import Month
-from eo_stats.earth.land_use.estimators import MapTotals, estimate_areas, estimate_change
+from eo_stats.earth.land_use.change_estimators import estimate_change
+from eo_stats.earth.land_use.estimators import MapTotals, estimate_areas
+from eo_stats.earth.land_use.series_estimators import chained_areas
 from eo_stats.earth.land_use.unlabelled_months import Anchor, nowcast_areas
 from eo_stats.estimation.areas import one_hot
 from eo_stats.estimation.nowcast import real_share
@@ -96,8 +98,8 @@ class Years:
             frames.append(MapTotals(cells, ["territory"], self.start.nomenclature))
         return frames
 
-    def _labelled(self, survey, month, rng, confirm):
-        """Return the anchor of a month in which the panel is labelled, a year after the last time."""
+    def _labelled(self, survey, month, last, rng, confirm):
+        """Return the anchor of a month in which the panel is labelled, a year after the `last`."""
         truth, mapped = (self._codes[numbers[survey.points.index]] for numbers in self._history[month])
         before, earlier_map = (self._codes[own[survey.points.index]] for own in self._history[max(month - 12, 0)])
         # Wrong labels follow the classes' shares of the territory, which a stratified sample does not have.
@@ -105,7 +107,7 @@ class Years:
         earlier, labels = read_twice(before, truth, among, self.label_errors, rng, confirm=confirm and month >= 12)
         survey = replace(survey, points=survey.points.assign(ref_class=labels, map_class=mapped, earlier_class=earlier))
         frame = self._frames[month]
-        parts = estimate_areas(frame, survey)
+        parts = estimate_areas(frame, survey, last and chained_areas(frame, survey, last))
         slope = 0.0
         if month >= 12:
             parts += [
@@ -123,7 +125,10 @@ class Years:
     def _anchors(self, seed, confirm=True):
         survey = self.start.survey(seed)
         rng = np.random.default_rng(seed)
-        return {month: self._labelled(survey, month, rng, confirm) for month in range(5, self.months, 12)}
+        anchors = {}
+        for month in range(5, self.months, 12):
+            anchors[month] = self._labelled(survey, month, anchors.get(month - 12), rng, confirm)
+        return anchors
 
     def areas(self, draws):
         """Return the published areas of every month and draw, beside the truth. The panel is labelled each June."""

@@ -10,7 +10,8 @@ import pandas as pd
 
 from eo_stats.core.nomenclatures import Nomenclature
 from eo_stats.demo.world import smooth_noise
-from eo_stats.earth.land_use.estimators import MapTotals, Survey, estimate_areas, estimate_change
+from eo_stats.earth.land_use.change_estimators import estimate_change
+from eo_stats.earth.land_use.estimators import MapTotals, Survey, estimate_areas
 from eo_stats.estimation.allocation import design_points, draw_ranks
 from eo_stats.estimation.table import KEYS, finish
 
@@ -60,10 +61,15 @@ class Population:
         cells = self.units.groupby([*self.levels, "map_class"], as_index=False)[summed].sum()
         return MapTotals(cells, self.levels, self.nomenclature)
 
+    def kinds(self):
+        """Return each unit's map class, marked if the map is not sure of it."""
+        sure = self.units.filter(regex="^p_").max(axis=1) >= CONFIDENCE_THRESHOLD
+        return self.units["map_class"] + np.where(sure, "", " doubtful")
+
     def candidates(self):
         """Return the candidates for strata, and each unit's row among them."""
         probabilities = self.units.filter(regex="^p_")
-        kind = self.units["map_class"] + np.where(probabilities.max(axis=1) >= CONFIDENCE_THRESHOLD, "", " doubtful")
+        kind = self.kinds()
         sums = probabilities.add_prefix("sum_").assign(n_units=1, size=1.0, available=1)
         grouped = sums.groupby([self.units[self.stratify_by].rename("zone"), kind.rename("kind")])
         return grouped.sum().reset_index().assign(fixed=False, boost=1.0), grouped.ngroup()

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from eo_stats.core.periods import Month
-from eo_stats.earth.land_use.estimators import MapTotals, estimate_areas, estimate_change
+from eo_stats.earth.land_use.change_estimators import estimate_change
+from eo_stats.earth.land_use.estimators import MapTotals, estimate_areas
 from eo_stats.earth.land_use.unlabelled_months import Anchor, nowcast_areas
 from eo_stats.estimation.nowcast import real_share
 from eo_stats.estimation.table import finish

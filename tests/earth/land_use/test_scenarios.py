@@ -8,7 +8,8 @@ import pytest
 
 from eo_stats.core.nomenclatures import Category, Nomenclature
 from eo_stats.demo.world import smooth_noise
-from eo_stats.earth.land_use.estimators import estimate_accuracy_and_uses, estimate_areas, estimate_change
+from eo_stats.earth.land_use.change_estimators import estimate_change
+from eo_stats.earth.land_use.estimators import estimate_accuracy_and_uses, estimate_areas
 from eo_stats.estimation.table import finish
 from tests.earth.land_use.scenarios import (
     Population,
