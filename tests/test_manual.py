@@ -55,6 +55,18 @@ def test_every_command_shown_exists(page):
             parse(words)
 
 
+@pytest.mark.parametrize(
+    "page", [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+)
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings], name
+
+
 @pytest.mark.parametrize("line", ["sample drew", "sample draw --sise 4", "sample draw --size many", "run land-use"])
 def test_a_wrong_command_would_be_noticed(line):
     with pytest.raises(Exception, match=r"drew|--sise|integer|period"):
