@@ -17,8 +17,8 @@ from benchmarks.seasons import cut_in_halves
 from eo_stats.core.workspace import Workspace
 from eo_stats.earth.geo.grid import offset_in, paste
 from eo_stats.earth.geo.rasters import Reader
-from eo_stats.earth.land_use.alert_draws import PublishedMap
-from eo_stats.earth.land_use.alerts import alert_strata
+from eo_stats.earth.land_use.alert_draws import tile_alerts
+from eo_stats.earth.land_use.predict import LandMap
 from eo_stats.earth.models.image import Image
 from eo_stats.earth.tiles.plan import Plan
 from tests.helpers import edit, produce
@@ -60,13 +60,12 @@ def _write_series(source: Path, cover: np.ndarray, folder: Path) -> Path:
 def _ours(home: Path, cover: Path) -> np.ndarray:
     """Return the alerts' strata in September, on the pixels of the file of classes."""
     lineages = [produce(home, "land_use", month).lineage for month in ("2018-06", "2018-09")]
-    before, now = (PublishedMap(Plan.load(Workspace.open(home), own["plan"]), own["map"]) for own in lineages)
+    before, now = (LandMap(Plan.load(Workspace.open(home), own["plan"]), own["map"]) for own in lineages)
     with Reader() as reader:
         box = Image.open(str(cover), reader).box
     strata = np.zeros(box.shape, np.uint8)
     for name in now.plan.tiles:
-        found = alert_strata(before.roles(name), now.roles(name), now.roles(name, now.latest_month(name)))
-        paste(found, strata, *offset_in(now.tile(name).box, box))
+        paste(tile_alerts(before, now, name), strata, *offset_in(now.tile(name).box, box))
     return strata
 
 

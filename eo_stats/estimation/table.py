@@ -102,6 +102,11 @@ def counted(values: np.ndarray) -> Estimates:
     return Estimates(values, np.full(values.shape, np.nan))
 
 
+def implied_se(table: pd.DataFrame) -> pd.Series:
+    """Return the standard error with which a normal interval would be as wide as each row's."""
+    return (table["ci_high"] - table["ci_low"]) / (2 * Z)
+
+
 def quality_flags(table: pd.DataFrame, cv: pd.Series | None = None) -> np.ndarray:
     """Return the quality flag of each design-based figure, from its CV, its sample size and its response.
 
@@ -112,7 +117,7 @@ def quality_flags(table: pd.DataFrame, cv: pd.Series | None = None) -> np.ndarra
     cv = table["cv"] if cv is None else cv
     # The change that a sample has not met is in this interval, and not in the standard error.
     if "interval" in table:
-        implied = (table["ci_high"] - table["ci_low"]) / (2 * Z * table["value"])
+        implied = implied_se(table) / table["value"]
         cv = cv.mask((table["interval"] == GAMMA) & (implied > cv), implied)
     few = table["n_category"].astype(float) < FEWEST_POINTS
     # A figure from take-all strata alone has no sampling error, however few its points.

@@ -117,6 +117,14 @@ def offset_in(inner: GeoBox, outer: GeoBox) -> tuple[int, int]:
     return round(col), round(row)
 
 
+def pixels_at(box: GeoBox, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the indices of the points, given as rows of x and y, that fall on a grid, then their rows and columns."""
+    # A point on a pixel's edge must not be rounded into the pixel before.
+    cols, rows = (np.floor(axis + 1e-6) for axis in ~box.affine @ (points[:, 0], points[:, 1]))
+    inside = np.flatnonzero((cols >= 0) & (cols < box.width) & (rows >= 0) & (rows < box.height))
+    return inside, rows[inside].astype(int), cols[inside].astype(int)
+
+
 def blocks(box: GeoBox, size: int) -> Iterator[GeoBox]:
     """Cut a grid into squares of `size` pixels, row by row. Those along the right and bottom may be smaller."""
     for row in range(0, box.height, size):

@@ -23,7 +23,7 @@ from eo_stats.core.errors import InputError, SourceError, first_cause
 from eo_stats.core.outages import PASSING_STATUSES, OutageError, is_down, outages
 from eo_stats.earth.geo.crs import recognise
 from eo_stats.earth.geo.gdal import RASTER_ERRORS, gdal_env, gdal_path
-from eo_stats.earth.geo.grid import part
+from eo_stats.earth.geo.grid import part, pixels_at
 from eo_stats.earth.geo.resampling import resample, window_under
 
 RASTER_SUFFIXES = (".tif", ".tiff", ".jp2")
@@ -207,11 +207,11 @@ def values_at(
     Returns:
         The indices of the points that fall in the file, and their values as (those points, bands).
     """
-    pixels = np.floor(np.column_stack(~box.affine @ (points[:, 0], points[:, 1])) + 1e-6)
-    inside = np.flatnonzero(((pixels >= 0) & (pixels < (box.width, box.height))).all(1))
+    inside, rows, cols = pixels_at(box, points)
     # In the order of the file's blocks, so that each is decoded once.
-    inside = inside[np.lexsort((pixels[inside, 0] // 512, pixels[inside, 1] // 512))]
-    windows = [Window(col, row, 1, 1) for col, row in pixels[inside].astype(int).tolist()]
+    order = np.lexsort((cols // 512, rows // 512))
+    inside = inside[order]
+    windows = [Window(col, row, 1, 1) for col, row in zip(cols[order].tolist(), rows[order].tolist(), strict=True)]
     if not windows:
         return inside, np.zeros((0, 1))
     return inside, np.array(reader.use(href, lambda dataset: [decode(dataset, window)[:, 0, 0] for window in windows]))

@@ -4,8 +4,6 @@ The draws since one labelling of the panel share no pixel, so each has strata of
 """
 
 import io
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,19 +11,18 @@ import pandas as pd
 
 from eo_stats.core import progress
 from eo_stats.core.errors import DesignError
+from eo_stats.core.parquet import read_frame
 from eo_stats.core.periods import Month
 from eo_stats.core.records import Metadata
 from eo_stats.core.store import Store
+from eo_stats.earth.geo.grid import pixels_at
 from eo_stats.earth.geo.rasters import Reader
 from eo_stats.earth.land_use.alerts import KINDS, STRATA, alert_strata
-from eo_stats.earth.land_use.class_codes import model_codes
 from eo_stats.earth.land_use.classes import land_settings, nomenclature_of
-from eo_stats.earth.land_use.predict import TileMap
+from eo_stats.earth.land_use.predict import LandMap
 from eo_stats.earth.models.image import Image
 from eo_stats.earth.tiles.class_maps import PROBABILITIES
-from eo_stats.earth.tiles.image_model import ImageModel
 from eo_stats.earth.tiles.plan import Plan
-from eo_stats.earth.tiles.records import MergedTiles
 from eo_stats.pipeline.samples.versions import Sample, Samples
 from eo_stats.publication.records import SampleOrigin
 from eo_stats.publication.vintages import Vintages
@@ -43,45 +40,29 @@ def draws_since(store: Store, panel: int, since: Month) -> list[Sample]:
     ]
 
 
-@dataclass(frozen=True)
-class PublishedMap:
-    """A published month's map."""
-
-    plan: Plan
-    key: str
-
-    @cached_property
-    def _metadata(self) -> MergedTiles:
-        return self.plan.store.output(self.key, MergedTiles).metadata
-
-    @cached_property
-    def _model(self) -> ImageModel:
-        return ImageModel(self.plan.store, self._metadata["model"])
-
-    def tile(self, name: str) -> TileMap:
-        """Return the map of one tile."""
-        return TileMap(self.plan, self.plan.tiles[name], self._metadata["tiles"][name], self._model)
-
-    def latest_month(self, name: str) -> str | None:
-        """Return the file of a tile's probabilities in the month alone, if the map is an average."""
-        return self.plan.store.output(self.tile(name).key, dict[str, str]).metadata.get("own_month")
-
-    def roles(self, name: str, file: str | None = None) -> np.ndarray:
-        """Return the probability of the role of each of `KINDS`, as (kinds, rows, columns)."""
-        tile = self.tile(name)
-        nomenclature = nomenclature_of(self.plan)
-        role_of = {category.code: category.role for category in nomenclature.classes}
-        codes = model_codes(self._model, nomenclature)
-        href = self.plan.store.href(file or f"{tile.key}/{PROBABILITIES}")
-        sums = np.zeros((len(KINDS), *tile.box.shape), np.float32)
-        with Reader(self.plan.store.access) as reader:
-            for own, (role, _) in zip(sums, KINDS.values(), strict=True):
-                if bands := {code: number for number, code in enumerate(codes, 1) if role_of[code] == role}:
-                    own[:] = Image(name, reader, {href: tile.box}, bands, eight_bit=False).read(tile.box).sum(0)
-        return sums
+def _role_probabilities(land_map: LandMap, name: str, file: str | None = None) -> np.ndarray:
+    """Return a tile's probability of the role of each of `KINDS`, as (kinds, rows, columns)."""
+    store = land_map.plan.store
+    tile = land_map.tile(name)
+    role_of = {category.code: category.role for category in nomenclature_of(land_map.plan).classes}
+    href = store.href(file or f"{tile.key}/{PROBABILITIES}")
+    sums = np.zeros((len(KINDS), *tile.box.shape), np.float32)
+    with Reader(store.access) as reader:
+        for own, (role, _) in zip(sums, KINDS.values(), strict=True):
+            if bands := {code: number for number, code in enumerate(land_map.codes, 1) if role_of[code] == role}:
+                own[:] = Image(name, reader, {href: tile.box}, bands, eight_bit=False).read(tile.box).sum(0)
+    return sums
 
 
-def draw_alerts(plan: Plan, map_key: str, panel: Sample, since: Month, size: int | None = None) -> Sample | None:
+def tile_alerts(before: LandMap, now: LandMap, name: str) -> np.ndarray:
+    """Return the `alert_strata` of one tile between two maps."""
+    # A map that is an average also names the probabilities of its month alone.
+    own_month = now.plan.store.output(now.tile(name).key, dict[str, str]).metadata.get("own_month")
+    latest = _role_probabilities(now, name, own_month) if own_month else None
+    return alert_strata(_role_probabilities(before, name), _role_probabilities(now, name), latest)
+
+
+def draw_alerts(plan: Plan, map_key: str, panel: Sample, since: Month) -> Sample | None:
     """Draw a stratified random sample of a month's new alerts, unless it has one; None if there is no new alert.
 
     Args:
@@ -89,7 +70,6 @@ def draw_alerts(plan: Plan, map_key: str, panel: Sample, since: Month, size: int
         map_key: Its map.
         panel: The sample that the points are added to.
         since: The month in which that was last labelled.
-        size: The number of points, half for each stratum; by default, the settings'.
 
     Raises:
         DesignError: If the panel, the nomenclature or the earlier map cannot serve.
@@ -100,23 +80,23 @@ def draw_alerts(plan: Plan, map_key: str, panel: Sample, since: Month, size: int
         return own[0]
     _require_suitable(plan, panel)
     lineage = Vintages(store, plan.product).get(since).lineage
-    before = PublishedMap(Plan.load(plan.workspace, lineage["plan"]), lineage["map"])
+    before = LandMap(Plan.load(plan.workspace, lineage["plan"]), lineage["map"])
     if (before.plan.grid, before.plan.tiles) != (plan.grid, plan.tiles):
         raise DesignError(f"The map of {since} is on another grid than that of {plan.period}. Run {since} again.")
     settings = land_settings(plan)
-    each = max((size or settings.alert_points) // len(STRATA), 2)
+    each = max(settings.alert_points // len(STRATA), 2)
     taken = [draw.record["alerts"]["pixels"] for draw in earlier]
 
     def build(folder: Path) -> Metadata:
         rng = np.random.default_rng([settings.sample.seed, plan.period.year, plan.period.month])
-        return _scan(before, PublishedMap(plan, map_key), taken, panel, each, rng, folder)
+        return _scan(before, LandMap(plan, map_key), taken, panel, each, rng, folder)
 
     inputs = {"maps": [before.key, map_key], "taken": taken, "panel": panel.record["key"], "each": each}
     found = store.step(f"samples/{LEDGER}/pixels", inputs, build, revision=1)
     strata = pd.DataFrame(found.metadata["strata"])
     if strata.empty:
         return None
-    units = pd.read_parquet(io.BytesIO(store.read_bytes(found.file(_PICKED))))
+    units = read_frame(store, found.file(_PICKED))
     month = str(plan.period).replace("-", "")
     record: SampleOrigin = {
         "origin": "alerts",
@@ -146,8 +126,8 @@ def _require_suitable(plan: Plan, panel: Sample) -> None:
 
 
 def _scan(
-    before: PublishedMap,
-    now: PublishedMap,
+    before: LandMap,
+    now: LandMap,
     taken: list[str],
     panel: Sample,
     each: int,
@@ -164,17 +144,15 @@ def _scan(
     for number, name in enumerate(plan.tiles, 1):
         progress.doing(f"Looking for alerts: tile {number} of {len(plan.tiles)}")
         tile = now.tile(name)
-        latest = now.latest_month(name)
-        strata = alert_strata(before.roles(name), now.roles(name), now.roles(name, latest) if latest else None)
+        strata = tile_alerts(before, now, name)
         strata *= tile.inside
         for key in (key for key in taken if f"{name}.npz" in files[key]):
             strata[np.load(io.BytesIO(store.read_bytes(f"{key}/{name}.npz")))["strata"] > 0] = 0
         if not strata.any():
             continue
         np.savez_compressed(folder / f"{name}.npz", strata=strata)
-        cols, rows = np.floor(np.add(~tile.box.affine @ tuple(panel.units[["x", "y"]].to_numpy().T), 1e-6)).astype(int)
-        near = (cols >= 0) & (cols < tile.box.width) & (rows >= 0) & (rows < tile.box.height)
-        under = pd.Series(strata[rows[near], cols[near]], panel.units.index[near])
+        inside, rows, cols = pixels_at(tile.box, panel.units[["x", "y"]].to_numpy())
+        under = pd.Series(strata[rows, cols], panel.units.index[inside])
         for code, kind in enumerate(STRATA, 1):
             rows, cols = np.nonzero(strata == code)
             stratum = f"{plan.period} {kind}"

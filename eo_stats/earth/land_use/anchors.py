@@ -9,10 +9,9 @@ from eo_stats.core.errors import DamageError
 from eo_stats.core.periods import Month
 from eo_stats.core.records import fingerprint
 from eo_stats.earth.land_use.estimators import MapTotals, Survey
-from eo_stats.earth.land_use.predict import map_at
+from eo_stats.earth.land_use.predict import LandMap, map_at
 from eo_stats.earth.land_use.unlabelled_months import Anchor
 from eo_stats.earth.tiles.plan import Plan
-from eo_stats.earth.tiles.records import MergedTiles
 from eo_stats.estimation.areas import one_hot
 from eo_stats.estimation.nowcast import real_share
 from eo_stats.estimation.table import UNMAPPED
@@ -77,4 +76,4 @@ def real_change(plan: Plan, map_key: str, frame: MapTotals, survey: Survey, sinc
 
 
 def _has_same_model(plan: Plan, map_key: str, vintage: Vintage) -> bool:
-    return vintage.lineage["model"]["key"] == plan.store.output(map_key, MergedTiles).metadata["model"]
+    return vintage.lineage["model"]["key"] == LandMap(plan, map_key).metadata["model"]

@@ -64,8 +64,9 @@ def estimate(plan: Plan, map_key: str, observed_key: str) -> str:
         since = Month.parse(observed["since"])
         alerts = labelled_alerts(plan, number, since, running=False)
         panel = alerts.added_to(survey) if alerts else survey
-        changes = _changes(plan, frame, panel, since, observed.get("unconfirmed", 0))
-        if changes and (waiting := observed.get("unconfirmed")):
+        waiting = observed.get("unconfirmed", 0)
+        changes = _changes(plan, frame, panel, since, waiting)
+        if changes and waiting:
             details["unconfirmed"] = waiting
         if (
             changes

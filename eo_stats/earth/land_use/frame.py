@@ -14,18 +14,16 @@ from eo_stats.core.errors import DesignError
 from eo_stats.core.parquet import read_frame
 from eo_stats.core.periods import Month
 from eo_stats.earth.geo.crs import LONLAT, to_crs
-from eo_stats.earth.geo.grid import outline_of
+from eo_stats.earth.geo.grid import outline_of, pixels_at
 from eo_stats.earth.geo.point_index import counts_in
-from eo_stats.earth.land_use.class_codes import model_codes
-from eo_stats.earth.land_use.classes import land_settings, nomenclature_of
-from eo_stats.earth.land_use.predict import CELLS, TileMap
+from eo_stats.earth.land_use.classes import land_settings
+from eo_stats.earth.land_use.predict import CELLS, LandMap, TileMap
 from eo_stats.earth.land_use.register import DECLARED
 from eo_stats.earth.land_use.same_map import with_digests
 from eo_stats.earth.land_use.settings import PointSampleSettings
 from eo_stats.earth.tiles.class_maps import CONFIDENCE
 from eo_stats.earth.tiles.image_model import ImageModel
 from eo_stats.earth.tiles.plan import Plan
-from eo_stats.earth.tiles.records import MergedTiles
 from eo_stats.estimation.allocation import PointDesign, design_points, draw_ranks
 from eo_stats.estimation.table import TERRITORY, UNMAPPED
 from eo_stats.pipeline.samples.versions import WAVES, Sample, Samples, named_units
@@ -58,17 +56,13 @@ class PointFrame:
     settings: PointSampleSettings
 
     @cached_property
-    def _metadata(self) -> MergedTiles:
-        return self.plan.store.output(self.map_key, MergedTiles).metadata
+    def _map(self) -> LandMap:
+        return LandMap(self.plan, self.map_key)
 
-    @cached_property
-    def _model(self) -> ImageModel:
-        return ImageModel(self.plan.store, self._metadata["model"])
-
-    @cached_property
+    @property
     def codes(self) -> list[str]:
         """The classes that the map knows."""
-        return model_codes(self._model, nomenclature_of(self.plan))
+        return self._map.codes
 
     @cached_property
     def _kinds(self) -> list[str]:
@@ -85,7 +79,7 @@ class PointFrame:
         return 2 * (WAVES if self.settings.rotation else 1)
 
     @cached_property
-    def _earlier(self) -> MergedTiles | None:
+    def _earlier(self) -> LandMap | None:
         if self.settings.change_since is None:
             return None
         vintage = Vintages(self.plan.store, self.plan.product).current(Month.parse(self.settings.change_since))
@@ -94,7 +88,7 @@ class PointFrame:
         earlier = Plan.load(self.plan.workspace, vintage.lineage["plan"])
         if (earlier.grid, earlier.tiles) != (self.plan.grid, self.plan.tiles):
             raise DesignError(f"The map of {self.settings.change_since} is on another grid. Run that month again.")
-        return self.plan.store.output(vintage.lineage["map"], MergedTiles).metadata
+        return LandMap(self.plan, vintage.lineage["map"])
 
     def pixels(self, name: str) -> tuple[TileMap, np.ndarray, np.ndarray]:
         """Stratify the pixels of the tile of this name.
@@ -103,16 +97,15 @@ class PointFrame:
             The tile's map, and two arrays with an entry for each of its pixels inside the territory: the number of the
             pixel's candidate stratum (its zone and kind), and whether it may be drawn.
         """
-        tile = TileMap(self.plan, self.plan.tiles[name], self._metadata["tiles"][name], self._model)
+        tile = self._map.tile(name)
         count = len(self.codes)
         confidence = tile.read(CONFIDENCE)[0]
         kind = np.where(confidence >= CONFIDENCE_THRESHOLD, tile.classes, tile.classes + count + 1)
         if land_settings(self.plan).declared:
             kind = np.where(confidence == DECLARED, tile.classes + len(self._kinds) - count, kind)
         if self._earlier:
-            model = ImageModel(self.plan.store, self._earlier["model"])
-            before = TileMap(self.plan, tile.tile, self._earlier["tiles"][name], model)
-            earlier_codes = np.array([*model_codes(model, nomenclature_of(self.plan)), UNMAPPED])
+            before = self._earlier.tile(name)
+            earlier_codes = np.array([*self._earlier.codes, UNMAPPED])
             same_codes = earlier_codes[:, None] == [*self.codes, UNMAPPED]
             same_codes[-1] = True
             same_codes[:, -1] = True
@@ -129,7 +122,7 @@ class PointFrame:
     def _reserve(self) -> shapely.Geometry:
         """The parts of the training region that are sampled at their held-out points alone."""
         territory = self.plan.territory
-        region = self._model.card.training_region(self.plan.grid.crs)
+        region = self._map.model.card.training_region(self.plan.grid.crs)
         if region.intersection(territory.outline).area <= _SMALL_REGION * territory.outline.area:
             return shapely.Polygon()
         zones = territory.levels[self._level].geometry.to_numpy()
@@ -139,7 +132,7 @@ class PointFrame:
 
     @cached_property
     def _held_out_points(self) -> np.ndarray:
-        return _projected(self._model.card.reserve, self.plan.grid.crs)
+        return _projected(self._map.model.card.reserve, self.plan.grid.crs)
 
     def _on_grid(self, tile: TileMap) -> np.ndarray:
         step = self.settings.grid
@@ -151,10 +144,9 @@ class PointFrame:
 
     @staticmethod
     def _pixels_containing(tile: TileMap, points: np.ndarray) -> np.ndarray:
-        cols, rows = (np.floor(axis + 1e-6).astype(int) for axis in ~tile.box.affine @ (points[:, 0], points[:, 1]))
-        near = (cols >= 0) & (cols < tile.box.width) & (rows >= 0) & (rows < tile.box.height)
+        _, rows, cols = pixels_at(tile.box, points)
         containing = np.zeros(tile.box.shape, bool)
-        containing[rows[near], cols[near]] = True
+        containing[rows, cols] = True
         return containing[tile.inside]
 
     @cached_property
@@ -233,7 +225,7 @@ class PointFrame:
         if step := self.settings.grid:
             units.loc[~held_out, ["x", "y"]] = (units[["x", "y"]] / step).round() * step
         grid = self.plan.grid
-        trained, _ = in_training_region(self._model, units[["x", "y"]].to_numpy(), grid.crs, grid.resolution)
+        trained, _ = in_training_region(self._map.model, units[["x", "y"]].to_numpy(), grid.crs, grid.resolution)
         units["unscored"] = held_out | trained
         take_all = pd.Series((strata["drawn"] == strata["n_units"]).to_numpy()[units["h"]])
         record: SampleOrigin = {
@@ -241,7 +233,7 @@ class PointFrame:
             "crs": self.plan.grid.crs,
             "territory": self.plan.territory.identity,
             "period": str(self.plan.period),
-            "map": with_digests(self.plan.store, self._metadata["tiles"]),
+            "map": with_digests(self.plan.store, self._map.metadata["tiles"]),
             "design": self.settings.model_dump(mode="json") | ({"size": size} if size else {}),
         }
         units = named_units(units.drop(columns=["h", "order"]), self.settings.seed, self.settings.rotation, take_all)

@@ -14,12 +14,10 @@ from eo_stats.earth.geo.rasters import Reader
 from eo_stats.earth.land_use.classes import land_settings, nomenclature_of, uses_of
 from eo_stats.earth.land_use.frame import PointFrame, in_training_region
 from eo_stats.earth.land_use.label_layers import open_labels
-from eo_stats.earth.land_use.predict import map_at
+from eo_stats.earth.land_use.predict import LandMap, map_at
 from eo_stats.earth.land_use.same_map import same_map
 from eo_stats.earth.sources.layers import Layers
-from eo_stats.earth.tiles.image_model import ImageModel
 from eo_stats.earth.tiles.plan import Plan
-from eo_stats.earth.tiles.records import MergedTiles
 from eo_stats.earth.tiles.sample_selection import choose_sample
 from eo_stats.pipeline.records import Observations
 from eo_stats.pipeline.results import OBSERVED, no_observations
@@ -50,8 +48,8 @@ def observe(plan: Plan, map_key: str, *, strict: bool = True) -> str:
 
     def build(folder: Path) -> Observations:
         places = due[["x", "y"]].to_numpy()
-        metadata = plan.store.output(map_key, MergedTiles).metadata
-        model = ImageModel(plan.store, metadata["model"])
+        land_map = LandMap(plan, map_key)
+        model = land_map.model
         beside, leaked = in_training_region(model, places, plan.grid.crs, plan.grid.resolution)
         if "unscored" in due:
             # These were drawn in a region that had been trained on before, so the map owes nothing to the draw.
@@ -68,7 +66,7 @@ def observe(plan: Plan, map_key: str, *, strict: bool = True) -> str:
         points.assign(unscored=beside, **plan.territory.zone_codes(x, -y)).to_parquet(folder / OBSERVED)
         return {
             "sample": sample.record | {"map": None},
-            "by_map": same_map(plan.store, sample.record.get("map"), metadata["tiles"]),
+            "by_map": same_map(plan.store, sample.record.get("map"), land_map.metadata["tiles"]),
             "since": str(since) if since else None,
             "unconfirmed": waiting,
             "learnt": bool(leaked.any()),

@@ -90,6 +90,33 @@ class TileMap:
         )
 
 
+@dataclass(frozen=True)
+class LandMap:
+    """A whole territory's map, as `merge_maps` stored it, read in the classes of a run's nomenclature."""
+
+    plan: Plan
+    key: str
+
+    @cached_property
+    def metadata(self) -> MergedTiles:
+        """The keys of its tiles, its model and its imagery."""
+        return self.plan.store.output(self.key, MergedTiles).metadata
+
+    @cached_property
+    def model(self) -> ImageModel:
+        """The model that made it."""
+        return ImageModel(self.plan.store, self.metadata["model"])
+
+    @cached_property
+    def codes(self) -> list[str]:
+        """The classes that it knows."""
+        return model_codes(self.model, nomenclature_of(self.plan))
+
+    def tile(self, name: str) -> TileMap:
+        """Return the map of one tile."""
+        return TileMap(self.plan, self.plan.tiles[name], self.metadata["tiles"][name], self.model)
+
+
 def class_numbers(values: np.ndarray, model: ImageModel) -> np.ndarray:
     """Turn a class map's values into numbers among the model's classes. See `TileMap.classes`."""
     numbers = np.full(2**16, len(model.card.classes), np.int32)
@@ -202,12 +229,11 @@ def map_at(plan: Plan, map_key: str, places: np.ndarray) -> pd.DataFrame:
     Returns:
         A row for each place: `map_class`, and a probability from 0 to 1 for each class.
     """
-    metadata = plan.store.output(map_key, MergedTiles).metadata
-    model = ImageModel(plan.store, metadata["model"])
-    codes = model_codes(model, nomenclature_of(plan))
+    land_map = LandMap(plan, map_key)
+    codes = land_map.codes
     numbers = np.full(len(places), len(codes))
     percent = np.zeros((len(places), len(codes)))
-    for name, key in metadata["tiles"].items():
+    for name, key in land_map.metadata["tiles"].items():
         box = plan.grid.box(plan.tiles[name])
         with Reader(plan.store.access) as reader:
             for file in (CLASSES, PROBABILITIES):
@@ -216,7 +242,7 @@ def map_at(plan: Plan, map_key: str, places: np.ndarray) -> pd.DataFrame:
                     reader, href, box, places, lambda dataset, window: dataset.read(window=window)
                 )
                 if len(inside) and file == CLASSES:
-                    numbers[inside] = class_numbers(values[:, 0], model)
+                    numbers[inside] = class_numbers(values[:, 0], land_map.model)
                 elif len(inside):
                     percent[inside] = values
     probabilities = percent / percent.sum(1, keepdims=True).clip(1) * (numbers < len(codes))[:, None]

@@ -9,12 +9,10 @@ from odc.geo.geobox import GeoBox
 
 from eo_stats.earth.geo.resampling import resample
 from eo_stats.earth.land_use.names import INDICATORS
-from eo_stats.earth.land_use.predict import class_numbers
+from eo_stats.earth.land_use.predict import LandMap, class_numbers
 from eo_stats.earth.tiles.class_maps import CLASSES
-from eo_stats.earth.tiles.image_model import ImageModel
 from eo_stats.earth.tiles.plan import Plan
 from eo_stats.earth.tiles.reading import read_overview
-from eo_stats.earth.tiles.records import MergedTiles
 from eo_stats.earth.views.map_presentation import MapPresentation
 from eo_stats.earth.views.previews import tiles_under
 from eo_stats.estimation.table import UNMAPPED
@@ -92,13 +90,13 @@ class LandUsePresentation(MapPresentation):
 
 def class_values(plan: Plan, map_key: str, box: GeoBox) -> np.ndarray:
     """Return the class value of each pixel, or -1."""
-    metadata = plan.store.output(map_key, MergedTiles).metadata
+    land_map = LandMap(plan, map_key)
     values = np.zeros((1, *box.shape), np.int32)
-    model = ImageModel(plan.store, metadata["model"])
+    model = land_map.model
     known = np.array([*map(int, model.card.classes), -1], np.int32)
     for name in tiles_under(plan, box):
         small, own = read_overview(
-            plan, name, f"{metadata['tiles'][name]}/{CLASSES}", abs(box.affine.a) / plan.grid.resolution
+            plan, name, f"{land_map.tile(name).key}/{CLASSES}", abs(box.affine.a) / plan.grid.resolution
         )
         values = np.maximum(values, resample(known[class_numbers(own, model)] + 1, small, box, "nearest"))
     return values[0] - 1

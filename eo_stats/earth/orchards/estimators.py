@@ -24,6 +24,7 @@ from eo_stats.estimation.table import (
     UNRELIABLE,
     counted,
     figures,
+    implied_se,
     quality_flags,
 )
 
@@ -223,7 +224,7 @@ def _flagged_rows(value: np.ndarray, errors: Errors, direct: np.ndarray, limits:
     interval = (value - down)[:, None], (value + up)[:, None]
     rows = figures(pd.RangeIndex(len(value)), [TOTAL], estimates, interval, limits, **columns)
     rows = rows.reindex(columns=rows.columns.union(["bound_low", "bound_high"], sort=False))
-    widest = np.maximum(rows["se"], (rows["ci_high"] - rows["ci_low"]) / (2 * Z))
+    widest = np.maximum(rows["se"], implied_se(rows))
     quality = quality_flags(rows, widest / rows["value"].where(rows["value"] > 0))
     return rows.assign(quality=np.where(direct, quality, MODELLED), interval=np.where(direct, "guarded", "model"))
 

@@ -103,9 +103,8 @@ def import_labels(
     table = _read_labelled(sampling, path, class_column, others)
     if table.has(ALERTS_SINCE):
         sample = sample_of(workspace, sampling.product, number)
-        progress.done(
-            f"Points of the alerts that are recorded: {sampling.import_alerts(workspace, sample, period, table):,}."
-        )
+        recorded = sampling.import_alerts(workspace, sample, period, table)
+        progress.done(f"Points of the alerts that are recorded: {recorded:,}.")
         return sample, None
     with table.checking():
         table.unique(sampling.id_column)
