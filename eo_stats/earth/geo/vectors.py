@@ -13,7 +13,6 @@ from typing import Literal
 import geopandas as gpd
 import numpy as np
 import pandas as pd
-import pyogrio
 import shapely
 
 from eo_stats.core import limits, progress
@@ -24,8 +23,7 @@ from eo_stats.core.text_files import encoding_in
 from eo_stats.earth.geo import vector_limits
 from eo_stats.earth.geo.crs import LONLAT, recognise, transformer
 
-_GDAL_ERRORS = (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError)
-_READ_ERRORS = (*_GDAL_ERRORS, ValueError, tarfile.TarError, zipfile.BadZipFile, zlib.error, BadGzipFile, EOFError)
+_READ_ERRORS = (ValueError, tarfile.TarError, zipfile.BadZipFile, zlib.error, BadGzipFile, EOFError)
 EDIGEO_SUFFIXES = (".thf", ".tar.bz2")
 #: Options for writing. GDAL before 3.7, as in many installed QGIS, warns of any later version.
 GEOPACKAGE = {"VERSION": "1.2"}
@@ -68,6 +66,9 @@ def read_vector(
         origin: Where the file was named, for messages.
         kind: What it is read as, for messages.
     """
+    # pyogrio loads a second GDAL, which the networks do without.
+    from pyogrio.errors import DataLayerError, DataSourceError
+
     if not Path(path).exists():
         raise InputError(f"{path} does not exist. Check the path.")
     try:
@@ -80,7 +81,7 @@ def read_vector(
             f"{path} has accents that are not in UTF-8. Save it again in that encoding; "
             "or for a shapefile, write its encoding, such as 1252, in its .cpg file."
         ) from None
-    except _READ_ERRORS as error:
+    except (DataSourceError, DataLayerError, *_READ_ERRORS) as error:
         if "!" in str(path) or ";" in Path(path).name:  # pyogrio takes them for parts of an address
             raise InputError(f"{path} cannot be opened with '!' or ';' in its path. Rename it.") from None
         if Path(path).suffix.lower() not in VECTOR_SUFFIXES and not where:
@@ -106,6 +107,8 @@ def read_vector(
 
 
 def _read(path: Path, layer: str | None, where: str | None, owner: str) -> pd.DataFrame:
+    import pyogrio
+
     if path.suffix.lower() == ".parquet":
         if where:
             raise InputError(f"{path}: 'where' does not apply to Parquet. Filter the file, or save it as GeoPackage.")
@@ -205,7 +208,7 @@ def _shapefile_encoding(path: Path) -> str | None:
 
 
 def _attribute_text(path: Path, encoding: str | None) -> str:
-    table = pyogrio.read_dataframe(path, read_geometry=False, encoding=encoding, max_features=_TEXT_SAMPLE)
+    table = gpd.read_file(path, ignore_geometry=True, encoding=encoding, rows=_TEXT_SAMPLE)
     values = (value for column in table for value in (column, *table[column].unique()))
     return "\n".join(value for value in values if isinstance(value, str) and not value.isascii())
 
