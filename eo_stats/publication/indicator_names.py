@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 
 import pandas as pd
 
-from eo_stats.estimation.table import MODELLED, NOWCAST, TOTAL, UNMAPPED, UNRELIABLE
+from eo_stats.estimation.table import TOTAL, UNMAPPED
+from eo_stats.publication.quoting import too_uncertain as too_uncertain
 
 Names = tuple[str, str]
-_LARGEST_CV = 0.30
 NOT_SHOWN = ("Not shown by the imagery", "Non couvert par l'imagerie")
 
 QUALITIES: dict[str, Names] = {
@@ -51,11 +51,6 @@ QUALITIES: dict[str, Names] = {
     "missing": ("Unknown", "Inconnu"),
     "suppressed": ("Hidden for statistical confidentiality", "Secret statistique"),
 }
-
-
-def too_uncertain(quality: str, cv: float | None) -> bool:
-    """Tell whether a figure should be quoted by its interval alone."""
-    return quality == UNRELIABLE or (quality in (MODELLED, NOWCAST) and not (cv is not None and cv <= _LARGEST_CV))
 
 
 def with_labels(

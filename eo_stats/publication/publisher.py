@@ -14,7 +14,8 @@ from eo_stats.publication.draft import Draft
 from eo_stats.publication.presentation import Presentation
 from eo_stats.publication.public_lineage import public_lineage
 from eo_stats.publication.records import ConfidentialFiles, Lineage, VintageDetails
-from eo_stats.publication.vintages import LINEAGE, Vintage, Vintages, confidential_folder, joined, now, revisions
+from eo_stats.publication.revisions import revisions
+from eo_stats.publication.vintages import LINEAGE, Vintage, Vintages, confidential_folder, joined, now
 
 _SERIES_MONTHS = 120
 

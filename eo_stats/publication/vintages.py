@@ -191,29 +191,3 @@ def joined(parts: list[tuple[pd.DataFrame, int, Lineage]]) -> pd.DataFrame:
         tables.append(rows.assign(vintage=number, **means, **{"break": before not in (None, method)}))
         before = method
     return pd.concat(tables, ignore_index=True)
-
-
-def revisions(before: pd.DataFrame, after: pd.DataFrame, protected: bool = False) -> pd.DataFrame:
-    """Return the figures that differ between two tables, with the revision beside the new standard error.
-
-    Args:
-        before: An indicator table.
-        after: Its revision.
-        protected: Whether a figure that `after` leaves out must not show its earlier value.
-
-    Returns:
-        A row for each, with its `revision` in its own unit and its `revision_in_se`.
-    """
-    kept = [*KEYS, "label_en", "value", "se", "quality"]
-    both = after[kept].merge(before[kept], how="outer", on=KEYS, suffixes=("", "_before"), sort=False)
-    same = both["quality"] == both["quality_before"]
-    for column in ("value", "se"):
-        same &= np.isclose(both[column], both[f"{column}_before"], rtol=1e-9, equal_nan=True)
-    # Where holdings are protected, a figure that is left out is as secret as one that is suppressed.
-    both.loc[(both["quality"] == SUPPRESSED) | (both["quality"].isna() & protected), ["value_before", "se_before"]] = (
-        np.nan
-    )
-    both["revision"] = both["value"] - both["value_before"]
-    both["revision_in_se"] = both["revision"] / both["se"].where(both["se"] > 0)
-    both["label_en"] = both["label_en"].fillna(both.pop("label_en_before"))
-    return both[~same].reset_index(drop=True).assign(data=after["data"].iloc[0])

@@ -14,7 +14,8 @@ from eo_stats.estimation.table import TERRITORY
 from eo_stats.pipeline.product import product_named
 from eo_stats.publication.explanation import select
 from eo_stats.publication.public_lineage import public_lineage
-from eo_stats.publication.vintages import Vintage, Vintages, joined, revisions
+from eo_stats.publication.revisions import revisions
+from eo_stats.publication.vintages import Vintage, Vintages, joined
 from eo_stats.workbench.permissions import CurrentUser, SignedIn
 from eo_stats.workbench.rendering import page
 

@@ -30,8 +30,9 @@ from eo_stats.publication.comparison_records import (
     verdict,
 )
 from eo_stats.publication.comparison_report import REPORT, REVISIONS, SCORES, render_comparison
+from eo_stats.publication.revisions import revisions
 from eo_stats.publication.sdmx import identifier
-from eo_stats.publication.vintages import TABLE, Vintages, revisions
+from eo_stats.publication.vintages import TABLE, Vintages
 
 
 def _rows(table: pd.DataFrame) -> list[Any]:
