@@ -1,18 +1,29 @@
 """Why a month's last run published nothing."""
 
 from datetime import UTC, datetime
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
+from eo_stats.core.errors import EoStatsError, with_french_summary
+from eo_stats.core.languages import Names
 from eo_stats.core.periods import Month
 from eo_stats.core.store import Store
 
 
 class FailedRun(TypedDict):
-    """How a run ended: the `reason` for which it failed, or None; its name in Airflow; and the time."""
+    """How a run ended: the `reason` for which it failed, or None; that in French; its name in Airflow; the time."""
 
     reason: str | None
+    reason_fr: NotRequired[str]
     dag_run: str
     when: str
+
+
+def reasons_of(failure: FailedRun) -> Names:
+    """Return why a run failed, in both languages. Earlier releases recorded only the English."""
+    reason = str(failure["reason"])
+    if "reason_fr" in failure:
+        return reason, failure["reason_fr"]
+    return with_french_summary(reason, EoStatsError.french_summary)
 
 
 class FailedRuns:
@@ -33,8 +44,9 @@ class FailedRuns:
         months = map(Month.parse, self._store.sizes(self._root))
         return {month: failure for month in months if (failure := self.of(month))}
 
-    def record(self, period: Month, reason: str | None, run_id: str) -> None:
+    def record(self, period: Month, reason: str | Names | None, run_id: str) -> None:
         """Note how a run ended: with a reason, or well."""
         if reason or self.of(period):
             when = datetime.now(UTC).isoformat(timespec="seconds")
-            self._store.append(f"{self._root}/{period}", {"reason": reason, "dag_run": run_id, "when": when})
+            said = {"reason": reason[0], "reason_fr": reason[1]} if isinstance(reason, tuple) else {"reason": reason}
+            self._store.append(f"{self._root}/{period}", {**said, "dag_run": run_id, "when": when})
