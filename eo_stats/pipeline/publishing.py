@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from eo_stats.core import progress
 from eo_stats.core.parquet import read_frame
@@ -9,6 +10,7 @@ from eo_stats.pipeline.failures import FailedRuns
 from eo_stats.pipeline.product import Product
 from eo_stats.pipeline.records import Results
 from eo_stats.pipeline.run import Run
+from eo_stats.pipeline.samples.agreement import recorded_agreement
 from eo_stats.pipeline.samples.versions import Samples
 from eo_stats.publication.publisher import Publisher, Submission
 from eo_stats.publication.records import VintageDetails
@@ -48,6 +50,9 @@ def publish(
     else:
         progress.doing(f"Publishing {plan.period}")
         draft = product.draft(plan, read_frame(plan.store, results.file(TABLE)), results)
+        if product.sampling and (sample := draft.lineage["sample"]):
+            agreement = recorded_agreement(plan.workspace, product.sampling, sample["number"], plan.period)
+            draft = replace(draft, lineage=draft.lineage | {"agreement": agreement})
         vintage = product.publish(plan, draft, submission)
         said = f"Published vintage {vintage.number} of {plan.period}."
     FailedRuns(plan.store, plan.product).record(plan.period, None, run_id)

@@ -123,6 +123,14 @@ class AnchorRecord(TypedDict):
     slope: float | None
 
 
+class AgreementRecord(TypedDict):
+    """How many units two interpreters read and, if those are enough, how well they agree."""
+
+    twice: int
+    agreement: NotRequired[float]
+    kappa: NotRequired[float | None]
+
+
 class LineageDetails(TypedDict, total=False):
     """What a product adds to the lineage.
 
@@ -136,6 +144,7 @@ class LineageDetails(TypedDict, total=False):
         anchor: In a month without labels, the one that its figures are carried from.
         worth: The regression coefficient of each auxiliary variable.
         disclosure: The control applied, if its subject is protected.
+        agreement: That of the interpreters, if the period has labels.
     """
 
     imagery: ImageryLineage
@@ -147,6 +156,7 @@ class LineageDetails(TypedDict, total=False):
     anchor: AnchorRecord
     worth: dict[str, float]
     disclosure: DisclosureRecord | None
+    agreement: AgreementRecord
 
 
 class Lineage(LineageDetails):
@@ -193,6 +203,7 @@ class VintageDetails(TypedDict, total=False):
         layers: The key of each table of confidential details.
         territory: The key of the zones' outlines.
         levels: The levels of those zones.
+        reason: Why the vintage was made, in the user's words.
     """
 
     dag_run: str
@@ -200,6 +211,7 @@ class VintageDetails(TypedDict, total=False):
     layers: dict[str, str]
     territory: str
     levels: list[str]
+    reason: str
 
 
 class VintageRecord(VintageDetails):

@@ -7,7 +7,6 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
 from eo_stats.core.errors import DesignError, InputError
@@ -15,6 +14,7 @@ from eo_stats.core.nomenclatures import Nomenclature
 from eo_stats.core.periods import Month
 from eo_stats.core.records import Metadata
 from eo_stats.core.workspace import Workspace
+from eo_stats.pipeline.samples.agreement import agreement_of, answers
 from eo_stats.pipeline.samples.readings import Label, Readings, awaits_confirmation, is_disputed
 from eo_stats.pipeline.samples.sampling import Sampling
 from eo_stats.pipeline.samples.versions import Sample
@@ -114,20 +114,13 @@ class Labelling:
         units = due.assign(
             label=self.sample.labels(self.period).reindex(index=due.index, columns=[self.column]).iloc[:, 0]
         )
-        answers = [
-            [values[self.column] for values in given.values() if self.column in values]
-            for given in annotations_by_unit.values()
-        ]
-        pairs = np.array([own[:2] for own in answers if len(own) > 1], object).reshape(-1, 2)
         if self.nomenclature:  # earlier labels may spell a code as 11.0
             units["label"] = self.nomenclature.respelt(units["label"])
-            pairs = self.nomenclature.respelt(pd.Series(pairs.ravel())).to_numpy(object).reshape(-1, 2)
         return {
             "due": len(due),
             "labelled": int(units["label"].notna().sum()),
-            "cannot_tell": sum(not own for own in answers),
-            "twice": len(pairs),
-            **(self.sampling.agreement(self.workspace, *pairs.T) if len(pairs) else {}),
+            "cannot_tell": sum(not own for own in answers(annotations_by_unit, self.column)),
+            **agreement_of(self.workspace, self.sampling, annotations_by_unit),
             "bare_strata": int((units.groupby("stratum")["label"].count() == 0).sum()),
             "cv": self._precision(units),
         }
