@@ -7,6 +7,7 @@ import typer
 
 from eo_stats.cli.display import print_table, showing_progress
 from eo_stats.core.errors import InputError
+from eo_stats.core.languages import file_in
 
 app = typer.Typer()
 
@@ -40,6 +41,7 @@ def compare(
     title = f"{record['name']}, {record['period']}" + " (simulated)" * record["simulated"]
     print_table(title, ["", "Accuracy", "Variance saved", "Field units", "Seconds a km²"], lines)
     typer.echo(f"Report: {project.workspace.store.href(record['folder'])}/{REPORT}")
+    typer.echo(f"In French: {project.workspace.store.href(record['folder'])}/{file_in(REPORT, 'fr')}")
 
 
 @app.command()

@@ -4,24 +4,10 @@ from dataclasses import dataclass
 from typing import Any, TypedDict, cast
 
 from eo_stats.core.errors import InputError, listing
+from eo_stats.core.languages import LANGUAGES, Names, both, pick
 from eo_stats.core.store import Output, Store
 from eo_stats.estimation.paired_scores import ACCURACY, SAVED
 from eo_stats.estimation.table import TOTAL
-
-_WORDS = {
-    "en": (
-        "No detectable difference between {best} and {other}",
-        "{best} is better than {other}",
-        "{}: its accuracy is {value} points higher (95 % interval: {ci_low} to {ci_high}).",
-        "{}: the first is {value} points more accurate here, but the interval ({ci_low} to {ci_high}) holds 0.",
-    ),
-    "fr": (
-        "Pas de différence décelable entre {best} et {other}",
-        "{best} est meilleur que {other}",
-        "{} : sa précision est supérieure de {value} points (intervalle à 95 % : {ci_low} à {ci_high}).",
-        "{} : le premier gagne ici {value} points, mais l'intervalle ({ci_low} à {ci_high}) contient 0.",
-    ),
-}
 
 
 class Difference(TypedDict):
@@ -78,7 +64,7 @@ class ComparisonFindings(TypedDict):
         sample: The sample's version.
         vintage: The number of the month's current vintage, if it has one.
         units: How many are `labelled`, and how many of those are `scored`.
-        classes: The name of each category whose code is not its name.
+        classes: The names of each category whose code is not its name. Earlier releases kept the English alone.
         verdict: In words, by language.
     """
 
@@ -91,7 +77,7 @@ class ComparisonFindings(TypedDict):
     sample: int
     vintage: int | None
     units: dict[str, int]
-    classes: dict[str, str]
+    classes: dict[str, Names]
     models: list[ComparedModel]
     scores: list[ScoreRow]
     verdict: dict[str, str]
@@ -167,16 +153,26 @@ def verdict(record: ComparisonFindings) -> dict[str, str]:
         if (row["metric"], row["category"], row["less"]) == (ACCURACY, TOTAL, "")
     }
     best, *others = sorted(accuracies, key=lambda label: -accuracies[label])
-    texts = {}
-    for language, (same, better, sure, unsure) in _WORDS.items():
-        sentences = []
-        for other in others:
-            gap = difference(record, best, other)
-            numbers = {
-                key: f"{100 * cast(float, value) + 0.0:.1f}".replace(".", "," if language == "fr" else ".")
-                for key, value in gap.items()
-            }
-            opening, sentence = (better, sure) if gap["ci_low"] > 0 else (same, unsure)
-            sentences.append(sentence.format(opening.format(best=best, other=other), **numbers))
-        texts[language] = " ".join(sentences)
-    return texts
+    sentences = [_against(record, best, other) for other in others]
+    return {language: " ".join(pick(names, language) for names in sentences) for language in LANGUAGES}
+
+
+def _against(record: ComparisonFindings, best: str, other: str) -> Names:
+    gap = difference(record, best, other)
+    points = {key: f"{100 * cast(float, value):z.1f}" for key, value in gap.items()}
+    values = {key: (text, text.replace(".", ",")) for key, text in points.items()} | {"best": best, "other": other}
+    if gap["ci_low"] > 0:
+        return both(
+            "{best} is better than {other}: its accuracy is {value} points higher (95 % interval: {ci_low} to "
+            "{ci_high}).",
+            "{best} est meilleur que {other} : sa précision est supérieure de {value} points (intervalle à 95 % : "
+            "{ci_low} à {ci_high}).",
+            **values,
+        )
+    return both(
+        "No detectable difference between {best} and {other}: the first is {value} points more accurate here, but the "
+        "interval ({ci_low} to {ci_high}) holds 0.",
+        "Pas de différence décelable entre {best} et {other} : le premier gagne ici {value} points, mais l'intervalle "
+        "({ci_low} à {ci_high}) contient 0.",
+        **values,
+    )

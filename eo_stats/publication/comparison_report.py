@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 
+from eo_stats.core.languages import Names
 from eo_stats.estimation.table import TOTAL
 from eo_stats.publication.comparison_records import ComparisonFindings, field_units, score
 from eo_stats.publication.draft import SIMULATED
-from eo_stats.publication.html import render
+from eo_stats.publication.html import write_pages
 
 REPORT = "report.html"
 SCORES = "scores.csv"
@@ -26,23 +29,26 @@ class ComparisonWords:
         disagreement: The caption of the picture of two models, with `%s` for the second and then the first.
     """
 
-    units: str
-    accuracy: str
-    overall: Mapping[str, str] = field(default_factory=dict)
-    by_category: Mapping[str, str] = field(default_factory=dict)
-    unscored: str = "are in some model's training set"
-    disagreement: str = "Where %s differs from %s."
+    units: Names
+    accuracy: Names
+    overall: Mapping[str, Names] = field(default_factory=dict)
+    by_category: Mapping[str, Names] = field(default_factory=dict)
+    unscored: Names = ("are in some model's training set", "ont servi à entraîner l'un des modèles")
+    disagreement: Names = ("Where %s differs from %s.", "Où %s diffère de %s.")
 
 
-def render_comparison(record: ComparisonFindings, pictures: dict[str, bytes], words: ComparisonWords) -> str:
-    """Return the report: one HTML file that needs no network."""
-    return render(
-        "publication/templates/comparison.html",
-        words=words,
-        record=record,
-        pictures=pictures,
-        simulated=SIMULATED if record["simulated"] else None,
-        categories=list(dict.fromkeys(row["category"] for row in record["scores"] if row["category"] != TOTAL)),
-        score=lambda *keys, **more: score(record, *keys, **more),
-        field_units=lambda model: field_units(record, model),
-    )
+def write_comparison(
+    record: ComparisonFindings, pictures: dict[str, bytes], words: ComparisonWords, folder: Path, *, confidential: bool
+) -> None:
+    """Write the report: one HTML file in each language, which needs no network."""
+    values = {
+        "words": words,
+        "record": record,
+        "confidential": confidential,
+        "pictures": pictures,
+        "simulated": SIMULATED if record["simulated"] else None,
+        "categories": list(dict.fromkeys(row["category"] for row in record["scores"] if row["category"] != TOTAL)),
+        "score": partial(score, record),
+        "field_units": partial(field_units, record),
+    }
+    write_pages("publication/templates/comparison.html", values, folder / REPORT)

@@ -5,14 +5,17 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from eo_stats.core.languages import Names, both
 from eo_stats.core.periods import Month
 from eo_stats.estimation.table import TERRITORY
-from eo_stats.publication.indicator_names import Names
 from eo_stats.publication.masking import SUPPRESSION, masked
 from eo_stats.publication.public_lineage import public_lineage
 from eo_stats.publication.records import Lineage, VintageDetails
 
-SIMULATED = "Simulated data: these figures describe no real place."
+SIMULATED = both(
+    "Simulated data: these figures describe no real place.",
+    "Données simulées : ces chiffres ne décrivent aucun lieu réel.",
+)
 
 
 @dataclass(frozen=True)
@@ -21,12 +24,13 @@ class Subject:
 
     Attributes:
         product: Its key.
-        title: As reports are headed.
+        title: As English reports are headed.
         names: As menus show it, in English and in French.
         indicators: The names of each of its indicators. The first is the main one.
         headline: The indicators that sum a month up.
         by_zone: The indicators that the workbook sets out with a row for each zone.
         protected: Whether its figures are made of holdings, parcels or firms, so that some may have to be hidden.
+        french_title: As French reports are headed; by default, its French name.
     """
 
     product: str
@@ -36,6 +40,7 @@ class Subject:
     headline: tuple[str, ...]
     by_zone: tuple[str, ...]
     protected: bool = False
+    french_title: str | None = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,8 @@ class Draft:
         revisions: What differs from the vintage before, if there is one.
         series: The whole territory's rows, of earlier periods and of this one.
         withdrawn: When figures were last withdrawn from it, if some were.
+        reason: Why it was made, in the words of the user who ran it.
+        published: When it was first published, if that is not now.
     """
 
     subject: Subject
@@ -71,6 +78,8 @@ class Draft:
     revisions: pd.DataFrame | None = None
     series: pd.DataFrame = field(default_factory=pd.DataFrame)
     withdrawn: str | None = None
+    reason: str | None = None
+    published: str | None = None
 
     @property
     def product(self) -> str:
@@ -84,15 +93,28 @@ class Draft:
 
     def public(self) -> Draft:
         """Return what may be public of it."""
-        lineage = public_lineage(self.lineage)
         return Draft(
-            self.subject, self.period, masked(self.table), self.zones, lineage, self.picture, number=self.number
+            self.subject,
+            self.period,
+            masked(self.table),
+            self.zones,
+            public_lineage(self.lineage),
+            self.picture,
+            number=self.number,
+            reason=self.reason,
+            published=self.published,
         )
 
     @property
     def title(self) -> str:
-        """What the figures are about."""
-        return f"{self.subject.title}: {self.lineage['name']}"
+        """What the figures are about, in English."""
+        return self.titles[0]
+
+    @property
+    def titles(self) -> Names:
+        """What the figures are about, in both languages."""
+        subject = (self.subject.title, self.subject.french_title or self.subject.names[1])
+        return both("{subject}: {name}", "{subject} : {name}", subject=subject, name=self.lineage["name"])
 
     @property
     def main(self) -> str:

@@ -6,10 +6,12 @@ from typing import Any
 import pandas as pd
 
 from eo_stats.core.errors import InputError, listing, suggest
+from eo_stats.core.languages import file_in
 from eo_stats.core.text import code_key
 from eo_stats.estimation.table import TERRITORY
 from eo_stats.publication.masking import SUPPRESSION, hidden_count
 from eo_stats.publication.presentation import Presentation
+from eo_stats.publication.quoting import INTERVAL, quoted
 from eo_stats.publication.vintages import REPORT, Vintage
 
 _MOST_FIGURES = 40
@@ -35,6 +37,8 @@ def select(table: pd.DataFrame, zone: str | None, indicator: str | None, categor
 
 def _figure(row: Any) -> str:
     value = "no value" if pd.isna(row.value) else f"{row.value:.6g} {row.unit}"
+    if row.quote == INTERVAL:
+        value = f"too uncertain to quote, give its interval in {row.unit} alone"
     error = "no standard error"
     if pd.notna(row.se):
         error = f"se {row.se:.4g}, 95 % {row.ci_low:.6g} to {row.ci_high:.6g}, n {row.n}"
@@ -47,6 +51,8 @@ def _figure(row: Any) -> str:
 def whereabouts(vintage: Vintage) -> str:
     """Return, as text, where a vintage's report is, how much of it is hidden, and where its confidential files are."""
     lines = [f"Report: {vintage.store.href(vintage.key)}/{REPORT}"]
+    if (french := file_in(REPORT, "fr")) in vintage.record["files"]:
+        lines.append(f"In French: {vintage.store.href(vintage.key)}/{french}")
     if REPORT in vintage.confidential_files:
         table = vintage.table()
         lines.append(f"It hides {hidden_count(table):,} of {len(table):,} figures, for confidentiality.")
@@ -65,12 +71,13 @@ def explain(vintage: Vintage, rows: pd.DataFrame, presentation: Presentation) ->
     model = lineage["model"]
     sample = lineage["sample"]
     title = f"{lineage['name']}, {record['product']}, {record['period']}" + " (simulated)" * lineage["simulated"]
-    lines = [title, "", "Figures", *map(_figure, rows.head(_MOST_FIGURES).itertuples())]
+    lines = [title, "", "Figures", *map(_figure, quoted(rows.head(_MOST_FIGURES)).itertuples())]
     if len(rows) > _MOST_FIGURES:
         lines.append(f"  and {len(rows) - _MOST_FIGURES} more")
     lines += [
         "",
         f"Vintage {vintage.number}, published {record['published']} by eo-stats {lineage['eo_stats']}",
+        *([f"  Reason: {reason}"] if (reason := record.get("reason")) else []),
         f"  {href(vintage.key)}",
         *([f"  {href(vintage.confidential_key)} (confidential)"] if vintage.confidential_key else []),
         "",

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from eo_stats.estimation.table import COUNTS, FIGURES, SUPPRESSED
+from eo_stats.publication.quoting import NOTHING, QUOTE
 
 #: The complete table's column that says why a row is suppressed. It is empty for a public row.
 SUPPRESSION = "suppression"
@@ -38,6 +39,8 @@ def masked(table: pd.DataFrame) -> pd.DataFrame:
     public.loc[_disclosive_densities(table, hidden), "map_count"] = np.nan
     public.loc[hidden, [*FIGURES, *COUNTS, "response_rate"]] = np.nan
     public.loc[hidden, ["quality", "interval"]] = SUPPRESSED, ""
+    if QUOTE in public:
+        public.loc[hidden, QUOTE] = NOTHING
     return public
 
 

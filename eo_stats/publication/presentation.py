@@ -7,6 +7,7 @@ import pandas as pd
 
 from eo_stats.core.store import Store
 from eo_stats.publication.draft import Draft, Subject
+from eo_stats.publication.methods import Method
 from eo_stats.publication.records import Lineage
 from eo_stats.publication.vintages import Vintage
 
@@ -20,10 +21,12 @@ class Presentation:
 
     #: The report's template, by its path in the package. It extends the default one, and fills its blocks.
     template = "publication/templates/report.html"
+    #: That of the quality report. It extends `template`, whose blocks on the period, methods and sources it shows too.
+    quality_template = "publication/templates/quality.html"
     #: Whether its zones have outlines, so that the workbench can draw them.
     has_map = False
-    #: A sentence for the report on each method of its table that `report.METHODS` lacks.
-    methods: ClassVar[dict[str, str]] = {}
+    #: Each method of its table that `METHODS` lacks.
+    methods: ClassVar[dict[str, Method]] = {}
 
     def __init__(self, subject: Subject) -> None:
         self.subject = subject

@@ -25,13 +25,11 @@ def too_uncertain(quality: str, cv: float | None) -> bool:
 
 def with_quote(rows: pd.DataFrame) -> pd.DataFrame:
     """Return rows of an indicator table with every value, and the column `QUOTE`. This is what machines get."""
-    uncertain = np.fromiter(map(too_uncertain, rows["quality"].tolist(), rows["cv"].tolist()), bool, len(rows))
-    cases = [
-        (uncertain & rows["ci_low"].notna() & rows["ci_high"].notna(), INTERVAL),
-        (uncertain | rows["value"].isna(), NOTHING),
-        (rows["se"].isna(), INDICATIVE),
-    ]
-    return rows.assign(**{QUOTE: pd.Series(FIGURE, rows.index, "str").case_when(cases)})
+    uncertain = np.fromiter(map(too_uncertain, rows["quality"].tolist(), rows["cv"].tolist(), strict=True), bool)
+    value, se, low, high = rows[["value", "se", "ci_low", "ci_high"]].notna().to_numpy().T
+    cases = {INTERVAL: uncertain & low & high, NOTHING: uncertain | ~value, INDICATIVE: ~se}
+    chosen = np.select(list(cases.values()), range(len(cases)), len(cases))
+    return rows.assign(**{QUOTE: pd.array([*cases, FIGURE], "str").take(chosen)})
 
 
 def quoted(rows: pd.DataFrame) -> pd.DataFrame:

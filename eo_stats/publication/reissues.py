@@ -8,6 +8,7 @@ import pandas as pd
 
 from eo_stats.core.local_files import scratch
 from eo_stats.core.store import Store
+from eo_stats.estimation.table import KEYS, TERRITORY
 from eo_stats.publication.draft import Draft
 from eo_stats.publication.masking import SUPPRESSION, WITHDRAWN, masked
 from eo_stats.publication.presentation import Presentation
@@ -32,8 +33,16 @@ class Reissues:
         vintage = self._vintages.get(vintage.period, vintage.number)
         table = vintage.table(confidential=True)
         table.loc[rows, SUPPRESSION] = WITHDRAWN
+        self._hide_in_later_series(table.loc[rows], vintage)
         # It is no longer what a run would give, so running its month again must publish.
         return self._reissue(vintage, vintage.record | {"substance": ""}, table)
+
+    def _hide_in_later_series(self, rows: pd.DataFrame, vintage: Vintage) -> None:
+        """Issue again the reports of later months, whose charts over time would still show some of these rows."""
+        charted = rows[(rows["level"] == TERRITORY) & rows["indicator"].isin(self._presentation.subject.headline)]
+        for later in self._vintages.all() if len(charted) else []:
+            if later.period > vintage.period and not later.due and later.is_whole():
+                self._reissue(later, later.record, later.table(confidential=True), uncharted=charted)
 
     def withdraw_lineage(self, vintage: Vintage) -> Vintage:
         """Move the confidential part of a record that is `due` to the confidential folder."""
@@ -65,17 +74,30 @@ class Reissues:
         for name in self._store.sizes(folder):
             (local / name).write_bytes(self._store.read_bytes(f"{folder}/{name}"))
 
-    def _reissue(self, vintage: Vintage, record: VintageRecord, table: pd.DataFrame) -> Vintage:
+    def _reissue(
+        self, vintage: Vintage, record: VintageRecord, table: pd.DataFrame, uncharted: pd.DataFrame | None = None
+    ) -> Vintage:
         from eo_stats.publication.vintage_files import write_files  # brings every format's library
 
         drawn = PICTURE in vintage.confidential_files
         picture = self._store.read_bytes(f"{vintage.confidential_key}/{PICTURE}") if drawn else None
         zones = self._presentation.zones_of(vintage)
         draft = Draft(self._presentation.subject, vintage.period, masked(table), zones, record["lineage"], picture)
+        draft = replace(
+            draft,
+            number=vintage.number,
+            withdrawn=now(),
+            reason=vintage.record.get("reason"),
+            published=vintage.record["published"],
+        )
         folder = self._publisher.new_folder(vintage.period, vintage.number)
+        draft = self._publisher.with_history(draft)
+        if uncharted is not None:
+            # Their own vintage is changed last, so that a withdrawal that is cut short is found again.
+            keys = [pd.MultiIndex.from_frame(rows[[*KEYS, "period"]]) for rows in (draft.series, uncharted)]
+            draft = replace(draft, series=draft.series[~keys[0].isin(keys[1])])
         with scratch() as local:
-            reissued = self._publisher.with_history(replace(draft, number=vintage.number, withdrawn=now()))
-            write_files(reissued, self._presentation, local)
+            write_files(draft, self._presentation, local)
             return self._replace(vintage, record | {"folder": folder, "files": self._store.upload(local, folder)})
 
     def _replace(self, vintage: Vintage, record: VintageRecord) -> Vintage:

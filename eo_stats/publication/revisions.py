@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from eo_stats.core.languages import Names
 from eo_stats.estimation.table import KEYS, SUPPRESSED
-from eo_stats.publication.indicator_names import Names
 from eo_stats.publication.quoting import NOTHING, QUOTE, SHOWN, with_quote
 
 #: The columns that may give the part of a revision that comes from each cause.

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from pysdmx.io import write_sdmx as write_message
 from pysdmx.io.format import Format
@@ -11,9 +12,10 @@ from pysdmx.model import Code, Codelist, Component, Components, Concept, Concept
 from pysdmx.model.dataflow import DataStructureDefinition
 
 from eo_stats.core.csv_output import to_csv
-from eo_stats.estimation.table import SUPPRESSED, TOTAL
+from eo_stats.estimation.table import MODELLED, NOWCAST, PROVISIONAL, SUPPRESSED, TOTAL
 from eo_stats.publication.draft import Draft
-from eo_stats.publication.indicator_names import QUALITIES, Names
+from eo_stats.publication.indicator_names import QUALITIES, QUOTES, Names
+from eo_stats.publication.quoting import INDICATIVE, INTERVAL, NOTHING, QUOTE, with_quote
 
 AGENCY = "EO_STATS"
 STRUCTURE = "INDICATORS"
@@ -21,6 +23,15 @@ VERSION = "1.0"
 CONCEPTS = "CONCEPTS"
 _NUMBERS = {"OBS_VALUE": "value", "SE": "se", "CI_LOW": "ci_low", "CI_HIGH": "ci_high", "SAMPLE_SIZE": "n"}
 _TEXTS = {"UNIT_MEASURE": "unit", "METHOD": "method", "BASE_PERIOD": "since", "DATA": "data"}
+#: The codes in use of SDMX's CL_OBS_STATUS.
+_STATUSES: dict[str, Names] = {
+    "A": ("Normal value", "Valeur normale"),
+    "E": ("Estimated value", "Valeur estimée"),
+    "P": ("Provisional value", "Valeur provisoire"),
+    "U": ("Low reliability", "Fiabilité faible"),
+    "O": ("Missing value", "Valeur manquante"),
+    "Q": ("Missing value; suppressed", "Valeur manquante, sous secret"),
+}
 
 
 def identifier(text: str) -> str:
@@ -32,7 +43,8 @@ def identifier(text: str) -> str:
 
 def write_sdmx(draft: Draft, data_path: Path, structure_path: Path) -> None:
     """Write the data and the structure that describes them."""
-    table = draft.table
+    table = with_quote(draft.table)
+    status = _status(table)
     indicators = draft.subject.indicators
     # A group may have the same code as a class, and a région the same as a département.
     kind = table["indicator"].map(
@@ -44,6 +56,8 @@ def write_sdmx(draft: Draft, data_path: Path, structure_path: Path) -> None:
         "INDICATOR": (table["indicator"], table["indicator"].map(_in_both_languages(indicators))),
         "CATEGORY": (kind + table["category"], category_names),
         "QUALITY": (table["quality"], table["quality"].map(_in_both_languages(QUALITIES))),
+        "QUOTE": (table[QUOTE], table[QUOTE].map(_in_both_languages(QUOTES))),
+        "OBS_STATUS": (status, status.map(_in_both_languages(_STATUSES))),
     }
     data = pd.DataFrame(
         {"STRUCTURE": "datastructure", "STRUCTURE_ID": f"{AGENCY}:{STRUCTURE}({VERSION})", "ACTION": "I"}, table.index
@@ -58,6 +72,9 @@ def write_sdmx(draft: Draft, data_path: Path, structure_path: Path) -> None:
     data["CONF_STATUS"] = (table["quality"] == SUPPRESSED).map({True: "C", False: "F"})
     data = data.assign(**{name: table[column] for name, column in (_NUMBERS | _TEXTS).items()})
     data.insert(7, "OBS_VALUE", data.pop("OBS_VALUE"))
+    # The columns of earlier releases keep their places.
+    for name in ("QUOTE", "OBS_STATUS"):
+        data[name] = data.pop(name)
     data_path.write_bytes(to_csv(data))
     names_used = list(data.columns[3:])
     concepts = ConceptScheme(
@@ -74,6 +91,20 @@ def write_sdmx(draft: Draft, data_path: Path, structure_path: Path) -> None:
     structure_path.write_text(
         str(write_message([*lists.values(), concepts, structure], Format.STRUCTURE_SDMX_ML_2_1)), encoding="utf-8"
     )
+
+
+def _status(table: pd.DataFrame) -> pd.Series:
+    """Return each row's observation status, which tells software that knows only SDMX what `QUOTE` does."""
+    quality = table["quality"]
+    quote = table[QUOTE]
+    cases = {
+        "Q": quality == SUPPRESSED,
+        "O": table["value"].isna(),
+        "U": quote.isin([INTERVAL, NOTHING]),
+        "P": quality == PROVISIONAL,
+        "E": (quote == INDICATIVE) | quality.isin([MODELLED, NOWCAST]),
+    }
+    return pd.Series(np.select(list(cases.values()), list(cases), "A"), table.index)
 
 
 def _in_both_languages(labels: Mapping[str, Names]) -> dict[str, str]:

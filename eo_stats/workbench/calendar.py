@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Response
 
-from eo_stats.pipeline.failures import FailedRuns
+from eo_stats.pipeline.failures import FailedRuns, reasons_of
 from eo_stats.publication.vintages import Vintages
 from eo_stats.workbench.permissions import SignedIn
 from eo_stats.workbench.rendering import page
@@ -18,7 +18,9 @@ def production(current_user: SignedIn) -> Response:
     for name in current_user.products:
         vintages = Vintages(store, name)
         published = {str(month): vintages.get(month) for month in vintages.periods()}
-        holds = {str(month): hold for month, hold in FailedRuns(store, name).all().items()}
+        holds = {
+            str(month): {**hold, "reasons": reasons_of(hold)} for month, hold in FailedRuns(store, name).all().items()
+        }
         years = [int(month[:4]) for month in (*published, *holds)]
         products[name] = {
             "published": published,

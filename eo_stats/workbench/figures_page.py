@@ -12,9 +12,11 @@ from eo_stats.core.periods import Month
 from eo_stats.core.store import Store
 from eo_stats.estimation.table import TERRITORY
 from eo_stats.pipeline.product import product_named
+from eo_stats.publication.charts import series_chart
 from eo_stats.publication.explanation import select
+from eo_stats.publication.html import as_records, plain_records
 from eo_stats.publication.public_lineage import public_lineage
-from eo_stats.publication.revisions import revisions
+from eo_stats.publication.revisions import quoted_revisions, revisions
 from eo_stats.publication.vintages import Vintage, Vintages, joined
 from eo_stats.workbench.permissions import CurrentUser, SignedIn
 from eo_stats.workbench.rendering import page
@@ -51,11 +53,7 @@ def table_of(current_user: CurrentUser, vintage: Vintage, level: str) -> pd.Data
 def _figure(issue: _Issue, level: str, indicator: str, category: str) -> pd.DataFrame:
     """Return one figure of every zone, with only what a curve needs: a series holds one of these for each month."""
     rows = issue.vintage.table(confidential=issue.confidential, level=level, indicator=indicator, category=category)
-    return rows[["territory", "period", "unit", "value", "se", "ci_low", "ci_high"]]
-
-
-def _records(rows: pd.DataFrame) -> list[dict[str, Any]]:
-    return rows.astype(object).where(rows.notna(), None).to_dict("records")
+    return rows[["territory", "period", "unit", "value", "se", "cv", "ci_low", "ci_high", "quality", "method"]]
 
 
 def _choice(asked: str | None, among: Any, default: str | None = None) -> str:
@@ -98,7 +96,8 @@ def results(
     before = history[history.index(shown) + 1 :][:1]
     moved = whole[:0]
     if before and current_user.may_open(before[0]):
-        moved = revisions(table_of(current_user, before[0], TERRITORY), whole, not current_user.may_see_places(product))
+        earlier = table_of(current_user, before[0], TERRITORY)
+        moved = quoted_revisions(revisions(earlier, whole, not current_user.may_see_places(product)))
     chosen = {
         "product": product,
         "period": period,
@@ -120,23 +119,8 @@ def results(
         levels=levels,
         indicators={name: presentation.subject.indicators[name] for name in indicators},
         categories=categories[["label_en", "label_fr"]],
-        unit=categories["unit"].iloc[0],
-        moved=_records(moved[moved["indicator"] == indicator].head(2 * _MOST_ROWS)),
+        moved=plain_records(moved[moved["indicator"] == indicator].head(2 * _MOST_ROWS)),
     )
-
-
-def _curve(rows: pd.DataFrame) -> dict[str, Any] | None:
-    """Return a series with its places in a drawing of 100 by 100."""
-    rows = rows.dropna(subset="value")
-    if rows.empty:
-        return None
-    months = np.array([Month.parse(period).since(Month.parse(rows["period"].iloc[0])) for period in rows["period"]])
-    ends = rows[["value", "ci_low", "ci_high"]]
-    low = ends.min(axis=None)
-    high = ends.max(axis=None)
-    heights = (100 - 100 * (ends - low) / (high - low) if high > low else ends * 0 + 50).add_prefix("y_")
-    placed = rows.assign(x=100 * (months + 0.5) / (months.max() + 1), **heights)
-    return {"points": _records(placed), "low": low, "high": high, "step": 100 / (months.max() + 1)}
 
 
 @router.get("/zone")
@@ -166,11 +150,11 @@ def zone(
         current_user,
         "zone",
         shown=shown,
-        zone=next(iter(_records(own[:1])), {}),
-        rows=_records(rows),
+        zone=next(iter(as_records(own[:1])), {}),
+        rows=as_records(rows),
         category=category,
-        curve=_curve(joined(months)) if months else None,
-        flows=_records(flows.nlargest(_MOST_ROWS // 2, "value")) if indicator != "flow" else [],
+        curve=series_chart(joined(months)) if months else None,
+        flows=as_records(flows.nlargest(_MOST_ROWS // 2, "value")) if indicator != "flow" else [],
     )
 
 
@@ -187,7 +171,7 @@ def lineage(
 ) -> Response:
     """Trace one figure."""
     shown = current_user.vintage(product, period, vintage)
-    (row,) = _records(select(table_of(current_user, shown, level), code, indicator, category)[:1])
+    (row,) = as_records(select(table_of(current_user, shown, level), code, indicator, category)[:1])
     traced = shown.full_lineage() if current_user.confidential else public_lineage(shown.lineage)
     names = product_named(product).presentation.subject.indicators[row["indicator"]]
     return page(current_user, "lineage", shown=shown, lineage=traced, row=row, names=names)

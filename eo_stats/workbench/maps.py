@@ -12,6 +12,7 @@ from eo_stats.earth.views.map_presentation import MapPresentation
 from eo_stats.earth.views.previews import imagery_colours, pixels_for, tiles_under
 from eo_stats.earth.views.zone_outlines import packed_outlines
 from eo_stats.pipeline.product import product_named
+from eo_stats.publication.quoting import INTERVAL, QUOTE, quoted
 from eo_stats.publication.vintages import Vintage
 from eo_stats.workbench.figures_page import table_of
 from eo_stats.workbench.permissions import SignedIn
@@ -38,17 +39,16 @@ def _territory_key(shown: Vintage) -> str:
 def values(
     current_user: SignedIn, product: str, period: str, vintage: int, level: str, indicator: str, category: str
 ) -> Response:
-    """Return a figure for each zone, in the order of the outlines."""
+    """Return what may be quoted of a figure for each zone, in the order of the outlines."""
     shown = current_user.vintage(product, period, vintage)
     table = table_of(current_user, shown, level)
     zones = read_frame(shown.store, f"{_territory_key(shown)}/zones.parquet", ["level", "code", "name"])
-    rows = table.loc[
-        (table["indicator"] == indicator) & (table["category"] == category), ["territory", "value", "unit", "quality"]
-    ]
+    sent = ["value", "unit", "quality", QUOTE, "ci_low", "ci_high"]
+    rows = quoted(table[(table["indicator"] == indicator) & (table["category"] == category)])[["territory", *sent]]
+    # The page needs an interval only in place of a figure.
+    rows.loc[rows[QUOTE] != INTERVAL, ["ci_low", "ci_high"]] = None
     both = zones[zones["level"] == level].merge(rows, "left", left_on="code", right_on="territory")
-    columns = (
-        f'"{name}": {both[name].to_json(orient="values")}' for name in ("code", "name", "value", "unit", "quality")
-    )
+    columns = (f'"{name}": {both[name].to_json(orient="values")}' for name in ("code", "name", *sent))
     return Response("{" + ",".join(columns) + "}", media_type="application/json")
 
 

@@ -2,29 +2,25 @@
 
 import base64
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import cv2
 import jinja2
 import numpy as np
-import pandas as pd
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 
+from eo_stats.core.languages import LANGUAGES, file_in, pick
 from eo_stats.pipeline.product import all_products
-from eo_stats.publication import numbers
-from eo_stats.publication.indicator_names import too_uncertain
+from eo_stats.publication import html, numbers
+from eo_stats.publication.indicator_names import FLAGS, UNITS
 from eo_stats.workbench import PREFIX
 from eo_stats.workbench.permissions import CurrentUser
 
-LANGUAGES = ("en", "fr")
 _WORDS = tomllib.loads(Path(__file__).with_name("words.toml").read_text(encoding="utf-8"))
-_templates = jinja2.Environment(
-    loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True
-)
-_templates.tests["known"] = pd.notna
-_templates.tests["too_uncertain"] = too_uncertain
+_templates = html.environment(jinja2.PackageLoader(__package__), jinja2.Undefined)
 
 
 def language_of(request: Request) -> str:
@@ -36,7 +32,23 @@ def language_of(request: Request) -> str:
 def words(request: Request) -> dict[str, str]:
     """Return the pages' words."""
     names = {product.key: product.presentation.subject.names for product in all_products()}
-    return {key: both[LANGUAGES.index(language_of(request))] for key, both in (_WORDS | names).items()}
+    # A share is written with its sign already.
+    units = UNITS | {"ratio": ("", ""), "1/year": ("a year", "par an")}
+    return {key: pick(pair, language_of(request)) for key, pair in (_WORDS | FLAGS | units | names).items()}
+
+
+def offered(names: Iterable[str], language: str) -> list[str]:
+    """Return the files to list: of a page that exists in both languages, only the reader's."""
+    names = list(names)
+    editions = {name: [file_in(name, own) for own in LANGUAGES] for name in names if name.endswith(".html")}
+    others = {
+        edition
+        for name, files in editions.items()
+        if set(files) <= set(names)
+        for edition in files
+        if edition != file_in(name, language)
+    }
+    return [name for name in names if name not in others]
 
 
 def airflow_root(request: Request) -> str:
@@ -56,6 +68,7 @@ def page(current_user: CurrentUser, name: str, **values: Any) -> HTMLResponse:
         "settings": current_user.workspace.settings,
         "t": words(current_user.request),
         "number": number,
+        "offered": lambda names: offered(names, language),
     }
     common |= {"language": language, "side": LANGUAGES.index(language), "airflow": airflow_root(current_user.request)}
     return HTMLResponse(_templates.get_template(f"{name}.html").render(common | values, prefix=PREFIX, section=name))

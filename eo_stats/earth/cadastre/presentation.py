@@ -9,7 +9,7 @@ from eo_stats.earth.cadastre.names import FINDINGS, INDICATORS
 from eo_stats.earth.geo.crs import LONLAT
 from eo_stats.earth.views.map_presentation import MOST_ZONES, MapPresentation
 from eo_stats.publication.draft import Draft, Subject
-from eo_stats.publication.report import as_records
+from eo_stats.publication.html import plain_records
 
 SUBJECT = Subject(
     product="cadastre",
@@ -19,6 +19,7 @@ SUBJECT = Subject(
     headline=("parcels",),
     by_zone=("parcels", "built_area", "new_built_area"),
     protected=True,
+    french_title="Contrôle du cadastre",
 )
 _COLOURS = {UNRECORDED: "#ff2d55", OUTSIDE: "#ffd23f", NOT_SEEN: "#4cc9f0"}
 
@@ -29,12 +30,13 @@ class CadastrePresentation(MapPresentation):
     template = "earth/cadastre/report.html"
     findings_names = ("Places to check", "Lieux à vérifier")
     outlined = ("checks", "finding")
-    marks: ClassVar = {finding: (colour, FINDINGS[finding][0]) for finding, colour in _COLOURS.items()}
-    listed: ClassVar = {"Built area": ("built_area", "new_built_area")}
+    marks: ClassVar = {finding: (colour, FINDINGS[finding]) for finding, colour in _COLOURS.items()}
+    listed: ClassVar = {INDICATORS["built_area"]: ("built_area", "new_built_area")}
 
     def report_values(self, draft: Draft) -> dict[str, Any]:
         """Add the first places to check."""
-        return super().report_values(draft) | {"count_heading": "Parcels", "checks": _checks(draft)}
+        own = {"count_heading": INDICATORS["parcels"], "checks": _checks(draft), "findings": FINDINGS}
+        return super().report_values(draft) | own
 
 
 def _checks(draft: Draft) -> list[dict[str, Any]]:
@@ -43,9 +45,4 @@ def _checks(draft: Draft) -> list[dict[str, Any]]:
         return []
     first = draft.layers["checks"].head(MOST_ZONES)
     representative_points = first.representative_point().to_crs(LONLAT)
-    names = {key: name for key, (name, _) in FINDINGS.items()}
-    return as_records(
-        pd.DataFrame(first).assign(
-            finding=first["finding"].map(names), lon=representative_points.x, lat=representative_points.y
-        )
-    )
+    return plain_records(pd.DataFrame(first).assign(lon=representative_points.x, lat=representative_points.y))

@@ -4,12 +4,15 @@ import numpy as np
 import pandas as pd
 
 from eo_stats.core.errors import CoverageError
+from eo_stats.core.languages import Names, both
 from eo_stats.earth.land_use.classes import land_settings
 from eo_stats.earth.land_use.presentation import class_values
 from eo_stats.earth.tiles.image_model import ImageModel
 from eo_stats.earth.tiles.plan import Plan
 from eo_stats.earth.views.previews import disagreement_picture, pixels_for
 from eo_stats.estimation.table import TERRITORY, UNMAPPED
+from eo_stats.publication.dates import period_in_message
+from eo_stats.publication.numbers import percentage
 from eo_stats.publication.public_lineage import scenes_of
 from eo_stats.publication.records import Lineage
 from eo_stats.publication.vintages import Vintages
@@ -18,15 +21,15 @@ from eo_stats.publication.vintages import Vintages
 FEWEST_MONTHS = 4
 
 
-def largest_move(before: pd.DataFrame, after: pd.DataFrame) -> tuple[str, float]:
+def largest_move(before: pd.DataFrame, after: pd.DataFrame) -> tuple[Names, float]:
     """Return the class whose share of the mapped land differs most between two indicator tables, and by how much."""
     shares = []
     for table in (before, after):
         rows = table[(table["level"] == TERRITORY) & (table["indicator"] == "area") & (table["category"] != UNMAPPED)]
-        counts = rows.set_index(["category", "label_en"])["map_count"].fillna(0)
+        counts = rows.set_index(["category", "label_en", "label_fr"])["map_count"].fillna(0)
         shares.append(counts / counts.sum())
     moves = (shares[1] - shares[0]).abs().fillna(0)
-    return moves.idxmax()[1], float(moves.max())
+    return moves.idxmax()[1:], float(moves.max())
 
 
 def require_plausible(plan: Plan, table: pd.DataFrame, lineage: Lineage) -> None:
@@ -55,7 +58,19 @@ def require_plausible(plan: Plan, table: pd.DataFrame, lineage: Lineage) -> None
     key = f"holds/pictures/{plan.product}-{plan.period}.png"
     plan.store.write_bytes(key, disagreement_picture(plan, lineage["map"], box, moved.astype(int)))
     raise CoverageError(
-        f"On the map of {plan.period}, '{name}' has moved by {move:.1%} of the territory since {earlier.period}. "
-        f"Nothing was published. {plan.store.href(key)} shows where, in red. Look there for snow, haze or a faulty "
-        f"scene; if the change is real, raise {plan.product}.max_map_change from {most}."
+        both(
+            "On the map of {month}, '{name}' has moved by {move} of the territory since {earlier}. Nothing was "
+            "published. {picture} shows where, in red. Look there for snow, haze or a faulty scene; if the change is "
+            "real, raise {product}.max_map_change from {most}.",
+            "Sur la carte de {month}, la classe « {name} » a varié de {move} du territoire depuis {earlier}. Rien "
+            "n'a été publié. {picture} montre où, en rouge. Cherchez-y de la neige, de la brume ou une scène "
+            "défectueuse ; si le changement est réel, relevez {product}.max_map_change, qui vaut {most}.",
+            month=period_in_message(plan.period),
+            earlier=period_in_message(earlier.period),
+            name=name,
+            move=percentage(move, 1),
+            picture=plan.store.href(key),
+            product=plan.product,
+            most=most,
+        )
     )

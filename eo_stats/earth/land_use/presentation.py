@@ -1,12 +1,12 @@
 """Land use's side of its vintages."""
 
-import math
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from odc.geo.geobox import GeoBox
 
+from eo_stats.core.languages import both
 from eo_stats.earth.geo.resampling import resample
 from eo_stats.earth.land_use.names import INDICATORS
 from eo_stats.earth.land_use.predict import LandMap, class_numbers
@@ -17,8 +17,10 @@ from eo_stats.earth.views.map_presentation import MapPresentation
 from eo_stats.earth.views.previews import tiles_under
 from eo_stats.estimation.table import UNMAPPED
 from eo_stats.publication.draft import Draft, Subject
+from eo_stats.publication.html import as_records
+from eo_stats.publication.indicator_names import NOT_SHOWN
 from eo_stats.publication.records import Lineage
-from eo_stats.publication.report import MOST_ROWS, as_records, shown_rows
+from eo_stats.publication.report import MOST_ROWS, shown_rows
 from eo_stats.publication.vintages import Vintage
 
 _RATES = (
@@ -74,9 +76,9 @@ class LandUsePresentation(MapPresentation):
             (flows["value"] > 0) & np.array([len(set(pair.split(">"))) > 1 for pair in flows["category"]], bool)
         ]
         return values | {
-            "heading": "Areas by class",
-            "count_heading": "Map count (ha)",
-            "units": "points",
+            "heading": both("Areas by class", "Superficies par classe"),
+            "count_heading": both("Map count (ha)", "Comptage sur la carte (ha)"),
+            "units": both("points", "points"),
             "by_class": True,
             "scale": values["area"] / 10,
             "others": as_records(draft.rows("forest_share", "water_extent")) if draft.lineage["sample"] else [],
@@ -116,9 +118,10 @@ def _accuracy(draft: Draft) -> dict[str, Any] | None:
     matrix = np.array(draft.lineage["confusion"])
     classes = draft.lineage["classes"]
     shown = np.flatnonzero(matrix.sum(0) + matrix[:-1].sum(1))
-    named = [*classes, {"code": UNMAPPED, "label_en": "Not shown by the imagery"}]
+    named = [*classes, {"code": "", "label_en": NOT_SHOWN[0], "label_fr": NOT_SHOWN[1]}]
     by_code = {
-        name: draft.rows(name).set_index("category")["value"] for name in ("users_accuracy", "producers_accuracy")
+        name: {row["category"]: row for row in as_records(draft.rows(name))}
+        for name in ("users_accuracy", "producers_accuracy")
     }
     return {
         "overall": as_records(draft.rows("overall_accuracy"))[0],
@@ -127,7 +130,7 @@ def _accuracy(draft: Draft) -> dict[str, Any] | None:
             {
                 **named[k],
                 "cells": matrix[k, shown] / matrix.sum(),
-                "accuracy": by_code["users_accuracy"].get(named[k]["code"], math.nan),
+                "accuracy": by_code["users_accuracy"].get(named[k]["code"]),
             }
             for k in [*shown, *([len(classes)] if matrix[-1].any() else [])]
         ],

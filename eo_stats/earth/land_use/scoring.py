@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from eo_stats.core.languages import Names, both
 from eo_stats.core.workspace import Workspace
 from eo_stats.earth.geo.raster_files import CLASS_RASTER_SUFFIXES
 from eo_stats.earth.land_use.classes import land_settings, nomenclature_of
@@ -34,15 +35,21 @@ class LandUseScoring(MapScoring):
     """Scores each map's classes at the sample's points."""
 
     words = ComparisonWords(
-        units="points",
-        accuracy="The share of the area that has the right class. What a map leaves without a class counts as wrong.",
+        units=both("points", "points"),
+        accuracy=both(
+            "The share of the area that has the right class. What a map leaves without a class counts as wrong.",
+            "La part de la superficie qui a la bonne classe. Ce qu'une carte laisse sans classe compte comme faux.",
+        ),
         by_category={
-            "users_accuracy": "User's accuracy by class",
-            "producers_accuracy": "Producer's accuracy by class",
-            "variance_saved": "Variance saved by class",
+            "users_accuracy": both("User's accuracy by class", "Précision de l'utilisateur par classe"),
+            "producers_accuracy": both("Producer's accuracy by class", "Précision du producteur par classe"),
+            "variance_saved": both("Variance saved by class", "Variance économisée par classe"),
         },
-        unscored="lie in some model's training region, or have no imagery",
-        disagreement="In red, %s gives another class than %s.",
+        unscored=both(
+            "lie in some model's training region, or have no imagery",
+            "sont dans la zone d'entraînement de l'un des modèles, ou sans imagerie",
+        ),
+        disagreement=("In red, %s gives another class than %s.", "En rouge, %s donne une autre classe que %s."),
     )
 
     def score(self, candidates: Sequence[Candidate]) -> Scored:
@@ -72,9 +79,9 @@ class LandUseScoring(MapScoring):
         differs = class_values(plan, first.merged_key, box) != class_values(plan, second.merged_key, box)
         return disagreement_picture(plan, first.merged_key, box, differs.astype(int))
 
-    def category_names(self, candidate: Candidate) -> dict[str, str]:
+    def category_names(self, candidate: Candidate) -> dict[str, Names]:
         """Return the classes' names."""
-        return {category.code: category.label_en for category in nomenclature_of(plan_of(candidate)).classes}
+        return {own.code: (own.label_en, own.label_fr) for own in nomenclature_of(plan_of(candidate)).classes}
 
     def outside_names(self, workspace: Workspace) -> list[str]:
         """Return the names in `land_use.maps`."""

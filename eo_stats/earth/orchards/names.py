@@ -3,7 +3,7 @@
 import pandas as pd
 
 from eo_stats.earth.orchards.delineation.declared import SPECIES
-from eo_stats.publication.indicator_names import Names, with_labels
+from eo_stats.publication.indicator_names import NOT_SHOWN, Names, with_labels
 
 INDICATORS: dict[str, Names] = {
     "trees": ("Trees", "Arbres"),
@@ -17,6 +17,17 @@ INDICATORS: dict[str, Names] = {
     "hedgerow_area": ("Hedgerow orchards", "Vergers en haie fruitière"),
     "planted_area": ("Planted", "Plantations"),
     "grubbed_area": ("Grubbed", "Arrachages"),
+}
+#: The kinds of strata of the sample of plots.
+STRATA: dict[str, Names] = {
+    "annotated": ("Annotated for training", "Annotées pour l'entraînement"),
+    "uncounted orchards": ("Uncounted orchards", "Vergers non comptés"),
+    "dense": ("Dense", "Denses"),
+    "sparse": ("Sparse", "Peu denses"),
+    "other trees": ("Other trees", "Autres arbres"),
+    "unmapped": NOT_SHOWN,
+    "none": ("No detection", "Sans détection"),
+    "other": ("Pooled strata", "Strates regroupées"),
 }
 
 

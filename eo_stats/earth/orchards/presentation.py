@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from odc.geo.geobox import GeoBox
 
+from eo_stats.core.languages import both
 from eo_stats.core.parquet import read_frame
 from eo_stats.core.store import Store
 from eo_stats.earth.orchards.delineation.outlining import CROWNS, HEDGEROW, NOT_SEEN
@@ -26,6 +27,8 @@ SUBJECT = Subject(
     by_zone=("trees", "area", "density", "trees_by_species", "area_by_species"),
     protected=True,
 )
+_BY_SPECIES = both("By species", "Par espèce")
+_BY_DENSITY = both("By density class", "Par classe de densité")
 
 
 class OrchardPresentation(MapPresentation):
@@ -35,18 +38,27 @@ class OrchardPresentation(MapPresentation):
     findings_names = ("Trees and orchards", "Arbres et vergers")
     outlined = ("orchards", "canopy")
     marks: ClassVar = {
-        CROWNS: ("#ffd23f", "Orchard"),
-        HEDGEROW: ("#ff6b35", "Hedgerow orchard"),
-        NOT_SEEN: ("#4cc9f0", "Declared, but no planting seen"),
+        CROWNS: ("#ffd23f", both("Orchard", "Verger")),
+        HEDGEROW: ("#ff6b35", both("Hedgerow orchard", "Verger en haie fruitière")),
+        NOT_SEEN: ("#4cc9f0", both("Declared, but no planting seen", "Déclaré, mais sans plantation visible")),
     }
     listed: ClassVar = {
-        "By species": ("area_by_species", "trees_by_species", "density_by_species"),
-        "By density class": ("area_by_density", "trees_by_density"),
-        "Other areas, counted on the map": ("hedgerow_area", "planted_area", "grubbed_area"),
+        _BY_SPECIES: ("area_by_species", "trees_by_species", "density_by_species"),
+        _BY_DENSITY: ("area_by_density", "trees_by_density"),
+        both("Other areas, counted on the map", "Autres superficies, comptées sur la carte"): (
+            "hedgerow_area",
+            "planted_area",
+            "grubbed_area",
+        ),
     }
     notes: ClassVar = {
-        "By species": "The species is the one declared for the parcel.",
-        "By density class": "An orchard's class is that of its detected trees.",
+        _BY_SPECIES: both(
+            "The species is the one declared for the parcel.", "L'espèce est celle déclarée pour la parcelle."
+        ),
+        _BY_DENSITY: both(
+            "An orchard's class is that of its detected trees.",
+            "La classe d'un verger est celle de ses arbres détectés.",
+        ),
     }
 
     def findings(self, plan: Plan, vintage: Vintage, box: GeoBox) -> np.ndarray:
@@ -60,7 +72,11 @@ class OrchardPresentation(MapPresentation):
 
     def report_values(self, draft: Draft) -> dict[str, Any]:
         """Add the report's words."""
-        words = {"heading": "Number of trees", "count_heading": "Detected", "units": "plots"}
+        words = {
+            "heading": both("Number of trees", "Nombre d'arbres"),
+            "count_heading": both("Detected", "Détectés"),
+            "units": both("plots", "placettes"),
+        }
         return super().report_values(draft) | words
 
 

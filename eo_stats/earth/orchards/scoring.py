@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from eo_stats.core.errors import DesignError
+from eo_stats.core.languages import Names, both
+from eo_stats.earth.orchards.names import STRATA
 from eo_stats.earth.orchards.orchard_map import OrchardMap
 from eo_stats.earth.orchards.plot_totals import AUXILIARIES
 from eo_stats.earth.tiles.map_scoring import MapScoring, plan_of
@@ -23,13 +25,24 @@ class OrchardScoring(MapScoring):
     """Scores each detector's counts on the sample's plots."""
 
     words = ComparisonWords(
-        units="plots",
-        accuracy="1 less the absolute errors of the plots' counts, over their trees.",
-        overall={"detected_over_counted": "Detected over counted trees"},
-        by_category={"accuracy": "Accuracy by stratum"},
-        unscored="lie in some model's training region",
-        disagreement="Squares in which %s finds more orchard trees than %s are red, and those with fewer blue.",
+        units=both("plots", "placettes"),
+        accuracy=both(
+            "1 less the absolute errors of the plots' counts, over their trees.",
+            "1 moins les erreurs absolues de comptage des placettes, rapportées à leur nombre d'arbres.",
+        ),
+        overall={"detected_over_counted": both("Detected over counted trees", "Arbres détectés sur arbres comptés")},
+        by_category={"accuracy": both("Accuracy by stratum", "Précision par strate")},
+        unscored=both("lie in some model's training region", "sont dans la zone d'entraînement de l'un des modèles"),
+        disagreement=(
+            "Squares in which %s finds more orchard trees than %s are red, and those with fewer blue.",
+            "Les carreaux où %s trouve plus d'arbres de verger que %s sont en rouge, et ceux où il en trouve moins en "
+            "bleu.",
+        ),
     )
+
+    def category_names(self, candidate: Candidate) -> dict[str, Names]:
+        """Return the names of the kinds of strata."""
+        return STRATA
 
     def score(self, candidates: Sequence[Candidate]) -> Scored:
         """Return the accuracy of the counts, and the variance that each detector saves."""

@@ -10,17 +10,24 @@ from eo_stats.core.local_files import scratch
 from eo_stats.core.parquet import read_frame
 from eo_stats.earth.geo.vectors import GEOPACKAGE
 from eo_stats.publication.draft import Draft
+from eo_stats.publication.quoting import quoted
 from eo_stats.publication.vintages import TABLE, ZONES, Vintage
+
+# With more, the intervals would take a layer beyond SQLite's 2,000 columns. The table still has them.
+_MOST_CATEGORIES = 390
 
 
 def write_zones(draft: Draft, path: Path) -> None:
-    """Write a layer of zones for each level, with the main indicator in columns, and the whole table."""
+    """Write a layer of zones for each level, with what may be quoted of the main indicator, and the whole table."""
     for level, zones in draft.zones.groupby("level", sort=False):
-        rows = draft.rows(draft.main, level=str(level))
+        rows = quoted(draft.rows(draft.main, level=str(level)))
+        prefixes = {"value": draft.main, "se": "se", "quality": "quality"}
+        if rows["ci_low"].notna().any() and rows["category"].nunique() <= _MOST_CATEGORIES:
+            prefixes |= {"ci_low": "ci_low", "ci_high": "ci_high"}
         wide = pd.concat(
             [
                 rows.pivot(index="territory", columns="category", values=column).add_prefix(f"{prefix}_")
-                for column, prefix in (("value", draft.main), ("se", "se"), ("quality", "quality"))
+                for column, prefix in prefixes.items()
             ],
             axis=1,
         )

@@ -21,10 +21,10 @@ from eo_stats.earth.views.previews import framed, imagery_colours, pixels_for
 from eo_stats.earth.views.traceability import is_traceable
 from eo_stats.estimation.table import TERRITORY
 from eo_stats.publication.draft import Draft
+from eo_stats.publication.html import as_records
 from eo_stats.publication.indicator_names import Names
 from eo_stats.publication.presentation import Presentation
 from eo_stats.publication.records import Lineage
-from eo_stats.publication.report import as_records
 from eo_stats.publication.vintages import ZONES, Vintage
 
 # The files hold every zone; the report stays readable.
@@ -38,10 +38,10 @@ class MapPresentation(Presentation):
     has_map = True
     #: The layer and the column of the features that its maps outline, then each value's colour and name.
     outlined: tuple[str, str] | None = None
-    marks: ClassVar[Mapping[str, tuple[str, str]]] = {}
+    marks: ClassVar[Mapping[str, tuple[str, Names]]] = {}
     #: The indicators that the report lists under each further heading, and a note for some of those.
-    listed: ClassVar[Mapping[str, tuple[str, ...]]] = {}
-    notes: ClassVar[Mapping[str, str]] = {}
+    listed: ClassVar[Mapping[Names, tuple[str, ...]]] = {}
+    notes: ClassVar[Mapping[Names, Names]] = {}
     #: What the workbench calls the model's results, in English and in French.
     findings_names: Names = ("Results", "Résultats")
 
@@ -53,7 +53,7 @@ class MapPresentation(Presentation):
         """Return the territory's rows whose figures the report gives for each zone."""
         return self.headline(draft)
 
-    def outlines(self, layers: Mapping[str, Any]) -> list[tuple[np.ndarray, str, str]]:
+    def outlines(self, layers: Mapping[str, Any]) -> list[tuple[np.ndarray, str, Names]]:
         """Return the shapes, the colour and the name of each kind of feature that a map outlines."""
         if self.outlined is None or self.outlined[0] not in layers:
             return []

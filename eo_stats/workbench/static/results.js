@@ -5,6 +5,7 @@ import { ZoneMap } from "./map.js";
 
 const SHADES = ["#f1f6d3", "#bfe3b4", "#6fc4bc", "#2f96c0", "#1f5f9e", "#14306b"];
 const UNKNOWN = "#c9cdd1";
+const UNCERTAIN = "#ecdcd3";
 const chosen = JSON.parse($("#map").dataset.chosen);
 const turns = {};
 
@@ -40,7 +41,8 @@ function select(zone) {
 function hovered(zone) {
   const value = figures.value[zone];
   const absent = figures.quality[zone] === "suppressed" ? t.suppressed : t.no_value;
-  const text = value === null ? absent : `${format(value)} ${t[unit] ?? unit} (${t[figures.quality[zone]]})`;
+  const interval = figures.quote[zone] === "interval" && `${format(figures.ci_low[zone])} ${t.to} ${format(figures.ci_high[zone])}`;
+  const text = value === null && !interval ? absent : `${interval || format(value)} ${t[unit] ?? unit} (${t[figures.quality[zone]]})`;
   Object.assign($("#hover"), { hidden: zone < 0, textContent: `${figures.name[zone]}: ${text}` });
 }
 
@@ -70,9 +72,11 @@ function shade() {
   const starts = sorted.length ? [...new Set(SHADES.map((_, n) => sorted[Math.floor((n * sorted.length) / SHADES.length)]))] : [];
   const shades = starts.map((_, n) => SHADES[Math.round(((n + 0.5) * SHADES.length) / starts.length - 0.5)]);
   const key = (colour, text) => element("span", {}, element("i", { style: `background: ${colour}` }), text);
-  const unknown = sorted.length < figures.value.length ? [key(UNKNOWN, t.no_value)] : [];
-  $("#scale").replaceChildren(...starts.map((start, n) => key(shades[n], `≥ ${format(start)}`)), t[unit] ?? unit, ...unknown);
-  return figures.value.map((value) => (value === null ? UNKNOWN : shades[starts.findLastIndex((start) => start <= value)]));
+  const shadeOf = (value) => shades[starts.findLastIndex((start) => start <= value)];
+  const colours = figures.value.map((value, zone) => (value !== null ? shadeOf(value) : figures.quote[zone] === "interval" ? UNCERTAIN : UNKNOWN));
+  const others = [[UNCERTAIN, t.interval_only], [UNKNOWN, t.no_value]].filter(([colour]) => colours.includes(colour));
+  $("#scale").replaceChildren(...starts.map((start, n) => key(shades[n], `≥ ${format(start)}`)), t[unit] ?? unit, ...others.map(([colour, text]) => key(colour, text)));
+  return colours;
 }
 
 const map = new ZoneMap($("#map canvas"), buffer, { moved: showGround, hovered, clicked: select });
