@@ -55,11 +55,12 @@ def areas(
 ) -> None:
     """Estimate areas by class, the map's accuracy, and change if the points have two dates."""
     from eo_stats.earth.surveys.from_files import areas_from_files
+    from eo_stats.publication.quoting import with_quote
 
     with showing_progress():
         columns = {"ref_class": class_column, "stratum": stratum_column}
         table = areas_from_files(sample[0], strata, method, by, columns=columns, other_readings=sample[1:])
-    write_table(table, out, [*sample, strata])
+    write_table(with_quote(table), out, [*sample, strata])
 
 
 @estimate.command()
@@ -73,7 +74,8 @@ def trees(
 ) -> None:
     """Estimate the number of trees from detections and counted plots."""
     from eo_stats.earth.surveys.from_files import trees_from_files
+    from eo_stats.publication.quoting import with_quote
 
     with showing_progress():
         table = trees_from_files(sample, strata, method)
-    write_table(table, out, [sample, strata])
+    write_table(with_quote(table), out, [sample, strata])

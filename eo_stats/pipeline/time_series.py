@@ -11,6 +11,7 @@ from eo_stats.pipeline.job import Job
 from eo_stats.pipeline.product import Product
 from eo_stats.pipeline.records import Results
 from eo_stats.publication.masking import masked
+from eo_stats.publication.quoting import with_quote
 from eo_stats.publication.vintages import TABLE, Vintage, Vintages, joined
 
 
@@ -56,4 +57,4 @@ def _restated(
     model = vintage.lineage["model"]["key"]
     results = plan.store.output(estimation(executor, plan.key, plan.batches(), inputs, model), Results)
     table = product.restated(plan, read_frame(plan.store, results.file(TABLE)), results, vintage)
-    return table if confidential else masked(table)
+    return with_quote(table if confidential else masked(table))

@@ -17,6 +17,7 @@ from eo_stats.core.store import Store
 from eo_stats.estimation.table import KEYS, SUPPRESSED
 from eo_stats.publication.masking import PRIMARY, SUPPRESSION, WITHDRAWN
 from eo_stats.publication.public_lineage import scenes_of
+from eo_stats.publication.quoting import QUOTE, with_quote
 from eo_stats.publication.records import Lineage, VintageRecord
 
 TABLE = "indicators.parquet"
@@ -99,16 +100,20 @@ class Vintage:
         With `confidential`, the hidden figures are there too, and a column says why each is hidden.
         """
         filters = [(column, "==", value) for column, value in equal.items()] or None
-        public = read_frame(self.store, f"{self.key}/{TABLE}", filters=filters)
+        public = self._read(self.key, filters)
         if not confidential or not self.protected:
             return public
         hidden = public["quality"] == SUPPRESSED
         if self.due:
             return public.assign(**{SUPPRESSION: np.where(hidden, PRIMARY, "")})
-        complete = read_frame(self.store, f"{self.confidential_key}/{TABLE}", filters=filters)
+        complete = self._read(str(self.confidential_key), filters)
         complete = complete.merge(read_frame(self.store, f"{self.confidential_key}/{REASONS}"), "left", KEYS)
         reasons = complete[SUPPRESSION].fillna("")
         return complete.assign(**{SUPPRESSION: reasons.mask(hidden & (reasons == ""), WITHDRAWN)})
+
+    def _read(self, folder: str, filters: list[tuple[str, str, str]] | None) -> pd.DataFrame:
+        table = read_frame(self.store, f"{folder}/{TABLE}", filters=filters)
+        return table if QUOTE in table else with_quote(table)  # earlier releases did not store it
 
     def is_whole(self) -> bool:
         """Tell whether all its files are still as they were written."""
