@@ -66,7 +66,7 @@ def publish(table: pd.DataFrame) -> None:
     zones = table[["level", "territory"]].drop_duplicates().rename(columns={"territory": "code"})
     squares = shapely.buffer(shapely.points(np.arange(len(zones)), 0), 0.5, cap_style="square")
     zones = gpd.GeoDataFrame(zones.assign(name=zones["code"], area_ha=1.0), geometry=squares, crs=2154)
-    imagery = {"coverage": 1, "month_coverage": 1, "scenes": [{"id": "", "sensor": "", "acquired": ""}]}
+    imagery = {"coverage": 1, "month_coverage": 1, "scenes": [{"id": "", "sensor": "", "acquired": "2024-06-17"}]}
     lineage = {"name": "Simulated", "simulated": True, "credits": [], "eo_stats": "", "sample": None, "classes": []}
     lineage |= {"imagery": imagery, "model": dict.fromkeys(["label", "architecture", "run_id"], "")}
     named = with_class_names(table, TERUTI).assign(territory_name=table["territory"], period="2024-06")

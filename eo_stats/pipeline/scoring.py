@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from eo_stats.core.errors import DesignError, InputError
+from eo_stats.core.languages import Names
 from eo_stats.core.parquet import read_frame
 from eo_stats.core.workspace import Workspace
 from eo_stats.estimation.design import Design
@@ -94,8 +95,8 @@ class Scoring(ABC):
         """Return a PNG of where two candidates differ."""
         return None
 
-    def category_names(self, candidate: Candidate) -> dict[str, str]:
-        """Return the name of each category of the scores whose code is not its name."""
+    def category_names(self, candidate: Candidate) -> dict[str, Names]:
+        """Return the names of each category of the scores whose code is not its name."""
         return {}
 
     def outside_names(self, workspace: Workspace) -> list[str]:

@@ -29,8 +29,8 @@ from eo_stats.publication.comparison_records import (
     field_units,
     verdict,
 )
-from eo_stats.publication.comparison_report import REPORT, REVISIONS, SCORES, render_comparison
-from eo_stats.publication.revisions import revisions
+from eo_stats.publication.comparison_report import REVISIONS, SCORES, write_comparison
+from eo_stats.publication.revisions import quoted_revisions, revisions
 from eo_stats.publication.sdmx import identifier
 from eo_stats.publication.vintages import TABLE, Vintages
 
@@ -114,9 +114,9 @@ def compare(product: Product, plan: Run, merged_keys: Sequence[str], run_id: str
     pictures = {label: picture for label, picture in drawn.items() if picture}
 
     def write_details(folder: Path) -> None:
-        (folder / REPORT).write_text(render_comparison(record, pictures, scoring.words), encoding="utf-8")
+        write_comparison(record, pictures, scoring.words, folder, confidential=subject.protected)
         if moved:
-            (folder / REVISIONS).write_bytes(to_csv(pd.concat(moved.values())))
+            (folder / REVISIONS).write_bytes(to_csv(quoted_revisions(pd.concat(moved.values(), ignore_index=True))))
 
     def build(folder: Path) -> ComparisonFiles:
         (folder / SCORES).write_bytes(to_csv(table.assign(data="simulated" if settings.simulated else "observed")))
@@ -131,7 +131,7 @@ def compare(product: Product, plan: Run, merged_keys: Sequence[str], run_id: str
             write_details(folder)
         return {"run_id": run, "files": sorted(file.name for file in folder.iterdir())}
 
-    written = plan.store.step(f"comparisons/{plan.product}/files", {"record": fingerprint(record)}, build, revision=2)
+    written = plan.store.step(f"comparisons/{plan.product}/files", {"record": fingerprint(record)}, build, revision=3)
     kept = Comparisons(plan.store, plan.product).add(record, written)
     progress.done(f"Comparison {kept['number']} is recorded.")
     return kept
@@ -144,7 +144,7 @@ def _summary(moved: pd.DataFrame, published: pd.DataFrame, headline: Sequence[st
         "figures": int((published["se"] > 0).sum()),
         "beyond_one_se": int((size > 1).sum()),
         "largest_in_se": float(size.max()) if size.notna().any() else 0.0,
-        "rows": _rows(main[["label_en", "value_before", "value", "revision", "se", "revision_in_se"]]),
+        "rows": _rows(quoted_revisions(main)),
     }
 
 
