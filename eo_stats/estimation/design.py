@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from eo_stats.core.errors import DesignError, listing
+from eo_stats.core.errors import DesignError, listings
+from eo_stats.core.languages import both
 
 #: Study variables, of shape (units, variables). They may be sparse, so that there can be half a million.
 type Variables = np.ndarray | sparse.sparray
@@ -68,17 +69,27 @@ class Design:
     keep_lonely: bool = False
 
     def __post_init__(self) -> None:
-        what = "labelled point or plot" if self.cluster is None else "cluster"
+        what = ("labelled point or plot", "unité observée") if self.cluster is None else ("cluster", "grappe")
         names = np.array(self.strata, dtype=object)
         if (self.drawn == 0).any():
             raise DesignError(
-                f"There is no {what} in the stratum {listing(names[self.drawn == 0])}, so nothing is known of it. "
-                "Label at least two there."
+                both(
+                    "There is no {what} in the stratum {strata}, so nothing is known of it. Label at least two there.",
+                    "La strate {strata} n'a aucune {what} : on n'en sait donc rien. Observez-en au moins deux.",
+                    what=what,
+                    strata=listings(names[self.drawn == 0]),
+                )
             )
         if self.lonely.any() and not self.keep_lonely:
             raise DesignError(
-                f"There is a single {what} in the stratum {listing(names[self.lonely])}, which gives no variance. "
-                "Label another there, or merge the stratum with a similar one."
+                both(
+                    "There is a single {what} in the stratum {strata}, which gives no variance. Label another there, "
+                    "or merge the stratum with a similar one.",
+                    "La strate {strata} n'a qu'une {what}, ce qui ne donne pas de variance. Observez-en une autre, ou "
+                    "regroupez la strate avec une strate semblable.",
+                    what=what,
+                    strata=listings(names[self.lonely]),
+                )
             )
 
     @classmethod

@@ -10,6 +10,7 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from eo_stats.core import progress
 from eo_stats.core.errors import ConfigError, EoStatsError, redact
+from eo_stats.core.languages import Names, both
 from eo_stats.core.memory import reuse_freed_memory
 from eo_stats.core.parallel import bound_library_threads
 from eo_stats.core.workspace import Workspace
@@ -47,14 +48,20 @@ def guarded[**Arguments, Result](
             raise
         except EoStatsError as error:
             progress.tell("error", str(error))
-            _report(str(error), product)
+            _report(error.messages, product)
             if not error.transient:
                 raise AirflowFailException(str(error)) from None
             _announce_retry()
             raise
         except Exception as error:
             progress.tell("crash", f"{work.__name__} stopped on {type(error).__name__}: {error}")
-            _report(f"{work.__name__} stopped on {type(error).__name__}. The task's log has the details.", product)
+            reason = both(
+                "{task} stopped on {error}. The task's log has the details.",
+                "{task} s'est arrêtée sur l'erreur {error}. Le journal de la tâche en donne le détail.",
+                task=work.__name__,
+                error=type(error).__name__,
+            )
+            _report(reason, product)
             _announce_retry()
             raise
 
@@ -110,12 +117,12 @@ def _announce_retry() -> None:
         progress.tell("retry", "The task will be tried again.")
 
 
-def _report(reason: str, product: Product | None) -> None:
+def _report(reason: Names, product: Product | None) -> None:
     """Leave the reason for the notification and, unless the month or the store is at fault, for the calendar."""
     from eo_stats.pipeline.failures import FailedRuns
 
     instance = context()["ti"]
-    instance.xcom_push(CAUSE, reason)
+    instance.xcom_push(CAUSE, reason[0])
     with suppress(EoStatsError):
         if product:
             FailedRuns(Workspace.locate(run_folder()).store, product.key).record(run_period(), reason, dag_run().run_id)

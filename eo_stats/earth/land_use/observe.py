@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from eo_stats.core.errors import DesignError, InputError, listing
+from eo_stats.core.errors import DesignError, InputError, listing, listings
+from eo_stats.core.languages import both
 from eo_stats.core.nomenclatures import Nomenclature
 from eo_stats.core.periods import Month
 from eo_stats.core.records import fingerprint
@@ -56,9 +57,17 @@ def observe(plan: Plan, map_key: str, *, strict: bool = True) -> str:
             leaked &= ~due["unscored"].to_numpy(bool)
         if strict and leaked.any():
             raise DesignError(
-                f"{model.metadata['label']} was trained on {leaked.sum()} points of sample {sample.number} "
-                f"({listing(due.index[leaked], 4)}), which would make its errors look small. Train on another area, "
-                "or draw a new sample with `eo-stats sample draw`."
+                both(
+                    "{model} was trained on {count} points of sample {number} ({units}), which would make its errors "
+                    "look small. Train on another area, or draw a new sample with `eo-stats sample draw`.",
+                    "{model} a été entraîné sur {count} points de l'échantillon {number} ({units}), ce qui "
+                    "minorerait ses erreurs. Entraînez-le sur une autre zone, ou tirez un nouvel échantillon avec "
+                    "`eo-stats sample draw`.",
+                    model=model.metadata["label"],
+                    count=leaked.sum(),
+                    number=sample.number,
+                    units=listings(due.index[leaked], 4),
+                )
             )
         points = pd.concat([due, labels, map_at(plan, map_key, places).set_axis(due.index)], axis=1)
         # A point is in the zone that its pixel is counted in.

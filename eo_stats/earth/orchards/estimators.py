@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from eo_stats.core.errors import DesignError
+from eo_stats.core.languages import both
 from eo_stats.earth.orchards.plot_totals import AREA, LIKELY_MISSED, OPEN, TREES, Errors, PlotSample, PlotTotals
 from eo_stats.earth.orchards.plot_zones import CellEstimates, Domains
 from eo_stats.estimation.design import Estimates
@@ -85,7 +86,11 @@ class OrchardTable:
             totals = PlotTotals(sample, self.cells, AREA)
         except DesignError as error:
             raise DesignError(
-                f"Too few plots have an orchard_percent. {error} Give 0 where there is no orchard."
+                both(
+                    "Too few plots have an orchard_percent. {error} Give 0 where there is no orchard.",
+                    "Trop peu de placettes ont un orchard_percent. {error} Indiquez 0 là où il n'y a pas de verger.",
+                    error=error.messages,
+                )
             ) from None
         room = Domains(self.cells["piece"].to_numpy()).sum(self._unobserved(totals))
         return CellEstimates(totals, self._with_regions, self._benchmarks, room)

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from eo_stats.core.errors import DesignError, InputError, listing
+from eo_stats.core.errors import DesignError, InputError, listings
+from eo_stats.core.languages import both
 from eo_stats.core.records import fingerprint
 from eo_stats.earth.geo.point_index import PointIndex, apart, counts_in
 from eo_stats.earth.geo.vectors import require_polygons, shared_areas
@@ -61,9 +62,17 @@ def _is_in_training_set(plan: Plan, trees_key: str, sample: Sample, shapes: np.n
     ) & ~take_all
     if strict and leaked.any():
         raise DesignError(
-            f"{model.metadata['label']} was trained on {leaked.sum()} plots of sample {sample.number} "
-            f"({listing(due.index[leaked], 4)}), which would make its errors look small. Train on another area, "
-            "or draw a new sample with `eo-stats sample draw orchards`."
+            both(
+                "{model} was trained on {count} plots of sample {number} ({units}), which would make its errors "
+                "look small. Train on another area, or draw a new sample with `eo-stats sample draw orchards`.",
+                "{model} a été entraîné sur {count} placettes de l'échantillon {number} ({units}), ce qui "
+                "minorerait ses erreurs. Entraînez-le sur une autre zone, ou tirez un nouvel échantillon avec "
+                "`eo-stats sample draw orchards`.",
+                model=model.metadata["label"],
+                count=leaked.sum(),
+                number=sample.number,
+                units=listings(due.index[leaked], 4),
+            )
         )
     return bool(leaked.any())
 

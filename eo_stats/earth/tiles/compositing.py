@@ -11,6 +11,7 @@ from rasterio.features import geometry_mask
 
 from eo_stats.core import progress
 from eo_stats.core.errors import CoverageError
+from eo_stats.core.languages import both
 from eo_stats.core.records import Metadata, fingerprint
 from eo_stats.core.store import Output, RecordLike
 from eo_stats.earth.geo.cogs import Band, RasterProfile, cog, write_cog
@@ -29,6 +30,8 @@ from eo_stats.earth.sources.sentinel2 import UndecidedOffsetError, measure_offse
 from eo_stats.earth.tiles.plan import Plan, left_out_note
 from eo_stats.earth.tiles.records import Imagery, PixelCounts, TileImage
 from eo_stats.earth.tiles.stac_catalogue import catalogue
+from eo_stats.publication.dates import period_in_message
+from eo_stats.publication.numbers import formatted, percentage
 from eo_stats.publication.records import SceneRecord
 
 IMAGE = "image.tif"
@@ -231,7 +234,14 @@ def gather[Record: RecordLike](plan: Plan, batch_keys: Sequence[str], kind: type
     """Return what the batches said of each tile, and fail if one is missing: a lost tile would change a statistic."""
     tiles = {name: metadata for key in batch_keys for name, metadata in plan.store.read(key)["tiles"].items()}
     if lost := plan.tiles.keys() - tiles.keys():
-        raise CoverageError(f"{len(lost)} tiles were not processed, among them {min(lost)}. Run the period again.")
+        raise CoverageError(
+            both(
+                "{count} tiles were not processed, among them {tile}. Run the period again.",
+                "Dalles non traitées : {count}, dont {tile}. Relancez la période.",
+                count=len(lost),
+                tile=min(lost),
+            )
+        )
     return {name: tiles[name] for name in plan.tiles}
 
 
@@ -267,20 +277,32 @@ def check_imagery(plan: Plan, batch_keys: Sequence[str]) -> str:
     fresh = sum(tile["fresh"] for tile in tiles.values())
     if not wanted:
         raise CoverageError(
-            f"The territory is smaller than a pixel of {settings.resolution} m. Check its file and its CRS."
+            both(
+                "The territory is smaller than a pixel of {size} m. Check its file and its CRS.",
+                "Le territoire est plus petit qu'un pixel de {size} m. Vérifiez son fichier et sa projection.",
+                size=(str(settings.resolution), formatted(settings.resolution, "g", "fr")),
+            )
         )
     catalogue(plan, tiles)
     left_out = _left_out(plan, batch_keys)
     for share, least, what in (
-        (seen, "min_coverage", "The imagery"),
-        (fresh, "min_month_coverage", "The month's own imagery"),
+        (seen, "min_coverage", both("The imagery", "L'imagerie")),
+        (fresh, "min_month_coverage", both("The month's own imagery", "L'imagerie du mois même")),
     ):
         if share / wanted < getattr(settings, least) or not seen:
             raise CoverageError(
-                f"{what} shows {share / wanted:.0%} of the territory in {plan.period}; the rest is cloudy or not "
-                "covered. "
-                f"Nothing was published. Add a source, or lower {plan.product}.{least} from {getattr(settings, least)}."
-                + left_out_note(left_out)
+                both(
+                    "{what} shows {share} of the territory in {month}; the rest is cloudy or not covered. Nothing was "
+                    "published. Add a source, or lower {setting} from {least}.{left_out}",
+                    "{what} montre {share} du territoire en {month} ; le reste est nuageux ou non couvert. Rien n'a "
+                    "été publié. Ajoutez une source, ou abaissez {setting}, qui vaut {least}.{left_out}",
+                    what=what,
+                    share=percentage(share / wanted),
+                    month=period_in_message(plan.period),
+                    setting=f"{plan.product}.{least}",
+                    least=getattr(settings, least),
+                    left_out=left_out_note(left_out),
+                )
             )
     scenes = {scene["id"]: scene for tile in tiles.values() for scene in tile["scenes"]}
     record: Imagery = {
@@ -297,7 +319,7 @@ def check_imagery(plan: Plan, batch_keys: Sequence[str]) -> str:
         record["left_out"] = left_out
     progress.done(
         f"Imagery of {plan.period}: {seen / wanted:.1%} of the territory is seen. Scenes: {len(scenes)}."
-        + left_out_note(left_out)
+        + left_out_note(left_out)[0]
     )
     # Not under the period, so that a month with the same imagery finds all that followed from it.
     return plan.store.keep("imagery/lists", record)

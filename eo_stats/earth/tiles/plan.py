@@ -9,7 +9,8 @@ from pathlib import Path
 import shapely
 
 from eo_stats.core import archives, progress
-from eo_stats.core.errors import CoverageError, listing
+from eo_stats.core.errors import CoverageError, listing, listings
+from eo_stats.core.languages import Names, both
 from eo_stats.core.nomenclatures import load_nomenclature
 from eo_stats.core.periods import Month
 from eo_stats.core.workspace import Workspace
@@ -195,11 +196,23 @@ def draft_plan(workspace: Workspace, product: str, period: Month, area: shapely.
                 months[back] = monthly_scenes(sources, settings, degrees, needs, later) | {"period": str(later)}
         span = str(period)
     if not months[0]["scenes"]:
+        advice = both(
+            ", or give an area that the images show in {product}.training.area",
+            ", ou indiquez dans {product}.training.area une zone que les images couvrent",
+            product=product,
+        )
         raise CoverageError(
-            f"No image of {span} covers the {'territory' if area is None else 'training area'} in "
-            f"{listing(settings.sources)}. Nothing was published. Choose another month, or add imagery"
-            + ("." if area is None else f", or give an area that the images show in {product}.training.area.")
-            + left_out_note(months[0].get("left_out", []))
+            both(
+                "No image of {span} covers the {place} in {sources}. Nothing was published. Choose another month, or "
+                "add imagery{advice}.{left_out}",
+                "Aucune image ne couvre {place} dans {sources} ({span}). Rien n'a été publié. Choisissez un autre "
+                "mois, ou ajoutez des images{advice}.{left_out}",
+                span=span,
+                place=("territory", "le territoire") if area is None else ("training area", "la zone d'entraînement"),
+                sources=listing(settings.sources),
+                advice="" if area is None else advice,
+                left_out=left_out_note(months[0].get("left_out", [])),
+            )
         )
     record: TilePlanRecord = {
         "product": product,
@@ -215,10 +228,13 @@ def draft_plan(workspace: Workspace, product: str, period: Month, area: shapely.
     return Plan(workspace, "", record)
 
 
-def left_out_note(scenes: list[dict[str, str]]) -> str:
+def left_out_note(scenes: list[dict[str, str]]) -> Names:
     """Return a sentence, to follow another, that names the scenes left out; nothing if there are none."""
-    named = [f"{scene['id']} {scene['reason']}" for scene in scenes]
-    return f" Left out: {listing(named, 3)}." if named else ""
+    if not scenes:
+        return "", ""
+    named = listing([f"{scene['id']} {scene['reason']}" for scene in scenes], 3)
+    names = listings([scene["id"] for scene in scenes], 3)[1]
+    return both(" Left out: {scenes}.", " Scènes écartées : {scenes}.", scenes=(named, names))
 
 
 def _needed(grid: Grid, tile: Tile, outline: shapely.Geometry) -> shapely.Geometry:

@@ -4,8 +4,10 @@ from collections.abc import Callable
 
 from eo_stats.core import progress
 from eo_stats.core.errors import DesignError
+from eo_stats.core.languages import both
 from eo_stats.earth.tiles.plan import Plan
 from eo_stats.pipeline.samples.versions import Sample, Samples, labelled_sample
+from eo_stats.publication.dates import period_in_message
 
 
 def choose_sample(plan: Plan, draw: Callable[[], Sample]) -> Sample | None:
@@ -18,8 +20,15 @@ def choose_sample(plan: Plan, draw: Callable[[], Sample]) -> Sample | None:
     if sample := labelled_sample(plan.store, plan.product, plan.period):
         if sample.record["territory"] != identity:
             raise DesignError(
-                f"Sample {sample.number} has the labels of {plan.period}, but was drawn on another territory or CRS. "
-                "Restore those settings, or draw and label a new sample."
+                both(
+                    "Sample {number} has the labels of {month}, but was drawn on another territory or CRS. Restore "
+                    "those settings, or draw and label a new sample.",
+                    "L'échantillon {number} porte les observations de {month}, mais a été tiré sur un autre territoire "
+                    "ou dans une autre projection. Rétablissez ces paramètres, ou tirez et observez un autre "
+                    "échantillon.",
+                    number=sample.number,
+                    month=period_in_message(plan.period),
+                )
             )
         return sample
     if plan.settings.reference_for(plan.period) is None:
