@@ -60,6 +60,8 @@ def test_models_and_an_outside_map_are_scored_on_one_sample_and_land_in_mlflow(h
     report = (home / "store" / record["folder"] / "report.html").read_text()
     assert report.index("is better than") < report.index("<table")
     assert report.count("<img") == 2
+    french = (home / "store" / record["folder"] / "report-fr.html").read_text()
+    assert all(said in french for said in ("est meilleur que", "Forêts", "juin 2023", 'href="report.html"'))
     assert sorted(home.glob("store/published/**/*")) == before
     with pytest.raises(InputError, match="Name each once"):
         compare(home, "land_use", "2023-06", "land-cover", "land-cover/1")

@@ -96,7 +96,9 @@ def test_a_late_scene_makes_a_revision_and_leaves_the_first_vintage_alone(home):
         "category"
     )
     moved = rows(second.table()).set_index("category")["value"] - rows(first.table()).set_index("category")["value"]
-    assert revised["revision"].to_numpy() == pytest.approx(moved[revised.index], abs=1e-6)
+    quotable = (revised["quote"] == "figure") & (revised["quote_before"] == "figure")
+    expected = moved[revised.index].where(quotable)
+    assert revised["revision"].to_numpy() == pytest.approx(expected, abs=1e-6, nan_ok=True)
     assert revised["revision"].abs().max() > 0
 
 

@@ -38,16 +38,18 @@ def test_every_format_has_the_same_figures_and_keeps_names_as_text(home):
     assert {"01", "2A", "'=2+2"} <= set(csv["territory"])
     assert not csv["territory_name"].str.match("[=@]").any()
 
-    forests = rows(table, level="commune").query("category == '31'").set_index("territory")["value"]
+    forests = rows(table, level="commune").query("category == '31'").set_index("territory")
+    forests = forests["value"].where(forests["quote"] == "figure")
+    assert forests.notna().any()
     zones = gpd.read_file(folder / "indicators.gpkg", layer="commune").set_index("code")
-    assert zones["area_31"].to_dict() == forests.to_dict()
+    assert zones["area_31"].to_dict() == pytest.approx(forests.to_dict(), nan_ok=True)
     assert len(gpd.read_file(folder / "indicators.gpkg", layer="indicator_table")) == len(table)
 
     book = openpyxl.load_workbook(folder / "indicators.xlsx")
     assert not [cell for sheet in book for row in sheet.iter_rows() for cell in row if cell.data_type == "f"]
     header, *lines = book.worksheets[0].iter_rows(min_row=4, values_only=True)
     column = header.index("31 Forêts / Forests (ha)")
-    assert {line[1]: line[column] for line in lines[1:]} == pytest.approx(forests.to_dict())
+    assert {line[1]: line[column] for line in lines[1:]} == pytest.approx(forests.astype(object).fillna("ns").to_dict())
     assert "Simulated" in book.worksheets[0]["A2"].value
 
     (dataset,) = get_datasets(folder / "sdmx-data.csv", folder / "sdmx-structure.xml")
@@ -60,12 +62,12 @@ def test_every_format_has_the_same_figures_and_keeps_names_as_text(home):
     report = (folder / "report.html").read_text()
     assert "&lt;b&gt;" in report
     assert "<i>" not in report
-    assert not re.search(r"(src|href)=\"(?!data:)|url\(|@import", report)
+    assert not re.search(r"(src|href)=\"(?!data:|report-fr.html|quality.html)|url\(|@import", report)
     for heading in (
         "Areas by class",
         "Map",
         "By commune",
-        "Change since 2023-06",
+        "Change since June 2023",
         "Over time",
         "How good is the map?",
         "Method",
@@ -92,6 +94,11 @@ def test_explain_leads_from_a_figure_to_all_that_made_it(home):
         "eo-stats 0.",
     ):
         assert part in text
+    table = Project(home).indicators("land_use")
+    weak = rows(table, level="commune").query("quote == 'interval' and value > 0").iloc[0]
+    text = invoke("explain", "land-use", "--zone", weak["territory"], "--category", weak["category"], home=home).ok()
+    assert f"{weak['ci_high']:.6g}" in text
+    assert f"{weak['value']:.6g}" not in text
     invoke("explain", "land-use", "--zone", "Montsimu", home=home).refused("Did you mean 'Montsimul'")
     invoke("explain", "land-use", "--period", "2020-01", home=home).refused("2023-06")
 
@@ -125,6 +132,7 @@ def test_zones_that_would_reveal_a_holding_are_hidden_in_every_format_and_every_
         cells = openpyxl.load_workbook(folder / "indicators.xlsx").worksheets[0].iter_rows(min_row=6, values_only=True)
         assert {line[3:6] for line in cells} == {("s", "s", "s")}
         texts = "".join(path.read_text() for path in folder.glob("*.csv"))
+        texts += (folder / "indicators-fr.csv").read_text().replace(",", ".")
         assert not [secret for secret in secrets.to_numpy().ravel() if repr(float(secret))[:9] in texts]
     assert "fewer than 3 holdings" in (folders[1] / "report.html").read_text()
     whole = Project(home).indicators("orchards", vintage=1, confidential=True)

@@ -105,6 +105,23 @@ def test_holdings_that_come_later_are_protected_in_earlier_vintages_and_flights(
     assert not Vintages(office.store, "orchards").get(Month(2021, 6)).record["substance"]
 
 
+def test_a_withdrawn_total_leaves_the_charts_of_later_months_in_both_languages(tmp_path):
+    office, found = scene(tmp_path)
+    old = office.publish(found, "2021-06", day="2021-06-01")
+    later = office.publish(found)
+    office.store.write(old.name, {**old.record, "reason": "New labels"})
+    assert "juin 2021" in office.store.read_bytes(f"{later.key}/report-fr.html").decode()
+    old = Reissues(office.store, ORCHARDS).hide(old, old.table()["level"] == "territory")
+    again = Vintages(office.store, "orchards").get(later.period)
+    assert again.table().equals(later.table())
+    assert not office.store.has(f"{later.key}/report-fr.html")
+    for name in ("report.html", "report-fr.html"):
+        assert b'class="panel"' not in office.store.read_bytes(f"{again.key}/{name}")
+    for name in ("report.html", "report-fr.html", "quality.html", "quality-fr.html"):
+        assert b"New labels" in office.store.read_bytes(f"{old.key}/{name}")
+    assert ";secret;rien;" in office.store.read_bytes(f"{old.key}/indicators-fr.csv").decode().splitlines()[1]
+
+
 def test_without_holdings_a_zone_of_one_or_two_orchards_is_hidden(tmp_path):
     office, found = scene(tmp_path)
     found = found[(found["commune"] != "C0004") | (found.groupby("commune").cumcount() == 0)]

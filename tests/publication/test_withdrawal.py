@@ -35,8 +35,10 @@ def check_withdrawn(home, before):
     kept = {hashlib.sha256(content).digest() for content in (public | contents(store, "confidential")).values()}
     assert not [key for key, old in before.items() if key[-5:] != ".json" and hashlib.sha256(old).digest() not in kept]
     assert {key.rpartition("/")[2] for key in public if key.endswith(".gpkg")} == {"indicators.gpkg"}
-    for secret in (b"inputs/", b'"seed"', b"First places to check"):
+    for secret in (b"inputs/", b'"seed"', b"First places to check", "Premiers lieux à vérifier".encode()):
         assert not [key for key, content in public.items() if secret in content]
+    reissued = {key.rpartition("/")[2] for key in public if key.startswith("published/orchards")}
+    assert {"report-fr.html", "quality.html", "quality-fr.html", "indicators-fr.csv"} <= reissued
     assert len({key.split("/")[3] for key in public if key.startswith("published/orchards")}) == 4
     for number in (1, 2):
         table = project.indicators("orchards", vintage=number)
@@ -44,7 +46,7 @@ def check_withdrawn(home, before):
         assert rows(table, "trees")["value"].item() > 0
     original = next(old for key, old in before.items() if "orchards/2024-06/v1-" in key and key.endswith(".parquet"))
     whole = project.indicators("orchards", vintage=1, confidential=True)
-    pd.testing.assert_frame_equal(whole.drop(columns="suppression"), pd.read_parquet(io.BytesIO(original)))
+    pd.testing.assert_frame_equal(whole.drop(columns=["suppression", "quote"]), pd.read_parquet(io.BytesIO(original)))
     assert len(project.features("orchards", "orchards", vintage=1)) > 5
     assert '"seed"' in invoke("explain", "land-use", home=home).ok()
     assert all(own.is_whole() for name in ("land_use", "orchards", "cadastre") for own in Vintages(store, name).all())

@@ -122,6 +122,10 @@ def test_the_results_lead_from_the_map_to_a_figures_lineage_in_both_languages(si
     expect(page.locator("#zone h1")).not_to_contain_text("Les Chimères")
     page.locator("#map canvas").click()
     expect(page.locator("#zone h1")).to_contain_text("Les Chimères")
+    expect(page.locator(".files a[href$='.html']")).to_have_text(["quality-fr.html", "report-fr.html"])
+    rare = page.request.get(f"map/values?{FIGURE.replace('category=31', 'category=60')}").json()
+    withheld = [zone for zone, quote in enumerate(rare["quote"]) if quote == "interval"]
+    assert {(rare["value"][zone], rare["ci_high"][zone] > 0) for zone in withheld} == {(None, True)}
     page.get_by_role("button", name="English").click()
     page.locator("#zone tr.chosen a").click()
     expect(page.locator("h1")).to_have_text("Where this figure comes from")
@@ -223,6 +227,7 @@ def test_labelled_points_change_the_estimate_after_a_rerun(site):
             re.compile("held|v2"), timeout=A_RUN
         )
     expect(ana.locator(".hold")).to_contain_text("No image of 2022-01")
+    assert "Aucune image ne couvre" in ana.request.get("production", headers={"Accept-Language": "fr"}).text()
     ana.locator("[data-product=land_use] [data-month='2023-06'] a").click()
     assert water() > before + 1
     expect(ana.locator("#zone [data-category='70'] a")).to_have_text(f"{water():.1f}")

@@ -41,7 +41,7 @@ def test_alerts_give_a_running_figure_then_join_the_panel(office):  # noqa: F811
     found = rows(running.table(), "alerted_change").set_index("category").loc["artificialisation"]
     assert (found["since"], found["n"]) == ("2023-06", 60)
     assert 0 < found["ci_low"] < built_hectares(office)
-    assert "found in the alerts since 2023-06" in running.store.read_bytes(f"{running.key}/report.html").decode()
+    assert "found in the alerts since June 2023" in running.store.read_bytes(f"{running.key}/report.html").decode()
 
     assert "await a label for 2024-06: 60." in imported(office, exported(office)).ok()
     alone = rows(produce(office, "land_use", "2024-06").table(), "artificialisation").iloc[0]

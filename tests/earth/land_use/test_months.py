@@ -44,7 +44,7 @@ def test_months_without_labels_are_carried_from_those_with_and_map_only_their_ow
     assert (areas["se"].to_numpy() > rows(june.table())["se"].to_numpy()).all()
     assert areas["truth"].between(areas["ci_low"], areas["ci_high"]).sum() >= len(areas) - 1
     assert (areas["value"] - areas["truth"]).abs().sum() < (areas["map_count"] - areas["truth"]).abs().sum()
-    assert "Nowcast from 2024-06" in july.store.read_bytes(f"{july.key}/report.html").decode()
+    assert "Nowcast from June 2024" in july.store.read_bytes(f"{july.key}/report.html").decode()
     assert "those of 2024-06 (vintage 1, sample 1)" in invoke("explain", "land-use", home=home).ok()
     assert Project(home).series("land-use").groupby("period")["break"].all().tolist() == [False, True, False, True]
 
