@@ -1,7 +1,7 @@
 """Alerts of simulated building sites on real Sentinel-2 series, beside those of JRC's nrt.
 
-The model is trained on the western half of the Flemish site. In the eastern half, from July 2018, squares of farmland
-take the values of built-up pixels of that half. Each method then has three months to find them.
+The model is trained on the western half of the Flemish site. In the eastern half, from August 2018, squares of
+farmland take the values of built-up pixels of that half. No training sees them. Each method has three months.
 """
 
 import shutil
@@ -23,8 +23,8 @@ from eo_stats.earth.models.image import Image
 from eo_stats.earth.tiles.plan import Plan
 from tests.helpers import edit, produce
 
-_START = "2018-07-01"
-_END = "2018-09-30"
+_START = "2018-08-01"
+_END = "2018-10-31"
 _SIDE = 3
 _FARMLAND = (11, 13)
 _BUILT = 60
@@ -58,8 +58,8 @@ def _write_series(source: Path, cover: np.ndarray, folder: Path) -> Path:
 
 
 def _ours(home: Path, cover: Path) -> np.ndarray:
-    """Return the alerts' strata in September, on the pixels of the file of classes."""
-    lineages = [produce(home, "land_use", month).lineage for month in ("2018-06", "2018-09")]
+    """Return the alerts' strata in October, on the pixels of the file of classes."""
+    lineages = [produce(home, "land_use", month).lineage for month in ("2018-07", "2018-10")]
     before, now = (LandMap(Plan.load(Workspace.open(home), own["plan"]), own["map"]) for own in lineages)
     with Reader() as reader:
         box = Image.open(str(cover), reader).box
@@ -77,10 +77,14 @@ def main() -> None:
         cover = file.read(1)
     series = _write_series(source, cover, home / "images")
     cut_in_halves(home)
-    edit(home, "${EO_STATS_TEST_DATA}/data/land-cover/s2-flanders/L2A_*.tif", "images/L2A_*.tif", "2018-08", "2018-06")
+    edit(home, "${EO_STATS_TEST_DATA}/data/land-cover/s2-flanders/L2A_*.tif", "images/L2A_*.tif", "2018-08", "2018-07")
     edit(home, "[territory]", 'crs = "EPSG:32631"\n[territory]')
-    strata = _ours(home, source / "land_cover.tif")
-    flagged = {"eo-stats, likely": strata == 1, "eo-stats, likely or possible": strata > 0}
+    supervised = shutil.copytree(home, emptied("alerts-supervised"), dirs_exist_ok=True)
+    edit(supervised, "[land_use]\n", "[land_use]\nself_training = false\n")
+    flagged = {}
+    for name, folder in (("eo-stats", home), ("without self-training", supervised)):
+        strata = _ours(folder, source / "land_cover.tif")
+        flagged |= {f"{name}, likely": strata == 1, f"{name}, likely or possible": strata > 0}
     peer = [sys.executable, "-m", "uv", "run", "--quiet", "--no-project", "--isolated", "--python", "3.12"]
     script = Path(__file__).with_name("alerts_peer.py")
     subprocess.run([*peer, "--with", "nrt", script, series, home / "nrt.npz"], check=True)

@@ -188,7 +188,7 @@ def simulated(made_once):
         edit(folder, "steps = 250", "steps = 60", "steps = 120", "steps = 50", "size = 2000", "size = 600")
         edit(folder, "steps = 80", "steps = 40")
         edit(folder, "tile_size = 512", "tile_size = 128", "tile_size = 2048", "tile_size = 768")
-        edit(folder, "size = 120", "size = 30")
+        edit(folder, "size = 120", "size = 30", "[land_use]\n", "[land_use]\nself_training = false\n")
 
     return made_once("simulated", fill)
 

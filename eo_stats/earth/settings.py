@@ -202,6 +202,11 @@ class ImagerySettings(ProductSettings):
         """Whether a model is trained on each month of satellite images, and its map is their average."""
         return False
 
+    @property
+    def self_trains(self) -> bool:
+        """Whether a model also learns from the territory's own images, without labels."""
+        return False
+
 
 class EarthSettings(Settings):
     """The tables at the top of the file."""

@@ -30,6 +30,7 @@ class LandUseSettings(ImagerySettings):
     declared: TrainingLabels | None = None
     alert_points: int = Field(default=24, ge=4, le=100_000)
     confirm_changes: bool = True
+    self_training: bool = True
     series: bool | None = None
     smoothing: int = Field(default=0, ge=0, le=32)
     parcels: Layer | None = None
@@ -55,3 +56,8 @@ class LandUseSettings(ImagerySettings):
     def averages_months(self) -> bool:
         """Unless the model takes a series, or each month stands alone."""
         return self.fill_months > 0 and not self.takes_series
+
+    @property
+    def self_trains(self) -> bool:
+        """If it is asked for, and there are several months to agree with each other."""
+        return self.self_training and self.averages_months

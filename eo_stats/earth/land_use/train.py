@@ -20,7 +20,7 @@ from eo_stats.earth.preprocessing.training_labels import Labels, layered
 from eo_stats.earth.settings import ImageryTraining, TrainingLabels
 from eo_stats.earth.sources.layers import Layers
 from eo_stats.earth.tiles.plan import Plan
-from eo_stats.earth.tiles.training_plan import training_regions
+from eo_stats.earth.tiles.training_plan import training_regions, unlabelled_regions
 from eo_stats.ml.card import Version
 from eo_stats.ml.hyperparameters import Hyperparameters
 from eo_stats.ml.registry import Registry
@@ -39,6 +39,7 @@ def train(
     image, regions = training_regions(plan, batches, series=series)
     recover_base_codes(plan.store, hyperparameters.base, nomenclature_of(plan))
     data = _land_cover_data(plan, training, layers, regions, hyperparameters)
+    data.unlabelled = [] if series else unlabelled_regions(plan, batches)
     return train_land_cover(registry, name, data, image, hyperparameters, nomenclature_of(plan))
 
 

@@ -15,7 +15,7 @@ from eo_stats.core.nomenclatures import load_nomenclature
 from eo_stats.core.periods import Month
 from eo_stats.core.workspace import Workspace
 from eo_stats.earth.geo.crs import LONLAT, outline_in
-from eo_stats.earth.geo.grid import Grid, Tile, outline_of
+from eo_stats.earth.geo.grid import Grid, Tile, outline_of, polygonal
 from eo_stats.earth.models.image_series import MONTHS
 from eo_stats.earth.settings import ImagerySettings, earth_settings, imagery_settings
 from eo_stats.earth.sources.file_versions import with_versions
@@ -35,6 +35,8 @@ MAX_BATCHES = 512
 # A task costs about a second, so a batch is split for more workers only while each half keeps this many pixels.
 _LEAST_PIXELS = 6_000_000
 _SHARED_OUT = 16
+# A larger territory has too many fields for a few of them to move its figures, and costs too much to read again.
+_SMALL_PIXELS = 1_000_000
 
 
 class Plan(Run):
@@ -170,7 +172,8 @@ def draft_plan(workspace: Workspace, product: str, period: Month, area: shapely.
     workspace.store.check()
     zoned = territory.prepare(workspace, product, period.year)
     grid = Grid(zoned.crs, settings.resolution, settings.tile_size)
-    outline = zoned.outline if area is None else area
+    unlabelled = _unlabelled(settings, zoned, area)
+    outline = zoned.outline if area is None else area if unlabelled.is_empty else area.union(unlabelled)
     tiles = grid.tiles(outline, CONTEXT)
     needs = {tile.name: _needed(grid, tile, outline) for tile in tiles}
     if area is not None and settings.averages_months and settings.training and not settings.training.period:
@@ -224,8 +227,18 @@ def draft_plan(workspace: Workspace, product: str, period: Month, area: shapely.
         "months": months,
     }
     if area is not None:
-        record["area"] = area.wkb_hex
+        record["area"] = outline.wkb_hex
+    if area is not None and not unlabelled.is_empty:
+        record["labelled"] = area.wkb_hex
     return Plan(workspace, "", record)
+
+
+def _unlabelled(settings: ImagerySettings, zoned: Territory, area: shapely.Geometry | None) -> shapely.Geometry:
+    """Return the part of a small territory that a training area leaves out, for self-training."""
+    if area is None or not settings.self_trains or zoned.outline.area > _SMALL_PIXELS * settings.resolution**2:
+        return shapely.Polygon()
+    rest = polygonal(zoned.outline.difference(area))
+    return rest if rest.area > 0.05 * zoned.outline.area else shapely.Polygon()
 
 
 def left_out_note(scenes: list[dict[str, str]]) -> Names:

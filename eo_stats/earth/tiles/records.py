@@ -36,6 +36,7 @@ class TilePlanRecord(PlanRecord):
         batch_size: The most tiles in a batch.
         months: The scenes of the period, then of each month before it that is needed.
         area: A training's area, as hexadecimal WKB, which is covered in place of the territory.
+        labelled: Likewise, the part of that area whose labels are used, if the rest is only for self-training.
     """
 
     territory: str
@@ -44,6 +45,7 @@ class TilePlanRecord(PlanRecord):
     batch_size: int
     months: list[MonthScenes]
     area: NotRequired[str]
+    labelled: NotRequired[str]
 
 
 class PixelCounts(TypedDict):

@@ -45,16 +45,33 @@ def training_area(workspace: Workspace, product: str, year: int, choose: AreaCho
 
 
 def training_regions(plan: Plan, batches: Sequence[str], *, series: bool = False) -> tuple[Image, list[TrainingRegion]]:
-    """Return a training's imagery, for its bands and its resolution, and its pixels under each part of the area.
+    """Return a training's imagery, for its bands and its resolution, and its pixels under each labelled part.
 
     With `series`, the plan's months are stacked, for a network that takes them all at once.
     """
     tiles = gather(plan, batches, TileImage)
     if series and (stacked := as_series(by_month(tiles))):
         with open_imagery(plan, stacked) as image:
-            return image, _regions(plan, image)
+            return image, _regions(plan, image, _labelled(plan))
+    return _with_months(plan, tiles, _labelled(plan))
+
+
+def unlabelled_regions(plan: Plan, batches: Sequence[str]) -> list[TrainingRegion]:
+    """Return the pixels that serve for self-training alone, where several months show them."""
+    if "labelled" not in plan.record:
+        return []
+    rest = polygonal(plan.outline.difference(_labelled(plan)))
+    regions = _with_months(plan, gather(plan, batches, TileImage), rest)[1]
+    return [region for region in regions if len(region.months) > 1]
+
+
+def _labelled(plan: Plan) -> shapely.Geometry:
+    return shapely.from_wkb(plan.record["labelled"]) if "labelled" in plan.record else plan.outline
+
+
+def _with_months(plan: Plan, tiles: dict[str, TileImage], area: shapely.Geometry) -> tuple[Image, list[TrainingRegion]]:
     with open_imagery(plan, model_inputs(tiles)) as image:
-        regions = _regions(plan, image)
+        regions = _regions(plan, image, area)
     months: list[dict[int, np.ndarray]] = [{} for _ in regions]
     for month, keys in sorted(by_month(tiles).items()):
         with open_imagery(plan, keys) as monthly:
@@ -65,10 +82,10 @@ def training_regions(plan: Plan, batches: Sequence[str], *, series: bool = False
     return image, [replace(region, months=own) for region, own in zip(regions, months, strict=True)]
 
 
-def _regions(plan: Plan, image: Image) -> list[TrainingRegion]:
-    """Return the imagery under each separate part of the area."""
+def _regions(plan: Plan, image: Image, area: shapely.Geometry) -> list[TrainingRegion]:
+    """Return the imagery under each separate part of an area."""
     regions = []
-    for piece in shapely.get_parts(plan.outline):
+    for piece in shapely.get_parts(area):
         for box in blocks(plan.grid.box(plan.grid.cover(piece.bounds)), _LARGEST_REGION):
             outline = polygonal(piece.intersection(outline_of(box)))
             if outline.area > plan.grid.resolution**2:

@@ -66,6 +66,7 @@ class LandCoverData:
         reserve: The hold-out points, from which a later sample can be drawn, as (points, 2): longitude and
             latitude.
         avoided: Likewise, the points of existing samples, whose labels are masked too.
+        unlabelled: Further imagery, for self-training. It adds nothing to the footprint.
     """
 
     def __init__(
@@ -95,6 +96,7 @@ class LandCoverData:
             InputError: If the labels hold fewer than two classes, or too many.
         """
         self.regions = regions
+        self.unlabelled: Sequence[TrainingRegion] = ()
         self._base_footprint = training_footprint(base)
         rng = np.random.default_rng(seed)
         left_out: Counter[str] = Counter()

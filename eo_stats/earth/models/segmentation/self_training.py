@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 import torch
@@ -34,6 +35,8 @@ class NoLogger:
 
 def needs_pseudo_labels(data: LandCoverData) -> bool:
     """Tell whether the regions have several months, and much land without a label."""
+    if data.unlabelled:
+        return True
     pixels = sum(region.outline.area / abs(region.box.affine.determinant) for region in data.regions)
     return any(len(region.months) > 1 for region in data.regions) and data.totals.sum() < _DENSE * pixels
 
@@ -45,10 +48,12 @@ def with_pseudo_labels(data: LandCoverData, teacher: Segmenter) -> LandCoverData
     """
     runner = Runner(for_inference(copy.deepcopy(teacher)))
     completed = copy.copy(data)
+    completed.regions = [*data.regions, *data.unlabelled]
     completed.labels = []
-    for number, (region, labels) in enumerate(zip(data.regions, data.labels, strict=True), 1):
-        progress.doing(f"Mapping the unlabelled land: area {number} of {len(data.regions)}")
-        completed.labels.append(np.where(labels == IGNORE, _consensus(runner, region), labels))
+    for number, (region, labels) in enumerate(zip_longest(completed.regions, data.labels), 1):
+        progress.doing(f"Mapping the unlabelled land: area {number} of {len(completed.regions)}")
+        guessed = _consensus(runner, region)
+        completed.labels.append(guessed if labels is None else np.where(labels == IGNORE, guessed, labels))
     for block in data.validation:
         paste(np.full_like(block.labels, IGNORE), completed.labels[block.region], block.col, block.row)
     completed.totals = np.sum([data.counts(labels) for labels in completed.labels], axis=0)
