@@ -82,6 +82,11 @@ class Grid:
         return tiles
 
 
+def clipped(shape: shapely.Geometry, rectangle: shapely.Geometry) -> shapely.Geometry:
+    """Return the part of some polygons that lies in a rectangle. `clip_by_rect` would fail on a sliver."""
+    return shape if rectangle.contains(shape.envelope) else polygonal(shape.intersection(rectangle))
+
+
 def polygonal(geometry: shapely.Geometry) -> shapely.Geometry:
     """Drop the lines and points that an intersection leaves where two outlines only touch."""
     if geometry.geom_type in ("Polygon", "MultiPolygon"):

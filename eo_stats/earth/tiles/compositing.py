@@ -16,7 +16,7 @@ from eo_stats.core.records import Metadata, fingerprint
 from eo_stats.core.store import Output, RecordLike
 from eo_stats.earth.geo.cogs import Band, RasterProfile, cog, write_cog
 from eo_stats.earth.geo.crs import LONLAT, outline_in
-from eo_stats.earth.geo.grid import Tile, outline_of
+from eo_stats.earth.geo.grid import Tile, clipped, outline_of
 from eo_stats.earth.geo.rasters import Reader
 from eo_stats.earth.models.image_series import MONTHS
 from eo_stats.earth.preprocessing.compositor import Compositor
@@ -148,7 +148,7 @@ class _Tiles:
     def _counts(self, tile: Tile, image: Output) -> PixelCounts:
         """The tile's quality record."""
         box = self._plan.grid.box(tile)
-        area = shapely.clip_by_rect(self._plan.outline, *outline_of(box).buffer(abs(box.affine.a)).bounds)
+        area = clipped(self._plan.outline, outline_of(box).buffer(abs(box.affine.a)).envelope)
 
         def build(_: Path) -> PixelCounts:
             wanted = geometry_mask([area], box.shape, box.affine, invert=True)

@@ -16,7 +16,7 @@ from eo_stats.core.records import fingerprint
 from eo_stats.core.store import Store
 from eo_stats.core.workspace import Workspace
 from eo_stats.earth.geo.crs import LONLAT, hectares, legal_crs, outline_in, recognise, require_metres
-from eo_stats.earth.geo.grid import outline_of, polygonal
+from eo_stats.earth.geo.grid import clipped, outline_of, polygonal
 from eo_stats.earth.geo.point_index import holding_or_nearest
 from eo_stats.earth.geo.stored_features import read_features
 from eo_stats.earth.geo.vectors import find_column, in_crs, made_valid, require_in_place, require_polygons, text_column
@@ -26,6 +26,8 @@ from eo_stats.earth.sources.layers import Layers
 from eo_stats.estimation.table import TERRITORY, TOTAL
 
 REST = "rest"
+#: Ends the name of a zone that reaches beyond the territory.
+PIECE = " (part)"
 # Outlines from two sources never quite agree: a zone with less than this share inside is a neighbour.
 _SLIVER = 0.01
 # Ground outside every zone gets a row of its own above this share; below it, it joins the nearest zone.
@@ -116,7 +118,7 @@ class Territory:
         zones = self.levels[level]
         extent = outline_of(box).buffer(abs(box.affine.a), join_style="mitre")
         near = zones.sindex.query(extent, "intersects")
-        shapes = zip(shapely.clip_by_rect(zones.geometry.to_numpy()[near], *extent.bounds), near.tolist(), strict=True)
+        shapes = [(clipped(zones.geometry.iloc[number], extent), number) for number in near.tolist()]
         return rasterize(
             [pair for pair in shapes if not pair[0].is_empty], box.shape, -1, transform=box.affine, dtype="int32"
         )
@@ -175,7 +177,10 @@ def _zones(
 ) -> gpd.GeoDataFrame:
     """Return one polygon for each code, cut to the territory, so that the zones share all of it out."""
     require_polygons(features, owner)
-    codes = text_column(features, layer.code, owner, 'Name the column of the zones\' codes with code = "...".')
+    if len(features) == 1 and "code" not in layer.model_fields_set and not find_column(features, layer.code):
+        features = features.assign(code=Path(owner).stem)  # one polygon, as drawn by hand, needs no column
+    advice = 'Name the column of the zones\' codes with code = "..." in the settings, or with --code for --zones.'
+    codes = text_column(features, layer.code, owner, advice)
     name_column = layer.name or next(
         (name for name in ("name", "nom", "nom_officiel", "libelle") if find_column(features, name)), None
     )
@@ -193,7 +198,7 @@ def _zones(
     area = shapely.area(cut)
     kept = shapely.area(cut) / shapely.area(whole)
     # A reader must not take the figure of a part for that of the whole commune.
-    zones = zones.assign(name=zones["name"].where(kept > 1 - _SLIVER, zones["name"] + " (part)"))
+    zones = zones.assign(name=zones["name"].where(kept > 1 - _SLIVER, zones["name"] + PIECE))
     zones = made_valid(zones.set_geometry(cut, crs=crs)[(kept >= _SLIVER) | (area >= _GAP * outline.area)])
     if zones.empty:
         raise InputError(f"No zone of {owner} lies in the territory. Check the file and its CRS.")
