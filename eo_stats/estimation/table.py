@@ -43,6 +43,9 @@ FEWEST_POINTS = 10
 GOOD_CV = 0.15
 CAUTION_CV = 0.30
 
+#: The column of an annual table that gives the month which its levels describe.
+REFERENCE_MONTH = "reference_month"
+
 KEYS = ["level", "territory", "indicator", "category"]
 #: The columns that say something of a figure, and so are emptied when it is suppressed.
 FIGURES = ["value", "se", "ci_low", "ci_high", "cv", "map_count", "variance_saved", "bound_low", "bound_high"]
