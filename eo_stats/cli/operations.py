@@ -1,10 +1,12 @@
 """The commands that keep a production going: past years, series, checks and room in the store."""
 
 from collections import Counter
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from eo_stats.cli import regions
 from eo_stats.cli.display import file_size, showing_progress
 from eo_stats.cli.estimates import Out, write_table
 from eo_stats.cli.forecasts import show_months
@@ -13,13 +15,15 @@ from eo_stats.cli.production import (
     DryRun,
     ModelOverride,
     ProductArgument,
+    Reason,
     check_product,
     remind_of_withdrawal,
 )
-from eo_stats.core.errors import EoStatsError, listing
+from eo_stats.core.errors import EoStatsError, InputError, listing
 from eo_stats.core.periods import Month
 
 app = typer.Typer()
+app.add_typer(regions.app)
 
 _VERDICTS = {True: "ok  ", False: "FAIL", None: "skip"}
 
@@ -30,6 +34,7 @@ def backfill(
     first: Annotated[str, typer.Option("--from", help="The first month, as in 2019-01.")],
     last: Annotated[str, typer.Option("--to", help="The last month.")],
     model: ModelOverride = None,
+    reason: Reason = None,
     dry_run: DryRun = False,
 ) -> None:
     """Produce past months in order. Those that are new all take one model version. Ctrl-C cancels it."""
@@ -46,7 +51,7 @@ def backfill(
         if dry_run:
             found = list(chosen.estimate_costs(workspace, months, model))
         else:
-            failed = backfills.backfill(workspace, key, months, model)
+            failed = backfills.backfill(workspace, key, months, model, reason)
     if dry_run:
         show_months(found)
         return
@@ -62,19 +67,30 @@ def backfill(
 @app.command()
 def series(
     product: ProductArgument,
-    level: Annotated[str, typer.Option(help="A level of zones, such as commune.")] = "territory",
+    level: Annotated[
+        str | None, typer.Option(help="A level of zones, such as commune. By default, the territory.")
+    ] = None,
+    zones: Annotated[Path | None, typer.Option(help="A file of zones that the settings lack, such as a park.")] = None,
+    code: Annotated[str | None, typer.Option(help="That file's column of codes, if it is not code.")] = None,
     zones_of: Annotated[int | None, typer.Option(min=1950, help="Restate every month on this year's zones.")] = None,
     out: Out = "-",
     confidential: Confidential = False,
 ) -> None:
     """Write every month's current figures, with a break where the model or the sensor changes."""
+    if (code and not zones) or (zones and zones_of):
+        raise InputError("--code goes with --zones, and --zones-of with a --level of the settings. Leave one out.")
     with showing_progress():
         from eo_stats.core.workspace import Workspace
         from eo_stats.pipeline.product import product_named
         from eo_stats.pipeline.time_series import series as series_of
+        from eo_stats.pipeline.time_series import series_of_file
 
-        table = series_of(Workspace.open(), product_named(product), level, zones_of, confidential=confidential)
-    write_table(table, out, [])
+        chosen = product_named(product)
+        if zones:
+            table = series_of_file(Workspace.open(), chosen, zones, level, code, confidential=confidential)
+        else:
+            table = series_of(Workspace.open(), chosen, level or "territory", zones_of, confidential=confidential)
+    write_table(table, out, [zones])
 
 
 @app.command()

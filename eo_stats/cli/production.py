@@ -13,11 +13,13 @@ import typer
 
 from eo_stats.cli.display import print_table, showing_progress
 from eo_stats.cli.forecasts import show_run
-from eo_stats.core.periods import Month
+from eo_stats.core.periods import Month, parse_period
 from eo_stats.publication.numbers import plain_number
 
 if TYPE_CHECKING:
     from eo_stats.core.workspace import Workspace
+    from eo_stats.pipeline.product import Product
+    from eo_stats.publication.vintages import Vintage
 
 app = typer.Typer()
 
@@ -29,8 +31,8 @@ ModelOverride = Annotated[
 Confidential = Annotated[
     bool, typer.Option("--confidential", help="Also give the hidden figures. Not for publication.")
 ]
+Reason = Annotated[str | None, typer.Option(help="Why the figures are revised. It is published with the vintage.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what it would do.")]
-_MOST_ROWS = 50
 
 
 def _figure(value: float, unit: str) -> str:
@@ -54,16 +56,6 @@ def remind_of_withdrawal(workspace: Workspace) -> None:
         typer.echo(due, err=True)
 
 
-def _cells(row: dict) -> list[str]:
-    numbers = [_figure(row[column], row["unit"]) for column in ("map_count", "value", "ci_low", "ci_high")]
-    estimated = row["method"] != "map count"
-    shown = [numbers[0], numbers[1] if estimated else "", " to ".join(filter(None, numbers[2:]))]
-    return [
-        row["label_en"] if row["unit"] == "trees" else f"{row['label_en']} ({row['unit']})",
-        *(shown if estimated else [numbers[1], "", ""]),
-    ]
-
-
 @app.command()
 def demo(
     folder: Annotated[Path, typer.Argument(help="A new folder for the demo's workspace.")],
@@ -71,10 +63,13 @@ def demo(
 ) -> None:
     """Run the whole chain on a simulated territory, and set its results beside the truth."""
     with showing_progress():
+        import pandas as pd
+
         from eo_stats.core.workspace import Workspace
         from eo_stats.demo.create import PERIOD, RUNS, beside_truth, create
         from eo_stats.orchestration.running import run_dags
         from eo_stats.publication.explanation import whereabouts
+        from eo_stats.publication.summary import HEADER, summary_lines
         from eo_stats.publication.vintages import Vintages
 
         create(folder, offline=offline)
@@ -82,20 +77,13 @@ def demo(
         runs = [(name, {"period": str(month)}) for name, month in RUNS if name in workspace.settings.products]
         run_dags(workspace.home, runs, here=True)
     vintages = [Vintages(workspace.store, product).get(PERIOD) for product in dict(runs)]
-    rows = [
-        row for vintage in vintages for row in beside_truth(folder, vintage.table(confidential=True)).to_dict("records")
-    ]
+    rows = pd.concat([beside_truth(folder, own.table(confidential=True)) for own in vintages], ignore_index=True)
+    inside = rows["truth"].between(rows["ci_low"], rows["ci_high"]).map({True: "yes", False: "no"})
     lines = [
-        [
-            *_cells(row),
-            _figure(row["truth"], row["unit"]),
-            "" if math.isnan(row["se"]) else "yes" if row["ci_low"] <= row["truth"] <= row["ci_high"] else "no",
-        ]
-        for row in rows
+        [*line[:-1], _figure(row.truth, row.unit), "" if math.isnan(row.se) else row.inside]
+        for line, row in zip(summary_lines(rows), rows.assign(inside=inside).itertuples(), strict=True)
     ]
-    print_table(
-        f"Simulated territory, {PERIOD}", ["", "Map count", "Estimate", "95 % interval", "Truth", "Inside"], lines
-    )
+    print_table(f"Simulated territory, {PERIOD}", [*HEADER[:-1], "Truth", "Inside"], lines)
     for vintage in vintages:
         typer.echo(whereabouts(vintage))
 
@@ -117,45 +105,45 @@ def init(
 @app.command()
 def run(
     product: ProductArgument,
-    period: Annotated[str, typer.Option(help="The month, as in 2024-06.")],
+    period: Annotated[str, typer.Option(help="A month, as in 2024-06; or a year, for its annual table.")],
     model: ModelOverride = None,
+    reason: Reason = None,
     dry_run: DryRun = False,
 ) -> None:
-    """Run a product's DAG for one month. Ctrl-C cancels it."""
+    """Run a product's DAG for one month, or publish a year's table. Ctrl-C cancels it."""
     from eo_stats.core.workspace import Workspace
-    from eo_stats.orchestration.running import run_dags
+    from eo_stats.orchestration.periods import month_for, run_period
     from eo_stats.pipeline.product import product_named
 
     chosen = product_named(product)
-    key = chosen.key
-    month = Month.parse(period)
+    asked = parse_period(period)
     workspace = Workspace.open()
-    check_product(workspace, key)
+    check_product(workspace, chosen.key)
     if dry_run:
-        with showing_progress():
-            (expected,) = chosen.estimate_costs(workspace, [month.require_ended()], model)
-        show_run(expected)
+        if month := month_for(workspace, chosen, asked, model):
+            with showing_progress():
+                (expected,) = chosen.estimate_costs(workspace, [month.require_ended()], model)
+            show_run(expected)
+        else:
+            typer.echo(f"The table of {asked} would be made from its published months. Nothing would be downloaded.")
         return
     # What the summary needs is loaded while Airflow works in its own process.
     threading.Thread(target=lambda: chosen.presentation).start()
     with showing_progress():
-        run_dags(workspace.home, [(key, {"period": str(month), "model": model})])
-    from eo_stats.publication.explanation import whereabouts
-    from eo_stats.publication.vintages import Vintages
-
-    vintage = Vintages(workspace.store, key).get(month)
-    table = vintage.table(confidential=True)
-    rows = table[(table["level"] == "territory") & table["indicator"].isin(chosen.presentation.subject.headline)]
-    rows = (
-        rows[(rows["value"] > 0) | (rows["map_count"] > 0) | (rows["category"] == "total")]
-        .head(_MOST_ROWS)
-        .to_dict("records")
-    )
-    title = f"{workspace.settings.name}, {month}" + " (simulated)" * workspace.settings.simulated
-    lines = [[*_cells(row), row["quality"].replace("_", " ")] for row in rows]
-    print_table(title, ["", "Map count", "Estimate", "95 % interval", "Quality"], lines)
-    typer.echo(whereabouts(vintage))
+        vintage = run_period(workspace, chosen, asked, model, reason)
+    show_summary(vintage, chosen)
     remind_of_withdrawal(workspace)
+
+
+def show_summary(vintage: Vintage, product: Product) -> None:
+    """Print a vintage's main figures, and where its files are."""
+    from eo_stats.publication.explanation import whereabouts
+    from eo_stats.publication.summary import HEADER, summary
+
+    lines = summary(vintage.table(confidential=True), product.presentation.subject.headline)
+    title = f"{vintage.lineage['name']}, {vintage.covers}" + " (simulated)" * vintage.lineage["simulated"]
+    print_table(title, list(HEADER), lines)
+    typer.echo(whereabouts(vintage))
 
 
 @app.command()
@@ -175,7 +163,7 @@ def explain(
     from eo_stats.publication.vintages import Vintages
 
     chosen = product_named(product)
-    found = Vintages(Workspace.open().store, chosen.key).get(Month.parse(period) if period else None, vintage)
+    found = Vintages(Workspace.open().store, chosen.key).get(parse_period(period) if period else None, vintage)
     rows = explanation.select(found.table(confidential=confidential), zone, indicator, category)
     typer.echo(explanation.explain(found, rows, chosen.presentation))
 

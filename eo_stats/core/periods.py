@@ -1,4 +1,4 @@
-"""The month, which is the period of every product."""
+"""The month, for which every product runs, and the year, whose table is made from its months."""
 
 import calendar
 import re
@@ -62,6 +62,37 @@ class Month:
 
     def __str__(self) -> str:
         return f"{self.year:04d}-{self.month:02d}"
+
+
+@dataclass(frozen=True, order=True)
+class Year:
+    """A calendar year, written `2024`."""
+
+    year: int
+
+    @property
+    def last_day(self) -> date:
+        """The last day of the year."""
+        return date(self.year, 12, 31)
+
+    def require_ended(self) -> Year:
+        """Return the year, unless some of its months are still to come."""
+        if self.year >= datetime.now(UTC).year:
+            raise InputError(f"{self} has not ended yet. Give an earlier year, or a month.")
+        return self
+
+    def __str__(self) -> str:
+        return f"{self.year:04d}"
+
+
+type Period = Month | Year
+
+
+def parse_period(text: str) -> Period:
+    """Read a month, or a year such as `2024`."""
+    if re.fullmatch(r"(19[5-9]|2[01]\d)\d", text.strip()):
+        return Year(int(text))
+    return Month.parse(text)
 
 
 def month_of_date(text: str) -> str | None:

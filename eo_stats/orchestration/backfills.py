@@ -25,7 +25,9 @@ def months_of(workspace: Workspace, product: Product, first: Month, last: Month)
     return first.through(last)
 
 
-def backfill(workspace: Workspace, product: str, months: list[Month], model: str | None = None) -> dict[Month, str]:
+def backfill(
+    workspace: Workspace, product: str, months: list[Month], model: str | None = None, reason: str | None = None
+) -> dict[Month, str]:
     """Produce some months, in the order that their product asks for.
 
     Each is an ordinary run. Airflow makes its own backfills in a savepoint that reads before it writes, which SQLite
@@ -36,6 +38,7 @@ def backfill(workspace: Workspace, product: str, months: list[Month], model: str
         product: Its key, which names its DAG.
         months: From the earliest.
         model: A version for them all, in place of each month's own.
+        reason: Published with each new vintage.
 
     Returns:
         The error message of each month that failed.
@@ -45,7 +48,7 @@ def backfill(workspace: Workspace, product: str, months: list[Month], model: str
 
         Registry.of(workspace).resolve(model)
     failed = {}
-    shared = {"model": model, "backfill": uuid.uuid4().hex}
+    shared = {"model": model, "reason": reason, "backfill": uuid.uuid4().hex}
     with dispatching(workspace, retries=os.environ.get(RETRIES_VARIABLE, "3")) as dispatcher:
         # A month builds on those before: its sample, its last flight, its series.
         for place, month in enumerate(product_named(product).backfill_order(workspace, months), 1):

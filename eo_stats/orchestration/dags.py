@@ -34,6 +34,23 @@ def _choice(products: Sequence[Product]) -> Param:
     return Param(products[0].key, enum=[product.key for product in products])
 
 
+def publication_asset(dag: str) -> Asset:
+    """Return the asset whose events are a DAG's publications."""
+    return Asset(f"eo-stats/{dag}", group="publication")
+
+
+def new_dag(territory: str, name: str, **options: Any) -> DAG:
+    """Return an empty DAG. Retries, time-outs and the failure notification are set here alone."""
+    defaults = {
+        "retries": number(RETRIES_VARIABLE, 3),
+        "retry_delay": timedelta(seconds=number("EO_STATS_RETRY_SECONDS", 120)),
+        "retry_exponential_backoff": 2.0,
+        "execution_timeout": timedelta(hours=number("EO_STATS_TASK_HOURS", 20)),
+    }
+    tags = ["eo-stats", territory] if territory else ["eo-stats"]
+    return DAG(dag_id(territory, name), default_args=defaults, on_failure_callback=notify, tags=tags, **options)
+
+
 class _Wiring:
     """Declares each stage of a flow as a task of a DAG."""
 
@@ -44,7 +61,7 @@ class _Wiring:
         self._groups: dict[str, TaskGroup] = {}
         #: What the tasks that take no result wait for.
         self.start: Any = None
-        asset = Asset(f"eo-stats/{dag.dag_id}", group="publication")
+        asset = publication_asset(dag.dag_id)
         self._placed: dict[Stage, tuple[str, dict[str, Any]]] = {
             tasks.wait_for_inputs: ("preprocessing", {}),
             stages.plan_run: ("preprocessing", {"pool": pools.search}),
@@ -89,7 +106,7 @@ class _Wiring:
 
 
 def _dags(name: str, product: Product | None = None, **options: Any) -> Iterator[tuple[DAG, Pools]]:
-    """Yield an empty DAG for each territory. Retries, time-outs and the failure notification are set here alone."""
+    """Yield an empty DAG for each territory."""
     for territory, folder in folders().items():
         # A task parses the file again, and needs only its own DAG.
         if get_parsing_context().dag_id not in (None, dag_id(territory, name)):
@@ -103,14 +120,7 @@ def _dags(name: str, product: Product | None = None, **options: Any) -> Iterator
             continue
         # It stays, so that the product can be run as soon as the settings have it.
         own = options | {"schedule": None} if unused else options
-        defaults = {
-            "retries": number(RETRIES_VARIABLE, 3),
-            "retry_delay": timedelta(seconds=number("EO_STATS_RETRY_SECONDS", 120)),
-            "retry_exponential_backoff": 2.0,
-            "execution_timeout": timedelta(hours=number("EO_STATS_TASK_HOURS", 20)),
-        }
-        tags = ["eo-stats", territory] if territory else ["eo-stats"]
-        dag = DAG(dag_id(territory, name), default_args=defaults, on_failure_callback=notify, tags=tags, **own)
+        dag = new_dag(territory, name, **own)
         with dag:
             yield dag, pools_for(workspace, product)
 
@@ -131,6 +141,8 @@ def product_dags(key: str) -> Iterator[DAG]:
         params={
             "period": _text("The month of a manual run, as in 2024-06."),
             "model": _text("As in land-cover/2. By default, the champion; but a published month keeps its model."),
+            "reason": _text("Why the month is run again. It is published with the new vintage."),
+            "annual": Param(False, type="boolean", description="Also publish the table of the month's year."),
             "backfill": _text("Runs that give the same text use one version for the months not yet published."),
         },
     ):

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from airflow.sdk.exceptions import AirflowFailException
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from eo_stats.core import progress
 from eo_stats.core.errors import ConfigError, EoStatsError, redact
@@ -44,7 +44,7 @@ def guarded[**Arguments, Result](
         try:
             with _relaying():
                 return work(*args, **kwargs)
-        except AirflowFailException:
+        except AirflowFailException, AirflowSkipException:
             raise
         except EoStatsError as error:
             progress.tell("error", str(error))

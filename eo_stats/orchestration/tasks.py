@@ -1,12 +1,12 @@
 """A product's stages as Airflow's tasks, and the two tasks that only a schedule needs."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from eo_stats.core import progress
-from eo_stats.core.periods import Month
+from eo_stats.core.periods import Month, Year
 from eo_stats.core.workspace import Workspace
 from eo_stats.orchestration.context import context, dag_run, run_folder, run_period, run_workspace
 from eo_stats.orchestration.guard import guarded, require_running
@@ -43,10 +43,14 @@ class AirflowJob(Job):
         """Ask Airflow whether the run goes on."""
         require_running()
 
-    def announce(self, vintage: Vintage) -> None:
+    def is_scheduled(self) -> bool:
+        """Tell from the run's type."""
+        return dag_run().run_type == "scheduled"
+
+    def announce(self, vintage: Vintage, years: Sequence[Year]) -> None:
         """Describe the vintage in the event of the DAG's asset."""
         where = {"period": str(vintage.period), "vintage": vintage.number, "folder": vintage.store.href(vintage.key)}
-        context()["outlet_events"][context()["outlets"][0]].extra = where
+        context()["outlet_events"][context()["outlets"][0]].extra = where | {"years": list(map(str, years))}
 
 
 def task_id(product: Product, stage: str) -> str:
@@ -72,7 +76,7 @@ def as_task(stage: Stage, name: str, product: Product | None) -> Callable[..., A
 
 def wait_for_inputs(job: Job) -> bool:
     """Tell whether the providers have had their time to deliver the month's last inputs. Only the schedule waits."""
-    if dag_run().run_type != "scheduled":
+    if not job.is_scheduled():
         return True
     due = dag_run().data_interval_end + timedelta(days=job.workspace().settings.schedule.wait_days)
     progress.doing(f"Late inputs are awaited until {due:%Y-%m-%d %H:%M} UTC")
@@ -81,6 +85,6 @@ def wait_for_inputs(job: Job) -> bool:
 
 def find_revisions(job: Job) -> list[dict[str, str]]:
     """Return the parameters of a run for each recent month whose inputs have changed. Only the schedule revises."""
-    if dag_run().run_type != "scheduled":
+    if not job.is_scheduled():
         return []
     return [{"period": str(month)} for month in job.product.months_to_revise(job.workspace(), job.period())]

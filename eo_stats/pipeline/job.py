@@ -1,12 +1,12 @@
 """One request to run a product's stages, and what they know of it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from eo_stats.core.errors import InputError
-from eo_stats.core.periods import Month
+from eo_stats.core.periods import Month, Year
 from eo_stats.core.workspace import Workspace
 from eo_stats.pipeline.product import Product
 
@@ -66,5 +66,9 @@ class Job:
     def confirm(self) -> None:
         """Raise if the run has been cancelled."""
 
-    def announce(self, vintage: Vintage) -> None:
-        """Tell whatever waits for the product of its current vintage."""
+    def is_scheduled(self) -> bool:
+        """Tell whether the schedule started the run."""
+        return False
+
+    def announce(self, vintage: Vintage, years: Sequence[Year]) -> None:
+        """Tell whatever waits for the product of its current vintage, and of the years published with it."""

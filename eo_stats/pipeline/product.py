@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from eo_stats.publication.draft import Draft
     from eo_stats.publication.presentation import Presentation
     from eo_stats.publication.publisher import Submission
+    from eo_stats.publication.records import Lineage
+    from eo_stats.publication.summation import Summation
     from eo_stats.publication.vintages import Vintage
 
 
@@ -75,6 +77,13 @@ class Product(ABC):
     @abstractmethod
     def presentation(self) -> Presentation:
         """Its side of its vintages."""
+
+    @property
+    def summation(self) -> Summation:
+        """How the figures of several workspaces add up."""
+        from eo_stats.publication.summation import Summation
+
+        return Summation()
 
     @property
     def sampling(self) -> Sampling | None:
@@ -174,6 +183,20 @@ class Product(ABC):
         """
 
     # Publishing.
+
+    def require_plausible(self, plan: Any, table: pd.DataFrame, lineage: Lineage) -> None:  # noqa: B027
+        """Hold a month whose results cannot be right."""
+
+    def mapped_again(self, plan: Any, source: Lineage, model: str) -> str | None:
+        """Return what `merge` gives for a stored model on the inputs of a lineage, to explain a revision.
+
+        By default it returns None, since a model may take hours.
+        """
+        return None
+
+    def changes_since(self, vintage: Vintage, workspace: Workspace, since: Month) -> pd.DataFrame | None:
+        """Return a labelled month's table with its change measured from any earlier one, if it has a panel."""
+        return None
 
     def content_hash(self, plan: Any, results: Output[Results]) -> str:
         """Return a content hash of all that decides a vintage."""

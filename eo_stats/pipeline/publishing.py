@@ -3,17 +3,19 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from eo_stats.core import progress
 from eo_stats.core.parquet import read_frame
 from eo_stats.pipeline.failures import FailedRuns
 from eo_stats.pipeline.product import Product
 from eo_stats.pipeline.records import Results
+from eo_stats.pipeline.revision_causes import label_records, revision_causes
 from eo_stats.pipeline.run import Run
 from eo_stats.pipeline.samples.agreement import recorded_agreement
 from eo_stats.pipeline.samples.versions import Samples
 from eo_stats.publication.publisher import Publisher, Submission
-from eo_stats.publication.records import VintageDetails
+from eo_stats.publication.records import authored
 from eo_stats.publication.vintages import TABLE, Vintage, Vintages
 
 
@@ -24,6 +26,7 @@ def publish(
     run_id: str = "",
     planned: float | None = None,
     confirm: Callable[[], None] = lambda: None,
+    reason: str | None = None,
 ) -> Vintage:
     """Publish the results, unless the current vintage has them or has later ones, and return the current vintage.
 
@@ -34,22 +37,24 @@ def publish(
         run_id: Its name in Airflow.
         planned: When it began to choose its inputs, in seconds since 1970.
         confirm: Raises if the run has been cancelled.
+        reason: Why it was run, to be published with a new vintage.
     """
     results = plan.store.output(results_key, Results)
     vintage = Vintages(plan.store, plan.product).current(plan.period)
     samples = Samples(plan.store, plan.product)
     samples.require_whole(plan.period, vintage.record.get("label_records", {}) if vintage else {})
-    record: VintageDetails = {
-        "dag_run": run_id,
-        "label_records": samples.records(plan.period),
-        "layers": results.metadata["layers"],
-    }
-    submission = Submission(product.content_hash(plan, results), planned or time.time(), record, confirm)
-    if vintage and (reason := Publisher(plan.store, product.presentation).reason_to_keep(vintage, submission)):
-        said = f"{reason}: vintage {vintage.number} of {plan.period} stands."
+    lineage = results.metadata["lineage"]
+    record = authored(run_id, reason) | label_records(plan, lineage) | {"layers": results.metadata["layers"]}
+    causes = partial(revision_causes, product, plan, results)
+    submission = Submission(product.content_hash(plan, results), planned or time.time(), record, confirm, causes)
+    if vintage and (kept := Publisher(plan.store, product.presentation).reason_to_keep(vintage, submission)):
+        said = f"{kept}: vintage {vintage.number} of {plan.period} stands."
+        said += " The reason is not published." * bool(reason)
     else:
         progress.doing(f"Publishing {plan.period}")
-        draft = product.draft(plan, read_frame(plan.store, results.file(TABLE)), results)
+        table = read_frame(plan.store, results.file(TABLE))
+        product.require_plausible(plan, table, lineage)
+        draft = replace(product.draft(plan, table, results), reason=record.get("reason"))
         if product.sampling and (sample := draft.lineage["sample"]):
             agreement = recorded_agreement(plan.workspace, product.sampling, sample["number"], plan.period)
             draft = replace(draft, lineage=draft.lineage | {"agreement": agreement})

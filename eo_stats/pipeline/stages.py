@@ -7,11 +7,17 @@ import time
 from collections.abc import Sequence
 
 from eo_stats.core import progress
+from eo_stats.core.periods import Year
 from eo_stats.pipeline.job import Job
 
 
 def plan_run(job: Job) -> str:
     """Find the period's inputs, and freeze the settings."""
+    from eo_stats.publication.records import checked_reason
+
+    checked_reason(job.parameters.get("reason"))
+    if job.parameters.get("annual"):
+        Year(job.period().year).require_ended()
     job.note_planning(time.time())
     return job.product.plan(job.workspace(), job.period()).key
 
@@ -80,11 +86,19 @@ def estimate(job: Job, plan: str, merged: str, observed: str) -> str:
 
 
 def publish(job: Job, plan: str, results: str) -> str:
-    """Publish a new vintage, unless nothing has changed."""
-    from eo_stats.pipeline import publishing
+    """Publish a new vintage, unless nothing has changed; then the year's table, if it is due."""
+    from eo_stats.pipeline import annual, publishing
+    from eo_stats.publication.records import authored
 
-    vintage = publishing.publish(job.product, job.open(plan), results, job.run_id, job.planned(), job.confirm)
-    job.announce(vintage)
+    run = job.open(plan)
+    reason = job.parameters.get("reason")
+    vintage = publishing.publish(job.product, run, results, job.run_id, job.planned(), job.confirm, reason)
+    years = annual.years_due(run.workspace, job.product, run.period, scheduled=job.is_scheduled())
+    if job.parameters.get("annual"):
+        years = sorted({*years, Year(run.period.year)})
+    for year in years:
+        annual.publish_year(run.workspace, job.product, year, authored(job.run_id, reason), job.confirm)
+    job.announce(vintage, years)
     return vintage.key
 
 

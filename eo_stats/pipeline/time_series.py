@@ -1,4 +1,6 @@
-"""A product's figures month after month: as published, or restated on one year's zones."""
+"""A product's figures month after month: as published, or restated on other zones."""
+
+from pathlib import Path
 
 import pandas as pd
 
@@ -20,6 +22,8 @@ def series(
 ) -> pd.DataFrame:
     """Return one level's rows of every month. With `zones_of`, each is estimated again on the zones of that year.
 
+    So is a month that was published before the settings had the level, on the zones of its own year.
+
     Args:
         workspace: Where the vintages are.
         product: Whose figures they are.
@@ -28,15 +32,46 @@ def series(
         confidential: Whether to give the hidden figures too.
     """
     months = []
+    in_settings = product.levels(workspace)
+    published: set[str] = set()
     for past in Vintages(workspace.store, product.key).each_month():
-        rows = None if zones_of is None else _restated(workspace, product, past, zones_of, confidential)
-        if rows is None:
-            rows = past.table(confidential=confidential, level=level)
-        months.append((rows[rows["level"] == level], past.number, past.lineage))
+        rows = past.table(confidential=confidential, level=level)
+        published.update(past.record.get("levels", ()))
+        if level in in_settings and (zones_of or rows.empty):
+            restated = _restated(workspace, product, past, zones_of or past.period.year, confidential)
+            rows = rows if restated is None else restated[restated["level"] == level]
+        elif zones_of:
+            raise InputError(f"The settings have no level '{level}'. {suggest(level, in_settings)}")
+        months.append((rows, past.number, past.lineage))
     table = joined(months)
     if table.empty:
-        raise InputError(f"No figure has the level '{level}'. {suggest(level, product.levels(workspace))}")
+        raise InputError(f"No figure has the level '{level}'. {suggest(level, sorted(published.union(in_settings)))}")
     return table if zones_of is None else table.assign(zones_of=zones_of)
+
+
+def series_of_file(
+    workspace: Workspace, product: Product, file: Path, level: str | None, code: str | None, *, confidential: bool
+) -> pd.DataFrame:
+    """Return every month's rows for a file of zones. The settings stay as they are, and nothing is published.
+
+    Args:
+        workspace: Where the vintages are.
+        product: Whose figures they are.
+        file: Polygons.
+        level: What to call them; by default, `zone`.
+        code: The column of their codes, if it is not `code`.
+        confidential: Whether to give the hidden figures too.
+    """
+    vintages = Vintages(workspace.store, product.key).each_month()
+    taken = {*product.levels(workspace), *(name for past in vintages for name in past.record.get("levels", ()))}
+    if level in taken:
+        raise InputError(f"There is already a level '{level}'. Give the zones of {file} another --level.")
+    level = level or next(name for name in ("zone", *(f"zone_{n}" for n in range(len(taken)))) if name not in taken)
+    layer = {"file": str(file.resolve()), **({"code": code} if code else {})}
+    zones = workspace.written.get("zones", {}) | {level: layer}
+    return series(
+        workspace.with_settings(workspace.written | {"zones": zones}), product, level, confidential=confidential
+    )
 
 
 def _restated(
@@ -52,7 +87,7 @@ def _restated(
     if restated is None:
         return None
     plan, inputs = restated
-    progress.doing(f"Restating {plan.period} on the zones of {year}")
+    progress.doing(f"Restating {plan.period} on other zones")
     executor = InProcess(Job(product, workspace.home, opened={plan.key: plan}))
     model = vintage.lineage["model"]["key"]
     results = plan.store.output(estimation(executor, plan.key, plan.batches(), inputs, model), Results)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from eo_stats.core.languages import Names, both
-from eo_stats.core.periods import Month
+from eo_stats.core.periods import Month, Period, Year
 from eo_stats.estimation.table import TERRITORY
 from eo_stats.publication.masking import SUPPRESSION, masked
 from eo_stats.publication.public_lineage import public_lineage
@@ -49,7 +49,7 @@ class Draft:
 
     Attributes:
         subject: What they are about.
-        period: The month.
+        period: The month that they describe: for a year, its reference month.
         table: The indicator table. If some figures may be hidden, it is complete and says why each is.
         zones: The `level`, `code` and `name` of each zone, the whole first; and its outline, if it has one.
         lineage: The scenes, model, sample and settings behind the figures.
@@ -85,6 +85,11 @@ class Draft:
     def product(self) -> str:
         """The product's key."""
         return self.subject.product
+
+    @property
+    def covers(self) -> Period:
+        """The month or the year that it is published for."""
+        return Year(self.period.year) if "reference" in self.lineage else self.period
 
     @property
     def confidential(self) -> bool:

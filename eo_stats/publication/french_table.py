@@ -6,6 +6,7 @@ from functools import partial
 import pandas as pd
 
 from eo_stats.core.languages import Names, pick
+from eo_stats.estimation.table import REFERENCE_MONTH
 from eo_stats.publication.draft import Draft
 from eo_stats.publication.indicator_names import COLUMN_NAMES, DATA, FLAGS, QUOTES, STORED_UNITS, SUPPRESSIONS
 from eo_stats.publication.masking import SUPPRESSION
@@ -20,7 +21,7 @@ _COLUMNS = [
 
 def french_table(draft: Draft) -> pd.DataFrame:
     """Return a draft's figures under French headings, with French names for codes, and only what may be quoted."""
-    table = quoted(draft.table)[_COLUMNS + [SUPPRESSION] * draft.confidential]
+    table = quoted(draft.table)[[*_COLUMNS, *draft.table.columns.intersection([REFERENCE_MONTH, SUPPRESSION])]]
     coded: dict[str, dict[str, Names]] = {
         "indicator": dict(draft.subject.indicators),
         "unit": STORED_UNITS,

@@ -102,6 +102,7 @@ LEVELS: dict[str, Names] = {
     "territory": ("territory", "territoire"),
     "region": ("region", "région"),
     "departement": ("département", "département"),
+    "part": ("part", "territoire composant"),
     "epci": ("EPCI", "EPCI"),
 }
 SENSORS: dict[str, Names] = {"aerial": ("aerial", "photographie aérienne")}
@@ -111,6 +112,7 @@ COLUMN_NAMES: dict[str, Names] = {
     "territory_name": ("Name", "Nom"),
     "period": ("Period", "Période"),
     "since": ("Since", "Depuis"),
+    "reference_month": ("Reference month", "Mois de référence"),
     "indicator": ("Indicator", "Indicateur"),
     "category": ("Category", "Catégorie"),
     "label_fr": ("French label", "Libellé"),

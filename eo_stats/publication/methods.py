@@ -167,6 +167,22 @@ METHODS = {
             "échantillons ont confirmée. L'erreur croît avec l'éloignement.",
         ),
     ),
+    "sum of territories": Method(
+        "somme de territoires",
+        both(
+            "The territories' published figures are added up. Their samples are independent, so their variances add "
+            "up too; the model's error in nowcasts is taken to be common to them all.",
+            "Les chiffres publiés par les territoires sont additionnés. Leurs échantillons étant indépendants, leurs "
+            "variances s'additionnent ; l'erreur de modèle des estimations avancées leur est supposée commune.",
+        ),
+    ),
+    "weighted mean of territories": Method(
+        "moyenne pondérée de territoires",
+        both(
+            "Each territory's ratio is weighted by its denominator.",
+            "Le ratio de chaque territoire est pondéré par son dénominateur.",
+        ),
+    ),
     "map count": Method(
         "comptage sur la carte",
         both(

@@ -7,7 +7,7 @@ import pandas as pd
 
 from eo_stats.core.store import Store
 from eo_stats.publication.draft import Draft, Subject
-from eo_stats.publication.methods import Method
+from eo_stats.publication.methods import METHODS, Method
 from eo_stats.publication.records import Lineage
 from eo_stats.publication.vintages import Vintage
 
@@ -30,6 +30,10 @@ class Presentation:
 
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
+
+    def method_named(self, name: str) -> Method:
+        """Return what the report says of a value of the column `method`."""
+        return (METHODS | self.methods)[name]
 
     def headline(self, draft: Draft) -> pd.DataFrame:
         """Return the rows that open the report, and that its series follows."""

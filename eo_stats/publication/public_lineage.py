@@ -10,7 +10,7 @@ from eo_stats.publication.records import Lineage, SceneRecord
 # give its points. The store's keys are digests, which tell nothing.
 _PUBLIC = (
     *("name", "simulated", "credits", "eo_stats", "plan", "map", "since", "classes", "confusion", "lonely_strata"),
-    *("real_change", "unconfirmed", "anchor", "agreement"),
+    *("real_change", "unconfirmed", "anchor", "agreement", "reference", "combination"),
 )
 _PARTS = {
     "imagery": ("coverage", "month_coverage", "left_out"),

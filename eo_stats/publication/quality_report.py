@@ -6,7 +6,6 @@ import pandas as pd
 
 from eo_stats.estimation.table import MODELLED, NOWCAST, SUPPRESSED, SYNTHETIC, TERRITORY
 from eo_stats.publication.draft import Draft
-from eo_stats.publication.facts import Facts
 from eo_stats.publication.html import as_records, plain_records
 from eo_stats.publication.quoting import FIGURE, INDICATIVE, INTERVAL, NOTHING, QUOTE
 from eo_stats.publication.report import shown_rows
@@ -24,7 +23,6 @@ def quality_values(draft: Draft) -> dict[str, Any]:
     key_rows = shown_rows(draft.rows(draft.main, *draft.subject.headline))
     flags = table["quality"].value_counts()
     return {
-        "facts": Facts.of(draft),
         "indicators": [draft.subject.indicators[name] for name in table["indicator"].unique()],
         "measures": list(table["unit"].unique()),
         "key_rows": as_records(key_rows),

@@ -2,6 +2,10 @@
 
 from typing import Any, NotRequired, TypedDict
 
+from eo_stats.core.errors import InputError
+
+_LONGEST_REASON = 1000
+
 
 class SceneRecord(TypedDict):
     """An image that was read. `acquired` is an ISO date, and `href` is confidential."""
@@ -123,6 +127,50 @@ class AnchorRecord(TypedDict):
     slope: float | None
 
 
+class SourceRecord(TypedDict):
+    """A vintage that another is made from: its `period`, its `vintage` number, and its public `folder` then."""
+
+    period: str
+    vintage: int
+    folder: str
+
+
+class PartRecord(SourceRecord):
+    """One of the territories that were added up.
+
+    Attributes:
+        code: Its code in the table.
+        name: Its name.
+        month: The month that its figures describe.
+        kind: `estimate`, `nowcast` or `map count`.
+        model: Its model's version.
+        reason: Why its vintage was made, if that was said.
+    """
+
+    code: str
+    name: str
+    month: str
+    kind: str
+    model: str
+    reason: str | None
+
+
+class CombinationRecord(TypedDict):
+    """What a table of several territories was made from.
+
+    Attributes:
+        parts: The territories.
+        level: What they are called in the table.
+        levels: The levels of their own zones that it also has.
+        left_out: The indicators that could not be added up.
+    """
+
+    parts: list[PartRecord]
+    level: str
+    levels: list[str]
+    left_out: list[str]
+
+
 class AgreementRecord(TypedDict):
     """How many units two interpreters read and, if those are enough, how well they agree."""
 
@@ -144,6 +192,8 @@ class LineageDetails(TypedDict, total=False):
         anchor: In a month without labels, the one that its figures are carried from.
         worth: The regression coefficient of each auxiliary variable.
         disclosure: The control applied, if its subject is protected.
+        reference: For a year, the vintage of the month that its levels describe.
+        combination: For several territories, their vintages.
         agreement: That of the interpreters, if the period has labels.
     """
 
@@ -156,6 +206,8 @@ class LineageDetails(TypedDict, total=False):
     anchor: AnchorRecord
     worth: dict[str, float]
     disclosure: DisclosureRecord | None
+    reference: SourceRecord
+    combination: CombinationRecord
     agreement: AgreementRecord
 
 
@@ -200,6 +252,7 @@ class VintageDetails(TypedDict, total=False):
     Attributes:
         dag_run: The run's name in Airflow.
         label_records: For each version of the sample, the number of its last record of the month's labels.
+        earlier_label_records: The same for the month from which change is measured.
         layers: The key of each table of confidential details.
         territory: The key of the zones' outlines.
         levels: The levels of those zones.
@@ -208,10 +261,25 @@ class VintageDetails(TypedDict, total=False):
 
     dag_run: str
     label_records: dict[str, int]
+    earlier_label_records: dict[str, int]
     layers: dict[str, str]
     territory: str
     levels: list[str]
     reason: str
+
+
+def checked_reason(text: str | None) -> str | None:
+    """Return a reason on one line, or None if it is blank."""
+    reason = " ".join("".join(own if own.isprintable() else " " for own in text or "").split())
+    if len(reason) > _LONGEST_REASON:
+        raise InputError(f"The reason has {len(reason):,} characters. Shorten it to {_LONGEST_REASON:,}.")
+    return reason or None
+
+
+def authored(run_id: str, reason: str | None) -> VintageDetails:
+    """Return the part of a vintage's record that says what made it, and why."""
+    reason = checked_reason(reason)
+    return {"dag_run": run_id, "reason": reason} if reason else {"dag_run": run_id}
 
 
 class VintageRecord(VintageDetails):
@@ -219,8 +287,8 @@ class VintageRecord(VintageDetails):
 
     Attributes:
         product: Its key.
-        period: The month.
-        number: 1 for the month's first publication.
+        period: The month, or the year.
+        number: 1 for the period's first publication.
         folder: Its public folder.
         files: The size of each file there, in bytes.
         confidential: Its confidential side. Format 1 had none.

@@ -9,6 +9,7 @@ import pandas as pd
 from eo_stats.core.local_files import scratch
 from eo_stats.core.store import Store
 from eo_stats.estimation.table import KEYS, TERRITORY
+from eo_stats.publication.causes import stored_causes
 from eo_stats.publication.draft import Draft
 from eo_stats.publication.masking import SUPPRESSION, WITHDRAWN, masked
 from eo_stats.publication.presentation import Presentation
@@ -30,8 +31,9 @@ class Reissues:
 
     def hide(self, vintage: Vintage, rows: pd.Series) -> Vintage:
         """Withdraw some rows from a vintage's public folder."""
-        vintage = self._vintages.get(vintage.period, vintage.number)
+        vintage = self._vintages.get(vintage.covers, vintage.number)
         table = vintage.table(confidential=True)
+        table[SUPPRESSION] = table.get(SUPPRESSION, "")  # a sum of territories has only its public table
         table.loc[rows, SUPPRESSION] = WITHDRAWN
         self._hide_in_later_series(table.loc[rows], vintage)
         # It is no longer what a run would give, so running its month again must publish.
@@ -41,7 +43,8 @@ class Reissues:
         """Issue again the reports of later months, whose charts over time would still show some of these rows."""
         charted = rows[(rows["level"] == TERRITORY) & rows["indicator"].isin(self._presentation.subject.headline)]
         for later in self._vintages.all() if len(charted) else []:
-            if later.period > vintage.period and not later.due and later.is_whole():
+            same_series = type(later.covers) is type(vintage.covers)
+            if same_series and later.period > vintage.period and not later.due and later.is_whole():
                 self._reissue(later, later.record, later.table(confidential=True), uncharted=charted)
 
     def withdraw_lineage(self, vintage: Vintage) -> Vintage:
@@ -90,8 +93,8 @@ class Reissues:
             reason=vintage.record.get("reason"),
             published=vintage.record["published"],
         )
-        folder = self._publisher.new_folder(vintage.period, vintage.number)
-        draft = self._publisher.with_history(draft)
+        folder = self._publisher.new_folder(vintage.covers, vintage.number)
+        draft = self._publisher.with_history(draft, stored_causes(vintage))
         if uncharted is not None:
             # Their own vintage is changed last, so that a withdrawal that is cut short is found again.
             keys = [pd.MultiIndex.from_frame(rows[[*KEYS, "period"]]) for rows in (draft.series, uncharted)]
@@ -106,7 +109,7 @@ class Reissues:
         self._store.write(vintage.name, {**record, **replaced, "withdrawn": now()})
         if replaced:
             self._store.discard(vintage.key)
-        return self._vintages.get(vintage.period, vintage.number)
+        return self._vintages.get(vintage.covers, vintage.number)
 
     def remove_replaced(self) -> None:
         """Finish removing the folders that a withdrawal replaced, in case it was cut short."""

@@ -5,13 +5,13 @@ from typing import Any
 import pandas as pd
 
 from eo_stats.core.languages import both
-from eo_stats.estimation.table import SUPPRESSED, TERRITORY, TOTAL
+from eo_stats.estimation.table import MAP_COUNT, SUPPRESSED, TERRITORY, TOTAL
 from eo_stats.publication.charts import interval_chart, series_chart
 from eo_stats.publication.draft import SIMULATED, Draft
+from eo_stats.publication.facts import Facts
 from eo_stats.publication.html import as_records, plain_records
 from eo_stats.publication.indicator_names import QUALITIES, SENSORS, SUPPRESSIONS
 from eo_stats.publication.masking import hidden_count, masked
-from eo_stats.publication.methods import METHODS
 from eo_stats.publication.presentation import Presentation
 from eo_stats.publication.revisions import causes_in, quoted_revisions
 
@@ -23,9 +23,12 @@ def report_values(draft: Draft, presentation: Presentation) -> dict[str, Any]:
     main = shown_rows(draft.rows(draft.main))
     headline = presentation.headline(draft)
     flags = set(draft.table["quality"].unique())
+    facts = Facts.of(draft)
     values = {
         "draft": draft,
         "lineage": draft.lineage,
+        "facts": facts,
+        "sampled": facts.caveat != MAP_COUNT,
         "simulated": SIMULATED if draft.lineage["simulated"] else None,
         "heading": draft.subject.indicators[draft.main],
         "count_heading": both("Model's count", "Comptage du modèle"),
@@ -43,7 +46,7 @@ def report_values(draft: Draft, presentation: Presentation) -> dict[str, Any]:
         "sensors": SENSORS,
         "suppressions": SUPPRESSIONS,
         "revisions": None if draft.revisions is None else _revisions(draft, draft.revisions),
-        "methods": {name: (METHODS | presentation.methods)[name] for name in draft.table["method"].unique()},
+        "methods": {name: presentation.method_named(name) for name in draft.table["method"].unique()},
         "qualities": {flag: meaning for flag, meaning in QUALITIES.items() if flag in flags},
     }
     return values | presentation.report_values(draft)

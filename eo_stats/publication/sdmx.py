@@ -12,7 +12,7 @@ from pysdmx.model import Code, Codelist, Component, Components, Concept, Concept
 from pysdmx.model.dataflow import DataStructureDefinition
 
 from eo_stats.core.csv_output import to_csv
-from eo_stats.estimation.table import MODELLED, NOWCAST, PROVISIONAL, SUPPRESSED, TOTAL
+from eo_stats.estimation.table import MODELLED, NOWCAST, PROVISIONAL, REFERENCE_MONTH, SUPPRESSED, TOTAL
 from eo_stats.publication.draft import Draft
 from eo_stats.publication.indicator_names import QUALITIES, QUOTES, Names
 from eo_stats.publication.quoting import INDICATIVE, INTERVAL, NOTHING, QUOTE, with_quote
@@ -75,6 +75,8 @@ def write_sdmx(draft: Draft, data_path: Path, structure_path: Path) -> None:
     # The columns of earlier releases keep their places.
     for name in ("QUOTE", "OBS_STATUS"):
         data[name] = data.pop(name)
+    if REFERENCE_MONTH in table:
+        data["REF_MONTH"] = table[REFERENCE_MONTH]
     data_path.write_bytes(to_csv(data))
     names_used = list(data.columns[3:])
     concepts = ConceptScheme(

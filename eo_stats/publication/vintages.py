@@ -12,7 +12,7 @@ import pandas as pd
 from eo_stats.core.errors import InputError, listing
 from eo_stats.core.parallel import prefetch_map
 from eo_stats.core.parquet import read_frame
-from eo_stats.core.periods import Month
+from eo_stats.core.periods import Month, Period, Year, parse_period
 from eo_stats.core.store import Store
 from eo_stats.estimation.table import KEYS, SUPPRESSED
 from eo_stats.publication.masking import PRIMARY, SUPPRESSION, WITHDRAWN
@@ -45,8 +45,13 @@ class Vintage:
 
     @property
     def period(self) -> Month:
-        """Its month."""
-        return Month.parse(self.record["period"])
+        """The month that its figures describe: for a year, its reference month."""
+        return Month.parse((self.lineage.get("reference") or self.record)["period"])
+
+    @property
+    def covers(self) -> Period:
+        """The month or the year that it is published for."""
+        return parse_period(self.record["period"])
 
     @property
     def number(self) -> int:
@@ -56,7 +61,7 @@ class Vintage:
     @property
     def name(self) -> str:
         """The key of its record."""
-        return f"published/{self.product}/{self.period}/v{self.number}.json"
+        return f"published/{self.product}/{self.covers}/v{self.number}.json"
 
     @property
     def key(self) -> str:
@@ -129,15 +134,22 @@ class Vintages:
         self._product = product
         self._root = f"published/{product}"
 
+    def _periods(self) -> list[Period]:
+        return [parse_period(name) for name in sorted(self._store.sizes(self._root)) if self.numbers(name)]
+
     def periods(self) -> list[Month]:
         """Return the months that have a vintage."""
-        return [Month.parse(name) for name in self._store.sizes(self._root) if self.numbers(name)]
+        return [period for period in self._periods() if isinstance(period, Month)]
 
-    def numbers(self, period: Month | str) -> list[int]:
+    def years(self) -> list[Year]:
+        """Return the years that have an annual table."""
+        return [period for period in self._periods() if isinstance(period, Year)]
+
+    def numbers(self, period: Period | str) -> list[int]:
         """Return the numbers of a period's vintages."""
         return self._store.numbers(f"{self._root}/{period}")
 
-    def current(self, period: Month) -> Vintage | None:
+    def current(self, period: Period) -> Vintage | None:
         """Return a period's current vintage, if it has one."""
         numbers = self.numbers(period)
         return (
@@ -146,8 +158,8 @@ class Vintages:
             else None
         )
 
-    def get(self, period: Month | None = None, number: int | None = None) -> Vintage:
-        """Return a vintage that must exist; by default the current one, of the latest period."""
+    def get(self, period: Period | None = None, number: int | None = None) -> Vintage:
+        """Return a vintage that must exist; by default the current one, of the latest month."""
         period = period or max(self.periods(), default=None)
         numbers = self.numbers(period) if period else []
         if not numbers:
@@ -160,8 +172,9 @@ class Vintages:
         return Vintage(self._store, self._store.entry(f"{self._root}/{period}", number or numbers[-1], VintageRecord))
 
     def all(self) -> list[Vintage]:
-        """Return every vintage, in the order of their periods and numbers."""
-        wanted = [(period, number) for period in self.periods() for number in self.numbers(period)]
+        """Return every vintage, in the order of their periods and numbers. Those of the years come last."""
+        periods: list[Period] = [*self.periods(), *self.years()]
+        wanted = [(period, number) for period in periods for number in self.numbers(period)]
         records = prefetch_map(
             lambda own: self._store.entry(f"{self._root}/{own[0]}", own[1], VintageRecord), wanted, self._store.threads
         )
@@ -182,6 +195,18 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
+def kind_of(lineage: Lineage) -> str:
+    """Return what a month's main figures are: an `estimate` from its own labels, a `nowcast`, or a `map count`."""
+    return "estimate" if lineage.get("sample") else "nowcast" if "anchor" in lineage else "map count"
+
+
+def kinds_of(lineage: Lineage) -> set[str]:
+    """Return the `kind_of` a month's figures or, for a sum, that of each territory's."""
+    if "combination" in lineage:
+        return {part["kind"] for part in lineage["combination"]["parts"]}
+    return {kind_of(lineage)}
+
+
 def joined(parts: list[tuple[pd.DataFrame, int, Lineage]]) -> pd.DataFrame:
     """Stack months' rows, each with its `vintage`, `model` and `sensor`, and `break` where either of those changes.
 
@@ -192,7 +217,9 @@ def joined(parts: list[tuple[pd.DataFrame, int, Lineage]]) -> pd.DataFrame:
     for rows, number, lineage in parts:
         sensors = sorted({scene["sensor"] for scene in scenes_of(lineage)})
         means = {"model": lineage["model"]["label"], "sensor": "+".join(sensors)}
-        method = means, lineage["sample"] is None, "anchor" in lineage
+        terms = lineage["combination"]["parts"] if "combination" in lineage else []
+        in_terms = {own["code"]: (own["model"], own["kind"]) for own in terms}
+        method = means, kind_of(lineage), in_terms
         tables.append(rows.assign(vintage=number, **means, **{"break": before not in (None, method)}))
         before = method
     return pd.concat(tables, ignore_index=True)

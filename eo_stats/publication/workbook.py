@@ -11,7 +11,7 @@ import pandas as pd
 import xlsxwriter
 
 from eo_stats.core.languages import LANGUAGES, Names, bilingual, both
-from eo_stats.estimation.table import CAUTION, MAP_COUNT, MODELLED, NOWCAST, SUPPRESSED, TERRITORY, TOTAL
+from eo_stats.estimation.table import CAUTION, MODELLED, NOWCAST, SUPPRESSED, TERRITORY, TOTAL
 from eo_stats.publication.dates import period_names
 from eo_stats.publication.draft import SIMULATED, Draft
 from eo_stats.publication.facts import Facts
@@ -95,14 +95,15 @@ class _Sheets:
             "{title}, {period} (vintage {number})",
             "{title}, {period} (édition {number})",
             title=draft.titles,
-            period=period_names(draft.period),
+            period=period_names(draft.covers),
             number=draft.number,
         )
         sheet.write_string(0, 0, "CONFIDENTIEL - CONFIDENTIAL. " * draft.confidential + bilingual(titles), self._title)
         if self._facts.simulated:
             sheet.write_string(1, 0, bilingual(SIMULATED))
-        caveat = "" if self._facts.labelled else bilingual(QUALITIES[NOWCAST if self._facts.anchor else MAP_COUNT])
-        sheet.write(2, 0, ". ".join(filter(None, [caveat, remark])))
+        caveat = bilingual(QUALITIES[self._facts.caveat]) if self._facts.caveat else ""
+        reference = bilingual(self._facts.reference) if self._facts.reference else ""
+        sheet.write(2, 0, ". ".join(filter(None, [reference, caveat, remark])))
         sheet.set_row(_HEADER_ROW, height)
         sheet.write_row(_HEADER_ROW, 0, header, self._header)
         sheet.set_paper(9)  # A4

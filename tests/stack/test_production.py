@@ -6,7 +6,7 @@ import threading
 import pandas as pd
 import pytest
 
-from eo_stats.core.periods import Month
+from eo_stats.core.periods import Month, Year
 from eo_stats.ml.registry import Registry
 from eo_stats.orchestration.client import run_path
 from eo_stats.publication.vintages import Vintages
@@ -91,6 +91,7 @@ def test_the_monthly_run_waits_without_a_worker_then_publishes_and_revises_the_m
     assert (new.number, new.record["dag_run"], new.lineage["model"]["label"]) == (1, run[1], "land-cover/2")
     assert (revised.number, revised.lineage["model"]["label"]) == (2, "land-cover/1")
     assert len(revised.lineage["imagery"]["scenes"]) == 3
+    assert vintages.years() == [Year(month.year) for month in (before, LAST_MONTH) if month.month == 12]
     events = airflow.every("assets/events", "asset_events", source_dag_id=dag)
     assert {(event["name"], event["extra"]["period"], event["extra"]["vintage"]) for event in events} == {
         (f"eo-stats/{dag}", str(LAST_MONTH), 1),

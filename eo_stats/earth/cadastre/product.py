@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from eo_stats.ml.card import Version
     from eo_stats.ml.hyperparameters import Hyperparameters
     from eo_stats.ml.registry import Registry
+    from eo_stats.publication.summation import Summation
 
 
 class Cadastre(ProtectedProduct):
@@ -41,6 +42,13 @@ class Cadastre(ProtectedProduct):
         "eo_stats.earth.cadastre.disclosure",
     )
     rates = Rates(seconds_per_megapixel=1.3, bytes_per_pixel=1, area_from_labels=True)
+
+    @property
+    def summation(self) -> Summation:
+        """Of counts and areas."""
+        from eo_stats.earth.views.map_summation import MapSummation
+
+        return MapSummation()
 
     @cached_property
     def presentation(self) -> MapPresentation:

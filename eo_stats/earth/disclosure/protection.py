@@ -49,7 +49,7 @@ class Protected:
         for vintage, rows in self.exposing:
             Reissues(vintage.store, presentation).hide(vintage, rows)
             progress.done(
-                f"Withdrew {rows.sum():,} figures from vintage {vintage.number} of {vintage.period}, "
+                f"Withdrew {rows.sum():,} figures from vintage {vintage.number} of {vintage.covers}, "
                 "since they are now confidential."
             )
 
@@ -96,7 +96,8 @@ class Protection(ABC):
     def _others(self, zonings: Zonings, but: Vintage | None) -> list[tuple[Vintage, Release]]:
         vintages = [own for own in Vintages(self.store, self.product).all() if not but or own.name != but.name]
         days = flight_days(self.lineage)
-        earlier = [own for own in vintages if own.period < self.period and not flight_days(own.lineage) & days]
+        months = [own for own in vintages if own.covers == own.period]
+        earlier = [own for own in months if own.period < self.period and not flight_days(own.lineage) & days]
         levels: dict[str, dict[str, str]] = {}
         others = []
         for vintage in vintages:
@@ -108,7 +109,7 @@ class Protection(ABC):
                 if vintage.due or not self.store.sizes(vintage.key):
                     continue
                 raise DamageError(
-                    f"Vintage {vintage.number} of {vintage.period} cannot be checked for disclosure. {error} "
+                    f"Vintage {vintage.number} of {vintage.covers} cannot be checked for disclosure. {error} "
                     f"Or move the folder {self.store.href(vintage.key)} out of the store, and run again."
                 ) from None
             same_flight = bool(flight_days(vintage.lineage) & days)

@@ -1,6 +1,6 @@
 """The land-use product's evaluation: from the map and the sample to the indicator table."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from eo_stats.core import progress
+from eo_stats.core.errors import EoStatsError
 from eo_stats.core.parquet import read_frame
 from eo_stats.core.periods import Month
 from eo_stats.earth.land_use.alert_estimates import labelled_alerts
@@ -22,18 +23,20 @@ from eo_stats.earth.land_use.estimators import (
     map_counts,
 )
 from eo_stats.earth.land_use.names import with_class_names
+from eo_stats.earth.land_use.observe import observe
 from eo_stats.earth.land_use.population import population_growth
-from eo_stats.earth.land_use.predict import CELLS
+from eo_stats.earth.land_use.predict import CELLS, recount
 from eo_stats.earth.land_use.series_estimators import chained_areas, three_year_averages
-from eo_stats.earth.land_use.unlabelled_months import Anchor, nowcast_areas
+from eo_stats.earth.land_use.unlabelled_months import SAME_AREA, Anchor, nowcast_areas
 from eo_stats.earth.tiles.plan import Plan
 from eo_stats.earth.tiles.tables_by_zone import label_table, store_results
 from eo_stats.estimation.areas import confusion, one_hot
-from eo_stats.estimation.table import MAP_COUNT, PROVISIONAL, TERRITORY, UNMAPPED, finish
-from eo_stats.pipeline.records import Observations
+from eo_stats.estimation.table import KEYS, MAP_COUNT, PROVISIONAL, TERRITORY, UNMAPPED, finish
+from eo_stats.pipeline.records import Observations, Results
 from eo_stats.pipeline.results import OBSERVED
 from eo_stats.pipeline.samples.versions import Sample
 from eo_stats.publication.records import LineageDetails
+from eo_stats.publication.vintages import TABLE, Vintages
 
 
 def estimate(plan: Plan, map_key: str, observed_key: str) -> str:
@@ -48,6 +51,7 @@ def estimate(plan: Plan, map_key: str, observed_key: str) -> str:
         if found := find_anchor(plan, map_key, frame):
             anchor, record = found
             details["anchor"] = record
+            anchor = replace(anchor, table=_with_new_zones(plan, anchor))
             parts = nowcast_areas(frame, anchor, plan.period)
             if alerts := labelled_alerts(plan, record["sample"], anchor.period, running=True):
                 parts.append(alerted_change(frame, alerts).assign(since=record["period"]))
@@ -89,6 +93,35 @@ def estimate(plan: Plan, map_key: str, observed_key: str) -> str:
     matrix = confusion(design, truth, one_hot(labelled["map_class"], [*nomenclature.codes, UNMAPPED]))
     details |= {"confusion": matrix.tolist(), "lonely_strata": int(design.lonely.sum())}
     return store_results(plan, map_key, observed, label_table(plan, parts, named), details)
+
+
+def _with_new_zones(plan: Plan, anchor: Anchor) -> pd.DataFrame:
+    """Return a labelled month's table with the zones that have been drawn or changed since, from its map and labels."""
+    vintage = Vintages(plan.store, plan.product).get(anchor.period)
+    areas = anchor.table[anchor.table["indicator"] == "area"].groupby(["level", "territory"])["value"].sum()
+    sizes = plan.territory.zones.set_index(["level", "code"])["area_ha"]
+    new = sizes.index[~np.isclose(areas.reindex(sizes.index), sizes, rtol=SAME_AREA, atol=0)]
+    if new.empty:
+        return anchor.table
+
+    def build(folder: Path) -> None:
+        results = plan.store.output(estimate(restated, map_key, observed_key), Results)
+        read_frame(plan.store, results.file(TABLE)).to_parquet(folder / TABLE)
+
+    progress.doing(f"Estimating {anchor.period} on the zones of {plan.period}")
+    try:
+        with progress.without_findings():
+            labelled = Plan.load(plan.workspace, vintage.lineage["plan"], as_planned=False)
+            restated = replace(labelled, record=labelled.record | {"territory": plan.territory.key})
+            map_key = recount(restated, vintage.lineage["map"])
+            observed_key = observe(restated, map_key)
+            inputs = {"vintage": vintage.key, "observed": observed_key}
+            table = read_frame(plan.store, plan.store.step("runs/anchors", inputs, build, revision=1).file(TABLE))
+    except EoStatsError as error:
+        progress.done(f"The zones that {anchor.period} lacks get map counts, as it cannot be estimated again: {error}")
+        return anchor.table
+    rows = table[pd.MultiIndex.from_frame(table[["level", "territory"]]).isin(new)]
+    return pd.concat([rows, anchor.table], ignore_index=True).drop_duplicates(KEYS)
 
 
 def _changes(plan: Plan, frame: MapTotals, panel: Survey, since: Month, waiting: int) -> list[pd.DataFrame]:

@@ -1,6 +1,7 @@
 """The period's points, with their labels and what the map says there."""
 
 from dataclasses import asdict
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -29,10 +30,11 @@ from eo_stats.pipeline.samples.versions import Sample, covers_strata
 _MOST_UNLABELLED = 0.05
 
 
-def observe(plan: Plan, map_key: str, *, strict: bool = True) -> str:
+def observe(plan: Plan, map_key: str, *, strict: bool = True, until: Month | None = None) -> str:
     """Join the period's sample to its labels and to the map, and return the key of the result.
 
     Unless `strict`, a model that was trained on sampled points is noted as such, and not refused.
+    Change is measured from the last earlier labelling or, with `until`, from the last one up to that month.
     """
     sample = choose_sample(plan, lambda: PointFrame(plan, map_key, land_settings(plan).sample).draw("run"))
     if sample is None:
@@ -40,12 +42,15 @@ def observe(plan: Plan, map_key: str, *, strict: bool = True) -> str:
     nomenclature = nomenclature_of(plan)
     due = sample.due(plan.period)
     labels = _labels(plan, sample, plan.period, nomenclature).reindex(due.index)
-    since, earlier = _earlier_labels(plan, sample, labels, nomenclature)
+    since, earlier = _earlier_labels(plan, sample, labels, nomenclature, until or plan.period.shifted(-1))
     waiting = 0
     if since and earlier is not None:
         years = (_months_seen(labels, plan.period) - _months_seen(earlier, since)) / 12
         labels = labels.assign(earlier_class=earlier["ref_class"], years=years)
-        waiting = len(unconfirmed(sample, plan.period, since, "ref_class"))
+        # Second readings confirm a change between one labelling and the next.
+        between = [month for month in sample.periods() if until and since < month < plan.period]
+        steps = pairwise([since, *sorted(between), plan.period])
+        waiting = len({name for first, last in steps for name in unconfirmed(sample, last, first, "ref_class")})
 
     def build(folder: Path) -> Observations:
         places = due[["x", "y"]].to_numpy()
@@ -146,12 +151,12 @@ def _labels(plan: Plan, sample: Sample, period: Month, nomenclature: Nomenclatur
 
 
 def _earlier_labels(
-    plan: Plan, sample: Sample, labels: pd.DataFrame, nomenclature: Nomenclature
+    plan: Plan, sample: Sample, labels: pd.DataFrame, nomenclature: Nomenclature, until: Month
 ) -> tuple[Month | None, pd.DataFrame | None]:
-    """Return the latest earlier month in which the same points were labelled well enough, with its labels."""
+    """Return the latest month, `until` one, in which the same points were labelled well enough, with its labels."""
     months = {*sample.periods(), *(Month.parse(reference.period) for reference in plan.settings.reference)}
     strata = sample.due(plan.period)["stratum"]
-    for month in sorted((month for month in months if month < plan.period), reverse=True):
+    for month in sorted((month for month in months if month <= until), reverse=True):
         if sample.due(month).index.equals(labels.index):
             earlier = _labels(plan, sample, month, nomenclature)
             if covers_strata(earlier["ref_class"].notna() & labels["ref_class"].notna(), strata):

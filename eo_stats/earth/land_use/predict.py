@@ -142,6 +142,14 @@ def segment_batch(plan: Plan, imagery_key: str, model_key: str, batch: int) -> s
     return plan.keep({"tiles": made})
 
 
+def recount(plan: Plan, map_key: str) -> str:
+    """Count a finished map's hectares in a plan's zones, and return the key of the result. No model runs."""
+    land_map = LandMap(plan, map_key)
+    tiles = land_map.metadata["tiles"]
+    made = {name: {"map": key, "cells": _cells(land_map.tile(name), land_map.codes)} for name, key in tiles.items()}
+    return merge_maps(plan, land_map.metadata["imagery"], land_map.model.key, [plan.keep({"tiles": made})])
+
+
 def _outside_map(plan: Plan, model: ImageModel, reader: Reader) -> Callable[[Tile], str]:
     """Return what stores a tile of someone else's map as if a model that is always sure had made it."""
     from eo_stats.earth.models.segmentation.inference_maps import NO_PERCENT, Piece, class_layout, write_map

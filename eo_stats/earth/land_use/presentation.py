@@ -21,7 +21,7 @@ from eo_stats.publication.html import as_records
 from eo_stats.publication.indicator_names import NOT_SHOWN
 from eo_stats.publication.records import Lineage
 from eo_stats.publication.report import MOST_ROWS, shown_rows
-from eo_stats.publication.vintages import Vintage
+from eo_stats.publication.vintages import Vintage, kinds_of
 
 _RATES = (
     "changed",
@@ -71,6 +71,7 @@ class LandUsePresentation(MapPresentation):
     def report_values(self, draft: Draft) -> dict[str, Any]:
         """Add the change, the flows and the map's accuracy."""
         values = super().report_values(draft)
+        others = draft.rows("forest_share", "water_extent")
         flows = draft.rows("flow")
         flows = flows[
             (flows["value"] > 0) & np.array([len(set(pair.split(">"))) > 1 for pair in flows["category"]], bool)
@@ -81,7 +82,7 @@ class LandUsePresentation(MapPresentation):
             "units": both("points", "points"),
             "by_class": True,
             "scale": values["area"] / 10,
-            "others": as_records(draft.rows("forest_share", "water_extent")) if draft.lineage["sample"] else [],
+            "others": as_records(others) if kinds_of(draft.lineage) == {"estimate"} else [],
             "rates": as_records(draft.rows(*_RATES)),
             "alerted": as_records(draft.rows("alerted_change")),
             "averages": as_records(shown_rows(draft.rows("average_area"))),

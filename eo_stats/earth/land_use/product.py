@@ -14,17 +14,17 @@ from eo_stats.earth.tiles.rates import Rates
 if TYPE_CHECKING:
     import pandas as pd
 
-    from eo_stats.core.store import Output
     from eo_stats.earth.tiles.plan import Plan
     from eo_stats.earth.views.map_presentation import MapPresentation
     from eo_stats.ml.card import Card, Version
     from eo_stats.ml.hyperparameters import Hyperparameters
     from eo_stats.ml.registry import Registry
-    from eo_stats.pipeline.records import Results
     from eo_stats.pipeline.samples.sampling import Sampling
     from eo_stats.pipeline.scoring import Scoring
     from eo_stats.pipeline.stored_model import StoredModel
-    from eo_stats.publication.draft import Draft
+    from eo_stats.publication.records import Lineage
+    from eo_stats.publication.summation import Summation
+    from eo_stats.publication.vintages import Vintage
 
 
 class LandUse(ImageryProduct):
@@ -54,6 +54,13 @@ class LandUse(ImageryProduct):
         from eo_stats.earth.land_use.presentation import SUBJECT, LandUsePresentation
 
         return LandUsePresentation(SUBJECT)
+
+    @property
+    def summation(self) -> Summation:
+        """Of areas, flows and their ratios."""
+        from eo_stats.earth.land_use.summation import LandUseSummation
+
+        return LandUseSummation()
 
     @cached_property
     def sampling(self) -> Sampling:
@@ -101,12 +108,33 @@ class LandUse(ImageryProduct):
 
         return train(plan, registry, name, batches, hyperparameters)
 
-    def draft(self, plan: Plan, table: pd.DataFrame, results: Output[Results]) -> Draft:
-        """Hold a month whose map has moved implausibly."""
+    def require_plausible(self, plan: Plan, table: pd.DataFrame, lineage: Lineage) -> None:
+        """Hold the month if its map has moved too far."""
         from eo_stats.earth.land_use.plausibility import require_plausible
 
-        require_plausible(plan, table, results.metadata["lineage"])
-        return super().draft(plan, table, results)
+        require_plausible(plan, table, lineage)
+
+    def mapped_again(self, plan: Plan, source: Lineage, model: str) -> str | None:
+        """Map them, which takes minutes at most, unless they lie on other tiles."""
+        from eo_stats.earth.land_use.predict import LandMap
+        from eo_stats.pipeline.stored_model import StoredModel
+
+        other = self.run_class.load(plan.workspace, source["plan"])
+        if (other.grid, other.tiles) != (plan.grid, plan.tiles):
+            return None
+        imagery = LandMap(other, source["map"]).metadata["imagery"]
+        model = self.adapted(plan, StoredModel(plan.store, model)).key
+        return self.merge(plan, imagery, model, [self.predict(plan, imagery, model, n) for n in plan.batches()])
+
+    def changes_since(self, vintage: Vintage, workspace: Workspace, since: Month) -> pd.DataFrame | None:
+        """Estimate it again, from the labels of the two months."""
+        from eo_stats.core.parquet import read_frame
+        from eo_stats.earth.land_use.observe import observe
+        from eo_stats.publication.vintages import TABLE
+
+        plan = self.run_class.load(workspace, vintage.lineage["plan"])
+        merged = vintage.lineage["map"]
+        return read_frame(plan.store, f"{self.estimate(plan, merged, observe(plan, merged, until=since))}/{TABLE}")
 
     def backfill_order(self, workspace: Workspace, months: Sequence[Month]) -> list[Month]:
         """Start with the first labelled month, since those before it are estimated backwards from it."""

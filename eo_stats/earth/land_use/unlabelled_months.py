@@ -11,8 +11,8 @@ from eo_stats.estimation.design import Estimates
 from eo_stats.estimation.nowcast import nowcast, spread, yearly_drift
 from eo_stats.estimation.table import BACKCAST, NOWCAST, PROVISIONAL, SYNTHETIC, TERRITORY, UNRELIABLE
 
-# A zone is the anchor's own if its area differs by less than this share.
-_SAME_AREA = 0.005
+#: A zone is the anchor's own if its area differs by less than this share.
+SAME_AREA = 0.005
 # Maps that show different parts of a zone tell nothing of its change.
 _SAME_COVERAGE = 0.01
 _CARRIED = ["n", "n_category", "response_rate"]
@@ -60,13 +60,13 @@ class Anchor:
 def known_zones(frame: MapTotals, before: dict[str, np.ndarray], sizes: np.ndarray) -> np.ndarray:
     """Return which zones the anchor has, with the same area and every category."""
     earlier = before["value"][:, : len(frame.nomenclature.classes)].sum(1)
-    return np.isclose(earlier, sizes, rtol=_SAME_AREA, atol=0) & ~np.isnan(before["value"]).any(1)
+    return np.isclose(earlier, sizes, rtol=SAME_AREA, atol=0) & ~np.isnan(before["value"]).any(1)
 
 
 def nowcast_areas(frame: MapTotals, anchor: Anchor, period: Month) -> list[pd.DataFrame]:
     """Return the areas of every level. See `nowcast`.
 
-    A zone that the anchor lacks, as after a merger of communes, gets its map counts.
+    A zone that the anchor lacks gets its map counts.
     """
     years = period.since(anchor.period) / 12
     measured = anchor.measured_drift(frame)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from eo_stats.ml.registry import Registry
     from eo_stats.pipeline.samples.sampling import Sampling
     from eo_stats.pipeline.scoring import Scoring
+    from eo_stats.publication.summation import Summation
     from eo_stats.publication.vintages import Vintage
 
 
@@ -49,6 +50,13 @@ class Orchards(ProtectedProduct):
     )
     rates = Rates(seconds_per_megapixel=0.4, bytes_per_pixel=0)
     resamples = True
+
+    @property
+    def summation(self) -> Summation:
+        """Of trees, areas and densities."""
+        from eo_stats.earth.orchards.summation import OrchardSummation
+
+        return OrchardSummation()
 
     @cached_property
     def presentation(self) -> MapPresentation:

@@ -32,7 +32,7 @@ def write_zones(draft: Draft, path: Path) -> None:
             axis=1,
         )
         layer = zones.drop(columns="level").join(wide, on="code")
-        layer = layer.assign(period=str(draft.period), data=rows["data"].iloc[0])
+        layer = layer.assign(period=str(draft.covers), data=rows["data"].iloc[0])
         layer.to_file(path, layer=level, promote_to_multi=True, **GEOPACKAGE)
     pyogrio.write_dataframe(draft.table, path, layer="indicator_table", use_arrow=True, **GEOPACKAGE)
 

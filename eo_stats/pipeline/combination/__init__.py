@@ -1,0 +1,1 @@
+"""One vintage for several territories, such as a region."""
