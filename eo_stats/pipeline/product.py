@@ -192,6 +192,9 @@ class Product(ABC):
 
         return Publisher(plan.store, self.presentation).publish(draft, submission)
 
+    def catalogue(self, workspace: Workspace, vintage: Vintage) -> None:  # noqa: B027
+        """List a vintage where other programs look for it. Every run asks, so a lost entry comes back."""
+
     def withdraw(self, workspace: Workspace, vintage: Vintage) -> str:
         """Take what may not be public out of a vintage that is `due`, and say what was done."""
         from eo_stats.publication.reissues import Reissues

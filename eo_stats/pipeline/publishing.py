@@ -50,6 +50,7 @@ def publish(
         draft = product.draft(plan, read_frame(plan.store, results.file(TABLE)), results)
         vintage = product.publish(plan, draft, submission)
         said = f"Published vintage {vintage.number} of {plan.period}."
+    product.catalogue(plan.opened, vintage)
     FailedRuns(plan.store, plan.product).record(plan.period, None, run_id)
     progress.done(said)
     return vintage
