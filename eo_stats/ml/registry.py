@@ -7,15 +7,18 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from eo_stats import __version__
+from eo_stats.core import progress
 from eo_stats.core.errors import ModelError, StoreError, first_cause, suggest
 from eo_stats.core.settings import TrackingSettings
 from eo_stats.core.workspace import FILE_NAME, Workspace, home
 from eo_stats.ml import serialisation
 from eo_stats.ml.card import CARD_FILE, Card, Version
+from eo_stats.ml.links import run_link
 from eo_stats.ml.task import Pretrained, tasks
 
 # MLflow would retry an unreachable server for four minutes, and draw its own progress bars.
@@ -37,6 +40,14 @@ if TYPE_CHECKING:
 CHAMPION = "champion"
 _NAME = r"[A-Za-z0-9][\w.-]*"
 _REFERENCE = re.compile(rf"(?:models:/)?(?P<name>{_NAME})(?:@(?P<alias>[\w-]+)|/(?P<version>\d+|latest))?")
+_NOTE = "mlflow.note.content"
+_ON_VALIDATION_SET = (
+    "The `validation_` scores come from a part of the training labels, and are optimistic. Those that start with "
+    "`final_` are the registered model's. For its accuracy on the territory, see `sample_accuracy` in a comparison."
+)
+_ON_SAMPLE = (
+    "The `sample_` scores are estimated from the territory's probability sample, outside every training region."
+)
 
 logging.getLogger("mlflow").setLevel(logging.ERROR)
 logging.getLogger("alembic").setLevel(logging.ERROR)
@@ -53,12 +64,17 @@ def name_in(reference: str) -> str:
     return re.split("[@/]", reference.removeprefix("models:/"))[0]
 
 
+def _now() -> str:
+    return f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
 class Registry:
     """A workspace's MLflow: a server, or by default a SQLite file in the folder."""
 
     def __init__(self, folder: Path, tracking: TrackingSettings) -> None:
         self._experiment = tracking.experiment
         self._local = folder / "mlflow"
+        self._in_workspace = (folder / FILE_NAME).exists()
         external = tracking.uri or os.environ.get("MLFLOW_TRACKING_URI")
         self.uri = external or f"sqlite:///{self._local / 'mlflow.db'}"
         self._artifacts = None if self.uri.startswith("http") else str(self._local / "artifacts")
@@ -178,7 +194,7 @@ class Registry:
         """Record a comparison as a run with a child for each model.
 
         Args:
-            parameters: What was compared, and on what.
+            parameters: What was compared, and on what, with its `period` and its `sample`.
             verdict: The conclusion, shown as the run's description.
             models: Each model's metrics, by its label.
             files: A folder to attach.
@@ -186,16 +202,17 @@ class Registry:
         Returns:
             The id of the parent run.
         """
-        with self.run("comparison") as run:
-            run.describe(parameters)
-            mlflow.set_tag("mlflow.note.content", verdict)
+        ground = f"sample {parameters['sample']} of {parameters['period']}"
+        started = _now()
+        with self._started(f"{' vs '.join(models)}, {ground} ({started})", {_NOTE: verdict}) as parent:
+            mlflow.log_params(parameters)
             mlflow.log_artifacts(str(files))
-            parent = mlflow.active_run().info  # type: ignore[union-attr]
             for label, metrics in models.items():
-                with mlflow.start_run(experiment_id=parent.experiment_id, run_name=label, nested=True):
+                name = f"{label} on {ground} ({started})"
+                with mlflow.start_run(None, parent.info.experiment_id, name, nested=True, tags={_NOTE: _ON_SAMPLE}):
                     mlflow.log_params({"model": label, **parameters})
                     mlflow.log_metrics(metrics)
-        return parent.run_id
+        return parent.info.run_id
 
     @contextmanager
     def run(self, name: str, configuration_hash: str = "") -> Iterator[TrackedRun]:
@@ -206,20 +223,31 @@ class Registry:
             configuration_hash: Of all that decides the training. Without one, the run is always a new one.
         """
         check_name(name)
+        resumed = self._unfinished(name, configuration_hash) if configuration_hash else None
+        tags = {"recipe": configuration_hash, "model": name, _NOTE: _ON_VALIDATION_SET}
+        with self._started(f"{name}, started {_now()}", tags, resumed) as active:
+            yield TrackedRun(name, self._client, active.info.run_id)
+
+    def _unfinished(self, name: str, configuration_hash: str) -> str | None:
+        with self._explained():
+            same = f"tags.recipe = '{configuration_hash}' and attributes.status != 'FINISHED'"
+            runs = self._client.search_runs([self._experiment_id()], same)
+        # Release 0.3.0 gave a run its model's name, and no tag.
+        return next((run.info.run_id for run in runs if run.data.tags.get("model", run.info.run_name) == name), None)
+
+    def _experiment_id(self) -> str:
+        if experiment := self._client.get_experiment_by_name(self._experiment):
+            return experiment.experiment_id
+        return self._client.create_experiment(self._experiment, self._artifacts)
+
+    @contextmanager
+    def _started(self, name: str, tags: dict[str, str], resumed: str | None = None) -> Iterator[mlflow.ActiveRun]:
+        """Make a run the active one, and say where to follow it."""
         with self._explained():
             select_store(self.uri)
-            experiment = self._client.get_experiment_by_name(self._experiment)
-            experiment_id = (
-                experiment.experiment_id
-                if experiment
-                else self._client.create_experiment(self._experiment, self._artifacts)
-            )
-            same = f"tags.recipe = '{configuration_hash}' and run_name = '{name}' and attributes.status != 'FINISHED'"
-            unfinished = self._client.search_runs([experiment_id], same, max_results=1) if configuration_hash else []
-            resumed = unfinished[0].info.run_id if unfinished else None
-            tags = {"eo_stats": __version__, "recipe": configuration_hash}
-            with mlflow.start_run(resumed, experiment_id, name, tags=tags) as active:
-                yield TrackedRun(name, self._client, active.info.run_id)
+            with mlflow.start_run(resumed, self._experiment_id(), name, tags={"eo_stats": __version__, **tags}) as run:
+                progress.done(run_link(self.uri, run.info.experiment_id, run.info.run_id, self._in_workspace))
+                yield run
 
     def _follow_move(self) -> None:
         """MLflow records absolute paths: rewrite them if the workspace has been moved or copied."""

@@ -20,6 +20,11 @@ if TYPE_CHECKING:
 _CHECKPOINTS = "checkpoints"
 
 
+def _metric_name(score: str) -> str:
+    """Say what a score was measured on: a comparison's `sample_accuracy` may be far below `validation_accuracy`."""
+    return "training_loss" if score == "loss" else f"validation_{score}"
+
+
 class TrackedRun:
     """The active run, which trains the model of some name. `Registry.run` opens it."""
 
@@ -33,8 +38,8 @@ class TrackedRun:
         mlflow.log_params(parameters)
 
     def log(self, scores: dict[str, float], step: int | None = None) -> None:
-        """Record scores, as points of their curves if a step is given."""
-        mlflow.log_metrics(scores, step)
+        """Record the loss and the validation set's scores, as points of their curves if a step is given."""
+        mlflow.log_metrics({_metric_name(name): value for name, value in scores.items()}, step)
 
     def log_json(self, name: str, record: dict[str, Any]) -> None:
         """Attach a JSON file."""
@@ -74,14 +79,14 @@ class TrackedRun:
         return sorted((file.path for file in self._client.list_artifacts(self._run_id, _CHECKPOINTS)), reverse=True)
 
     def register(self, network: Network) -> Version:
-        """Save a network as the next version of the model, in a form that `mlflow.pyfunc` loads."""
-        self.log({f"final_{key}": value for key, value in network.card.scores.items()})
+        """Save a network as the next version of the model, in a form that `mlflow.pyfunc` loads. It names the run."""
+        mlflow.log_metrics({f"final_{_metric_name(name)}": value for name, value in network.card.scores.items()})
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary) / "network"
             folder.mkdir()
             serialisation.save(network, folder)
             logged = mlflow.pyfunc.log_model(
-                name="model",
+                name=self._name.replace(".", "_"),  # MLflow allows no dot here
                 loader_module="eo_stats.models.pyfunc",
                 data_path=str(folder),
                 pip_requirements=[f"eo-stats=={__version__}"],
@@ -89,6 +94,7 @@ class TrackedRun:
         tags = {"origin": network.card.origin} if network.card.origin and not network.card.base else None
         with redirect_stderr(io.StringIO()):  # MLflow announces the version itself
             label = f"{self._name}/{mlflow.register_model(logged.model_uri, self._name, tags=tags).version}"
+        self._client.update_run(self._run_id, name=f"{label} ({network.card.architecture})")
         for name in self._checkpoints():
             delete_artifact(name)
         return Version(label, f"models:/{label}", logged.run_id)

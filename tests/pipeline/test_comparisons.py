@@ -53,10 +53,12 @@ def test_models_and_an_outside_map_are_scored_on_one_sample_and_land_in_mlflow(h
     children = mlflow.search_runs(
         search_all_experiments=True, filter_string=f"tags.mlflow.parentRunId = '{record['run_id']}'"
     )
-    assert (
-        children[["metrics.accuracy", "metrics.variance_saved", "metrics.accuracy_difference"]].notna().sum().tolist()
-        == [3] * 3
-    )
+    logged = [f"metrics.sample_{name}" for name in ("accuracy", "variance_saved", "accuracy_difference")]
+    assert children[logged].notna().sum().tolist() == [3] * 3
+    names = mlflow.search_runs(search_all_experiments=True)["tags.mlflow.runName"]
+    assert names.is_unique
+    assert {"land-cover/1 (unet)", "land-cover/2 (unet)"} <= set(names)
+    assert names.str.startswith("land-cover/1 vs land-cover/2 vs other, sample 1 of 2023-06").sum() == 1
     report = (home / "store" / record["folder"] / "report.html").read_text()
     assert report.index("is better than") < report.index("<table")
     assert report.count("<img") == 2

@@ -148,12 +148,16 @@ def _summary(moved: pd.DataFrame, published: pd.DataFrame, headline: Sequence[st
 
 
 def _metrics(record: ComparisonFindings, model: ComparedModel) -> dict[str, float]:
-    """Return a model's figures under the names that every model has, for MLflow's own compare view."""
+    """Return a model's figures under the names that every model has, for MLflow's own compare view.
+
+    Scores start with `sample_`, since a training logs its own accuracy, on its validation set.
+    """
     first = record["models"][0]["label"]
-    metrics = {f"{ACCURACY}_difference": 0.0, "seconds_per_km2": model["seconds_per_km2"]}
+    metrics = {f"sample_{ACCURACY}_difference": 0.0, "seconds_per_km2": model["seconds_per_km2"]}
     metrics["largest_revision_in_se"] = model["revised"]["largest_in_se"] if model["revised"] else None
     for row in record["scores"]:
-        name = row["metric"] + ("" if row["category"] == TOTAL else f"/{identifier(row['category']).replace('$', '-')}")
+        category = "" if row["category"] == TOTAL else f"/{identifier(row['category']).replace('$', '-')}"
+        name = f"sample_{row['metric']}{category}"
         if row["model"] == model["label"] and not row["less"]:
             metrics[name] = row["value"]
         elif (row["model"], row["less"], row["category"]) == (model["label"], first, TOTAL):

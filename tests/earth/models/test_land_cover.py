@@ -44,7 +44,8 @@ def test_mlflow_holds_the_run_and_a_model_that_pyfunc_loads_without_pickles(fold
     version = registry.resolve("models:/cover/latest")
     run = mlflow.get_run(version.run_id).data
     assert (run.params["steps"], run.params["classes"]) == ("60", "['11', '31', '311']")
-    assert {"loss", "miou", "iou_311"} <= set(run.metrics)
+    assert {"training_loss", "validation_miou", "validation_iou_311", "final_validation_accuracy"} <= set(run.metrics)
+    assert run.tags["mlflow.runName"] == f"{version.label} (unet)"
     assert {"confusion.png", "examples.png"} <= {
         file.path for file in mlflow.artifacts.list_artifacts(run_id=version.run_id)
     }

@@ -186,7 +186,7 @@ def test_13_there_is_one_threshold_and_it_makes_the_count_right(folder, tmp_path
     described, metrics = registry.card(version), mlflow.get_run(version.run_id).data.metrics
     assert min(described.scores[name] for name in ("precision", "recall", "map")) > 0.9
     assert detect(folder, picture(tmp_path))["score"].min() >= round(described.threshold, 4)
-    assert {"precision", "recall", "f1", "map", "count_error"} <= set(metrics)
+    assert {f"validation_{name}" for name in ("precision", "recall", "f1", "map", "count_error")} <= set(metrics)
 
 
 @pytest.mark.parametrize("architecture", ["faster-rcnn", "ssd"])
@@ -195,7 +195,7 @@ def test_torchvisions_detectors_learn_on_the_same_split(folder, architecture):
     registry = Registry(folder, TrackingSettings())
     first, second = (mlflow.get_run(registry.resolve(name).run_id).data for name in (architecture, "groves"))
     assert first.params["data"] == second.params["data"]
-    assert first.metrics["f1"] > 0.7
+    assert first.metrics["validation_f1"] > 0.7
 
 
 def test_a_detector_learns_from_points_or_from_another_model(folder, tmp_path):
