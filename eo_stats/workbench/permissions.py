@@ -17,6 +17,7 @@ from fastapi import Depends, HTTPException, Request
 from eo_stats.core.deployment import dag_id, folders, open_workspace
 from eo_stats.core.periods import Month
 from eo_stats.core.workspace import FILE_NAME, Workspace
+from eo_stats.ml.links import pages_url
 from eo_stats.pipeline.product import all_products, product_named
 from eo_stats.publication.vintages import Vintage, Vintages
 
@@ -125,12 +126,7 @@ class CurrentUser:
     @property
     def mlflow_url(self) -> str | None:
         """Where a browser finds MLflow's pages."""
-        uri = (
-            os.environ.get("EO_STATS_MLFLOW_URL")
-            or self.workspace.settings.tracking.uri
-            or os.environ.get("MLFLOW_TRACKING_URI", "")
-        )
-        return uri.rstrip("/") if uri.startswith("http") and "@" not in uri else None
+        return pages_url(self.workspace.settings.tracking.uri or os.environ.get("MLFLOW_TRACKING_URI", ""))
 
 
 def login_url(next_url: str) -> str:

@@ -128,7 +128,7 @@ def test_the_results_lead_from_the_map_to_a_figures_lineage_in_both_languages(si
     mlflow, _, run = page.locator("#mlflow-run a").get_attribute("href").partition("/#/runs/")
     assert (
         requests.get(f"{mlflow}/api/2.0/mlflow/runs/get", {"run_id": run}, timeout=60).json()["run"]["info"]["run_name"]
-        == "land-cover"
+        == "land-cover/1 (unet)"
     )
     page.goto(f"{site.url}/plugin/eo-stats")
     expect(page.frame_locator("iframe").locator("#map")).to_have_attribute("data-zones", "6")
