@@ -1,37 +1,43 @@
 """The interface for notebooks. `docs/workbench.md` shows it at work."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 from affine import Affine
 
+from eo_stats.core import progress
 from eo_stats.core.errors import InputError, suggest
 from eo_stats.core.periods import Month
 from eo_stats.core.workspace import Workspace
 from eo_stats.earth.geo.stored_features import read_features
+from eo_stats.earth.maps.array_plot import plot_map
+from eo_stats.earth.maps.arrays import as_xarray, masked_array
+from eo_stats.earth.maps.extracts import Bounds, MapRequest, extract
+from eo_stats.earth.maps.layers import Extract
 from eo_stats.earth.orchards.predict import TREES
 from eo_stats.earth.surveys.from_files import areas_from_files, trees_from_files
-from eo_stats.earth.tiles.class_maps import CLASSES
+from eo_stats.earth.tiles.labelled_units import labelled_units
 from eo_stats.earth.tiles.plan import Plan
-from eo_stats.earth.tiles.reading import open_imagery
-from eo_stats.earth.tiles.records import MergedTiles
 from eo_stats.orchestration.running import run_dags
 from eo_stats.pipeline.comparison.candidates import product_of
-from eo_stats.pipeline.product import all_products, product_named
+from eo_stats.pipeline.product import Product, all_products, product_named, set_up
 from eo_stats.pipeline.time_series import series
 from eo_stats.publication.comparison_records import ComparisonRecord, Comparisons
 from eo_stats.publication.vintages import Vintage, Vintages
 
-__all__ = ["Comparison", "Project", "Raster", "estimate_areas", "estimate_trees"]
+if TYPE_CHECKING:
+    import xarray as xr
 
-Bounds = tuple[float, float, float, float]
+__all__ = ["Comparison", "Project", "Raster", "estimate_areas", "estimate_trees", "plot_map"]
+
 type Tabular = pd.DataFrame | Path | str
-_MOST_PIXELS = 500_000_000
 
 
 @dataclass(frozen=True)
@@ -61,6 +67,25 @@ class Comparison:
         return pd.DataFrame(self.record["scores"])
 
 
+def _month(period: str | None) -> Month | None:
+    return Month.parse(period) if period else None
+
+
+@contextmanager
+def _printing_progress() -> Iterator[None]:
+    """Print what a run has achieved. What is under way would fill the cell."""
+
+    def listen(kind: str, message: str) -> None:
+        if kind == "done":
+            print(message, flush=True)
+
+    progress.listeners.append(listen)
+    try:
+        yield
+    finally:
+        progress.listeners.remove(listen)
+
+
 class Project:
     """A workspace's results. Without a `period`, a method takes the latest; without a `vintage`, the current one."""
 
@@ -69,9 +94,7 @@ class Project:
         self.workspace = Workspace.open(folder)
 
     def _vintage(self, product: str, period: str | None, vintage: int | None) -> Vintage:
-        return Vintages(self.workspace.store, product_named(product).key).get(
-            Month.parse(period) if period else None, vintage
-        )
+        return Vintages(self.workspace.store, product_named(product).key).get(_month(period), vintage)
 
     def indicators(
         self, product: str, period: str | None = None, vintage: int | None = None, *, confidential: bool = False
@@ -80,29 +103,89 @@ class Project:
         return self._vintage(product, period, vintage).table(confidential=confidential)
 
     def series(
-        self, product: str, level: str = "territory", zones_of: int | None = None, *, confidential: bool = False
+        self,
+        product: str | None = None,
+        level: str = "territory",
+        zones_of: int | None = None,
+        *,
+        confidential: bool = False,
     ) -> pd.DataFrame:
-        """Return one level's rows of every month, as `eo-stats series` does."""
-        return series(self.workspace, product_named(product), level, zones_of, confidential=confidential)
+        """Return one level's rows of every month, as `eo-stats series` does; by default, of the first product."""
+        chosen = product_named(product) if product else self._first_published()
+        return series(self.workspace, chosen, level, zones_of, confidential=confidential)
+
+    def _first_published(self) -> Product:
+        for product in set_up(self.workspace):
+            if Vintages(self.workspace.store, product.key).periods():
+                return product
+        raise InputError(f"Nothing is published in {self.workspace.home}. Produce a month with `eo-stats run`.")
 
     def zones(self, product: str, period: str | None = None) -> gpd.GeoDataFrame:
         """Return the `level`, `code`, `name` and outline of the zones, to join to the indicators."""
         return Plan.load(self.workspace, self._vintage(product, period, None).lineage["plan"]).territory.zones
 
+    def _extract(self, product: str, period: str | None, vintage: int | None, request: MapRequest) -> Extract:
+        return extract(self.workspace, product_named(product), self._vintage(product, period, vintage), request)
+
     def map(self, period: str | None = None, vintage: int | None = None, bounds: Bounds | None = None) -> Raster:
-        """Return the land-use map: whole, or within west, south, east and north in its own CRS."""
-        lineage = self._vintage("land_use", period, vintage).lineage
-        plan = Plan.load(self.workspace, lineage["plan"])
-        tiles = self.workspace.store.output(lineage["map"], MergedTiles).metadata["tiles"]
-        box = plan.grid.box(plan.grid.cover(bounds or plan.outline.bounds))
-        if box.width * box.height > _MOST_PIXELS:
-            raise InputError(f"This map has {box.width:,} x {box.height:,} pixels. Give the bounds of a part of it.")
-        with open_imagery(plan, {name: f"{key}/{CLASSES}" for name, key in tiles.items()}) as image:
-            (values,) = image.read(box)
-        classes = np.ma.masked_array(
-            np.nan_to_num(values).astype(np.uint16), np.isnan(values) | ~plan.territory.inside(box)
-        )
-        return Raster(classes, box.affine, plan.grid.crs, {c["value"]: c["label_en"] for c in lineage["classes"]})
+        """Return the land-use map as numpy holds it: whole, or within west, south, east and north in its own CRS."""
+        wanted = self._extract("land_use", period, vintage, MapRequest(bounds=bounds))
+        values = masked_array(wanted)[0].astype(np.uint16)
+        legend = {entry.value: entry.name for entry in wanted.layer.legend}
+        return Raster(values, wanted.box.affine, wanted.layer.plan.grid.crs, legend)
+
+    def raster(
+        self,
+        product: str,
+        layer: str = "classes",
+        period: str | None = None,
+        vintage: int | None = None,
+        *,
+        since: str | None = None,
+        zone: str | None = None,
+        level: str | None = None,
+        bounds: Bounds | None = None,
+        language: str = "en",
+        confidential: bool = False,
+    ) -> xr.DataArray | xr.Dataset:
+        """Return a layer of `eo-stats export map` as an xarray object, with its CRS and with NaN for no data.
+
+        Args:
+            product: Its name.
+            layer: `classes`, `confidence`, `change`, or `composite`, which is a dataset with a variable for each band.
+            period: The month.
+            vintage: Its number.
+            since: For change, the month to start from.
+            zone: The code or the name of the zone to keep to.
+            level: That zone's level, if several have its code.
+            bounds: West, south, east and north, in the map's CRS.
+            language: That of the title and the legend: `en` or `fr`.
+            confidential: Must be true for the classes of orchards or of the cadastre.
+        """
+        request = MapRequest(layer, language, _month(since), zone, level, bounds, confidential)
+        return as_xarray(self._extract(product, period, vintage, request))
+
+    def sample(
+        self, product: str, period: str | None = None, version: int | None = None, *, confidential: bool = False
+    ) -> gpd.GeoDataFrame:
+        """Return the points or plots that are due in a month, with their labels; by default, the last labelled month.
+
+        They are confidential, so `confidential` must be true. `version` is that of the sample.
+        """
+        if not confidential:
+            raise InputError(
+                "The sample's places and labels are confidential. If you may see them, add confidential=True."
+            )
+        return labelled_units(self.workspace, product_named(product), _month(period), version)
+
+    def run(self, product: str, period: str, model: str | None = None) -> pd.DataFrame:
+        """Run a product's DAG for a month, as `eo-stats run` does, and return the public indicator table."""
+        key = product_named(product).key
+        self.workspace.product(key)  # refuses one that is not set up, before Airflow starts
+        month = str(Month.parse(period).require_ended())
+        with _printing_progress():
+            run_dags(self.workspace.home, [(key, {"period": month, "model": model})])
+        return self.indicators(product, month)
 
     def trees(self, period: str | None = None, vintage: int | None = None) -> gpd.GeoDataFrame:
         """Return every detected tree, with its crown's box. They are confidential."""

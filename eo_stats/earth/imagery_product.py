@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
+from eo_stats.core import progress
 from eo_stats.core.errors import ConfigError, InputError, ModelError
 from eo_stats.core.periods import Month
 from eo_stats.core.workspace import Workspace
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from eo_stats.ml.card import Card
     from eo_stats.pipeline.costs import RunCost
     from eo_stats.publication.draft import Draft
+    from eo_stats.publication.vintages import Vintage
 
 
 class ImageryProduct(Product):
@@ -101,6 +103,18 @@ class ImageryProduct(Product):
         zones = plan.territory.zones
         record: VintageDetails = {"territory": plan.territory.key, "levels": list(plan.territory.levels)}
         return Draft(self.presentation.subject, plan.period, table, zones, lineage, picture, layers, marked, record)
+
+    def catalogue(self, workspace: Workspace, vintage: Vintage) -> None:
+        """Give the vintage's map its address, and its item in the STAC catalogue."""
+        from eo_stats.earth.maps.addresses import keep_map
+        from eo_stats.earth.maps.geotiff import ScatteredError
+
+        if vintage.due and vintage.protected:  # it has no confidential folder to point to yet
+            return
+        try:
+            keep_map(workspace, self, vintage)
+        except ScatteredError as error:  # the figures do not need the map
+            progress.done(str(error))
 
     def levels(self, workspace: Workspace) -> list[str]:
         """Add the levels of the settings."""

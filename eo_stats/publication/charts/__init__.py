@@ -1,0 +1,1 @@
+"""Charts of the public table, for press releases."""
