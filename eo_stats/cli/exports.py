@@ -93,8 +93,8 @@ def export_chart(
         from eo_stats.core.workspace import Workspace
         from eo_stats.earth.maps.charts import draw_chart
         from eo_stats.pipeline.product import product_named
-        from eo_stats.publication.charts.page import require_picture_names, save
-        from eo_stats.publication.charts.request import ChartRequest
+        from eo_stats.publication.press_charts.page import require_picture_names, save
+        from eo_stats.publication.press_charts.request import ChartRequest
 
         require_picture_names(out)
         request = ChartRequest(

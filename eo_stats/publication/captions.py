@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from eo_stats.core.errors import InputError, suggest
 from eo_stats.core.periods import Month
-from eo_stats.publication.draft import SIMULATED
 from eo_stats.publication.indicator_names import Names
 from eo_stats.publication.vintages import Vintage
 
@@ -19,7 +18,7 @@ _SHORT_MONTHS = (
     "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec",
     "janv. févr. mars avr. mai juin juil. août sept. oct. nov. déc.",
 )
-_SIMULATED = (SIMULATED, "Données simulées : ces chiffres ne décrivent aucun lieu réel.")
+_SIMULATED = ("Simulated data, of no real place.", "Données simulées, qui ne décrivent aucun lieu réel.")
 # XML cannot hold these, even escaped.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f\ufffe\uffff]")
 

@@ -6,10 +6,10 @@ from eo_stats.core.workspace import Workspace
 from eo_stats.earth.maps.choropleth import draw_choropleth
 from eo_stats.earth.maps.extracts import map_presentation
 from eo_stats.pipeline.product import Product
-from eo_stats.publication.charts.flows import draw_flows
-from eo_stats.publication.charts.page import chart_style
-from eo_stats.publication.charts.request import ChartRequest
-from eo_stats.publication.charts.series import draw_series
+from eo_stats.publication.press_charts.flows import draw_flows
+from eo_stats.publication.press_charts.page import chart_style
+from eo_stats.publication.press_charts.request import ChartRequest
+from eo_stats.publication.press_charts.series import draw_series
 from eo_stats.publication.vintages import Vintages
 
 

@@ -21,13 +21,13 @@ from eo_stats.core.errors import InputError, listing
 from eo_stats.core.periods import Month
 from eo_stats.earth.views.map_presentation import MapPresentation
 from eo_stats.publication.captions import Captions
-from eo_stats.publication.charts.marks import INTERVAL_ONLY, NAMES, SECRET, UNKNOWN, legend_of, quotable
-from eo_stats.publication.charts.page import page, wrapped
-from eo_stats.publication.charts.ranking import draw_ranking, ranked
-from eo_stats.publication.charts.request import ChartRequest, require_checked
-from eo_stats.publication.charts.scales import round_number, unit_name
 from eo_stats.publication.drawing import INK
 from eo_stats.publication.numbers import number
+from eo_stats.publication.press_charts.marks import INTERVAL_ONLY, NAMES, SECRET, UNKNOWN, legend_of, quotable
+from eo_stats.publication.press_charts.page import page, wrapped
+from eo_stats.publication.press_charts.ranking import draw_ranking, ranked
+from eo_stats.publication.press_charts.request import ChartRequest, require_checked
+from eo_stats.publication.press_charts.scales import round_number, unit_name
 from eo_stats.publication.selection import zones_of_level
 from eo_stats.publication.vintages import Vintage
 

@@ -7,9 +7,9 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from eo_stats.publication.captions import Captions
-from eo_stats.publication.charts.marks import NAMES
 from eo_stats.publication.indicator_names import Names
 from eo_stats.publication.numbers import number
+from eo_stats.publication.press_charts.marks import NAMES
 
 _UNITS: dict[str, Names] = {
     "ha": ("hectares", "en hectares"),

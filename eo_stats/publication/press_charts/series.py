@@ -14,11 +14,11 @@ from eo_stats.core.errors import InputError, listing
 from eo_stats.core.periods import Month
 from eo_stats.estimation.table import TERRITORY, UNMAPPED
 from eo_stats.publication.captions import Captions
-from eo_stats.publication.charts.marks import GREY, NAMES, SIGNS, UNKNOWN, draw_marks, legend_of, quotable
-from eo_stats.publication.charts.page import WIDTH, page, wrapped
-from eo_stats.publication.charts.request import ChartRequest, require_checked
-from eo_stats.publication.charts.scales import number_axis, unit_name
 from eo_stats.publication.presentation import Presentation, zones_in
+from eo_stats.publication.press_charts.marks import GREY, NAMES, SIGNS, UNKNOWN, draw_marks, legend_of, quotable
+from eo_stats.publication.press_charts.page import WIDTH, page, wrapped
+from eo_stats.publication.press_charts.request import ChartRequest, require_checked
+from eo_stats.publication.press_charts.scales import number_axis, unit_name
 from eo_stats.publication.selection import zone_named
 from eo_stats.publication.vintages import Vintage, Vintages, joined
 

@@ -16,8 +16,8 @@ from matplotlib.textpath import TextToPath
 from eo_stats.core.errors import InputError
 from eo_stats.core.local_files import replacing
 from eo_stats.publication.captions import printable
-from eo_stats.publication.charts.marks import GREY
 from eo_stats.publication.drawing import INK
+from eo_stats.publication.press_charts.marks import GREY
 
 #: In inches. A PNG has 1,800 pixels across.
 WIDTH = 9

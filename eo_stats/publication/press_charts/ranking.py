@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from eo_stats.publication.captions import Captions
-from eo_stats.publication.charts.marks import centres, draw_marks
-from eo_stats.publication.charts.scales import in_words, number_axis
+from eo_stats.publication.press_charts.marks import centres, draw_marks
+from eo_stats.publication.press_charts.scales import in_words, number_axis
 
 
 def ranked(rows: pd.DataFrame) -> pd.DataFrame:

@@ -10,12 +10,12 @@ from matplotlib.figure import Figure
 
 from eo_stats.core.errors import InputError
 from eo_stats.core.periods import Month
-from eo_stats.publication.charts.marks import legend_of, quotable
-from eo_stats.publication.charts.page import page, wrapped
-from eo_stats.publication.charts.ranking import draw_ranking, ranked
-from eo_stats.publication.charts.request import ChartRequest, require_checked, rows_of_zone
-from eo_stats.publication.charts.scales import unit_name
 from eo_stats.publication.presentation import zones_in
+from eo_stats.publication.press_charts.marks import legend_of, quotable
+from eo_stats.publication.press_charts.page import page, wrapped
+from eo_stats.publication.press_charts.ranking import draw_ranking, ranked
+from eo_stats.publication.press_charts.request import ChartRequest, require_checked, rows_of_zone
+from eo_stats.publication.press_charts.scales import unit_name
 from eo_stats.publication.selection import zone_named
 from eo_stats.publication.vintages import Vintage, Vintages
 
