@@ -1,12 +1,9 @@
 """The one address of each vintage's map, and its item in the STAC catalogue."""
 
-import json
-from contextlib import suppress
-
 import pystac
 from pystac.extensions.classification import Classification, ClassificationExtension
 
-from eo_stats.core.errors import DamageError, InputError
+from eo_stats.core.errors import InputError
 from eo_stats.core.local_files import scratch
 from eo_stats.core.workspace import Workspace
 from eo_stats.earth.maps.extracts import MapRequest, extract
@@ -14,7 +11,7 @@ from eo_stats.earth.maps.geotiff import write_geotiff
 from eo_stats.earth.maps.layers import Extract
 from eo_stats.earth.maps.tile_layers import VintageTiles
 from eo_stats.earth.tiles.class_maps import CLASSES
-from eo_stats.earth.tiles.stac_catalogue import add_map, describe, map_item_key, place
+from eo_stats.earth.tiles.stac_catalogue import add_map, describe, listed_map, place
 from eo_stats.pipeline.product import Product
 from eo_stats.publication.vintages import Vintage
 
@@ -28,47 +25,53 @@ def keep_map(workspace: Workspace, product: Product, vintage: Vintage) -> str:
     or parcels is the GeoPackage of the vintage's confidential folder.
     """
     store = vintage.store
-    name = f"{vintage.product}-{vintage.period}-v{vintage.number}"
     tiles = VintageTiles(workspace, vintage)
-    plan = tiles.plan
-    whole = extract(workspace, product, vintage, MapRequest()) if tiles.maps else None
-    if whole:
-        folder = f"maps/{vintage.product}/{vintage.period}/v{vintage.number}"
-        key = f"{folder}/{CLASSES}"
-        if _made_from(vintage, name) != _origin(vintage) or not store.is_whole(folder):
-            with scratch() as local:
-                write_geotiff(whole, local / CLASSES)
-                store.upload(local, folder)
-        asset = pystac.Asset(key, whole.tags["title"], whole.tags["comment"], pystac.MediaType.COG, ["data"])
-    else:
+    listed = listed_map(store, _name(vintage)).get(_MADE_FROM) == _origin(vintage)
+    if not tiles.maps:
         key = _features_key(vintage)
-        asset = pystac.Asset(key, "Confidential", None, pystac.MediaType.GEOPACKAGE, ["data", "confidential"])
+        if not listed:
+            asset = pystac.Asset(key, "Confidential", None, pystac.MediaType.GEOPACKAGE, ["data", "confidential"])
+            add_map(tiles.plan, _item(product, tiles, asset))
+        return key
+    folder = f"maps/{vintage.product}/{vintage.period}/v{vintage.number}"
+    key = f"{folder}/{CLASSES}"
+    if not listed or not store.is_whole(folder):
+        whole = extract(workspace, product, vintage, MapRequest())
+        with scratch() as local:
+            write_geotiff(whole, local / CLASSES)
+            store.upload(local, folder)
+        asset = pystac.Asset(key, whole.tags["title"], whole.tags["comment"], pystac.MediaType.COG, ["data"])
+        item = _item(product, tiles, asset)
+        place(item, tiles.plan, whole.box)
+        ClassificationExtension.ext(asset, add_if_missing=True).classes = _classes(whole)
+        add_map(tiles.plan, item)
+    return key
+
+
+def _name(vintage: Vintage) -> str:
+    return f"{vintage.product}-{vintage.period}-v{vintage.number}"
+
+
+def _item(product: Product, tiles: VintageTiles, asset: pystac.Asset) -> pystac.Item:
+    vintage = tiles.vintage
+    month = vintage.period
     properties = {
-        "title": f"{product.presentation.subject.title}, {vintage.period}, vintage {vintage.number}",
+        "title": f"{product.presentation.subject.title}, {month}, vintage {vintage.number}",
         "eo_stats:vintage": vintage.number,
         "eo_stats:model": vintage.lineage["model"]["label"],
         "eo_stats:simulated": vintage.lineage["simulated"],
-        "eo_stats:confidential": whole is None,
         _MADE_FROM: _origin(vintage),
     }
-    item = describe(name, plan, plan.outline.envelope, vintage.period.first_day, vintage.period.last_day, properties)
+    item = describe(
+        _name(vintage), tiles.plan, tiles.plan.outline.envelope, month.first_day, month.last_day, properties
+    )
     item.add_asset("map", asset)
-    if whole:
-        place(item, plan, whole.box)
-        ClassificationExtension.ext(asset, add_if_missing=True).classes = _classes(whole)
-    add_map(plan, item)
-    return key
+    return item
 
 
 def _origin(vintage: Vintage) -> list[str]:
     """What tells two vintages of one number apart, as after a restore from a backup."""
     return [vintage.lineage["map"], vintage.record["published"]]
-
-
-def _made_from(vintage: Vintage, name: str) -> list[str] | None:
-    with suppress(DamageError, KeyError, ValueError):
-        return json.loads(vintage.store.read_bytes(map_item_key(name)))["properties"][_MADE_FROM]
-    return None
 
 
 def _features_key(vintage: Vintage) -> str:

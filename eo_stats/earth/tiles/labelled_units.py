@@ -1,5 +1,7 @@
 """A sample's points or plots with a month's labels, as features."""
 
+from contextlib import suppress
+
 import geopandas as gpd
 import pandas as pd
 
@@ -9,11 +11,11 @@ from eo_stats.core.periods import Month
 from eo_stats.core.workspace import Workspace
 from eo_stats.earth.tiles.placed_sampling import PlacedSampling, unit_shapes
 from eo_stats.earth.tiles.plan import Plan
+from eo_stats.earth.tiles.sample_selection import choose_sample
 from eo_stats.pipeline.product import Product
-from eo_stats.pipeline.records import Observations
 from eo_stats.pipeline.results import OBSERVED
 from eo_stats.pipeline.samples.versions import Sample, labelled_months, labelled_sample, sample_of
-from eo_stats.publication.vintages import Vintage, Vintages
+from eo_stats.publication.vintages import Vintages
 
 
 def labelled_units(
@@ -33,22 +35,20 @@ def labelled_units(
     months = labelled_months(workspace, product.key)
     if period and period not in months:
         raise InputError(f"{period} has no labels. The months that have some: {listing(months, 24)}.")
-    vintages = Vintages(workspace.store, product.key)
-    # A reference layer gives its labels only when its month is run.
-    imported = {month: labelled_sample(workspace.store, product.key, month) for month in months}
-    period = period or next((month for month in reversed(months) if imported[month] or vintages.numbers(month)), None)
-    vintage = vintages.current(period) if period else None
-    used = vintage.lineage["sample"] if vintage else None
-    labelled = imported[period] if period else None
-    number = version or (labelled.number if labelled else used["number"] if used else None)
-    sample = sample_of(workspace, product.key, number)
+    numbers = {month: number for month in months if (number := _labelled_version(workspace, product, month))}
+    period = period or max((month for month, number in numbers.items() if version in (None, number)), default=None)
+    sample = sample_of(workspace, product.key, version or (numbers.get(period) if period else None))
     units = sample.due(period) if period else sample.units
-    table = units.drop(columns=["outline", "unscored"], errors="ignore")
     labels = sample.labels(period) if period else pd.DataFrame()
-    table = table.join(labels.reindex(columns=list(dict.fromkeys([sampling.label_column, *labels.columns]))))
-    if vintage and used and used["number"] == sample.number:
-        table = _with_observations(workspace, product, vintage, sample, table)
-    table = table.assign(
+    table = units.join(labels.reindex(columns=list(dict.fromkeys([sampling.label_column, *labels.columns]))))
+    if period:
+        table = table.assign(**_observations(workspace, product, period, sample).reindex(table.index))
+        if table[sampling.label_column].isna().all():
+            raise InputError(
+                f"Sample {sample.number} has no labels for {period}. A reference layer gives its own only to the "
+                f"sample that a run of the month would use: run {period}, or choose another month or version."
+            )
+    table = table.drop(columns=["outline", "unscored"], errors="ignore").assign(
         sample=sample.number,
         period=str(period) if period else None,
         data="simulated" if workspace.settings.simulated else "observed",
@@ -56,13 +56,31 @@ def labelled_units(
     return gpd.GeoDataFrame(table.rename_axis(sampling.id_column), geometry=unit_shapes(units), crs=sample.crs)
 
 
-def _with_observations(
-    workspace: Workspace, product: Product, vintage: Vintage, sample: Sample, table: pd.DataFrame
-) -> pd.DataFrame:
-    """Add what a run of the month joins to each unit: the model's results, and the labels of a reference layer."""
-    key = product.observe(Plan.load(workspace, vintage.lineage["plan"]), vintage.lineage["map"])
-    record = workspace.store.output(key, Observations).metadata["sample"]
-    if record is None or record["number"] != sample.number:  # a later version has been labelled since
-        return table
-    observed = read_frame(workspace.store, f"{key}/{OBSERVED}").drop(columns=["outline", "unscored"], errors="ignore")
-    return table.assign(**observed.reindex(table.index))
+def _labelled_version(workspace: Workspace, product: Product, month: Month) -> int | None:
+    """Return the version that people labelled in a month, else the one that its reference layer was read at."""
+    if sample := labelled_sample(workspace.store, product.key, month):
+        return sample.number
+    vintage = Vintages(workspace.store, product.key).current(month)
+    used = vintage.lineage["sample"] if vintage else None
+    return used["number"] if used else None
+
+
+class _WouldDrawError(Exception):
+    """A run would draw a new sample, which reading must never do."""
+
+
+def _refuse_to_draw() -> Sample:
+    raise _WouldDrawError
+
+
+def _observations(workspace: Workspace, product: Product, period: Month, sample: Sample) -> pd.DataFrame:
+    """Return what a run of a published month joins to a sample: the model's results, and a reference's labels."""
+    vintage = Vintages(workspace.store, product.key).current(period)
+    used = vintage.lineage["sample"] if vintage else None
+    if vintage and used and used["number"] == sample.number:
+        plan = Plan.load(workspace, vintage.lineage["plan"])
+        with suppress(_WouldDrawError):
+            chosen = choose_sample(plan, _refuse_to_draw)
+            if chosen and chosen.number == sample.number:
+                return read_frame(workspace.store, f"{product.observe(plan, vintage.lineage['map'])}/{OBSERVED}")
+    return pd.DataFrame()

@@ -3,6 +3,7 @@
 import json
 import posixpath
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from itertools import compress
 from typing import Any
@@ -11,6 +12,7 @@ import pystac
 import shapely
 from odc.geo.geobox import GeoBox
 
+from eo_stats.core.errors import DamageError
 from eo_stats.core.parallel import prefetch_map
 from eo_stats.core.store import Store
 from eo_stats.earth.geo.crs import LONLAT, outline_in
@@ -64,9 +66,13 @@ def catalogue(plan: Plan, tiles: dict[str, TileImage]) -> None:
     _write_child(plan, name, f"Imagery for {plan.product}, {plan.period}", [f"{tile}.json" for tile in tiles])
 
 
-def map_item_key(name: str) -> str:
-    """Return where the item of a vintage's map is, given its id."""
-    return f"{ROOT}/{_MAPS}/{name}.json"
+def listed_map(store: Store, name: str) -> dict[str, Any]:
+    """Return the properties of a map's item, given its id; none unless the item is whole and the catalogue lists it."""
+    with suppress(DamageError, KeyError, ValueError):
+        item, listing = (json.loads(store.read_bytes(f"{ROOT}/{_MAPS}/{own}")) for own in (f"{name}.json", _CATALOGUE))
+        if any(link["href"] == f"./{name}.json" for link in listing["links"]):
+            return item["properties"]
+    return {}
 
 
 def add_map(plan: Plan, item: pystac.Item) -> None:

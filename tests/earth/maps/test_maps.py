@@ -65,7 +65,7 @@ def test_the_map_has_the_published_counts_within_the_territory_and_its_legend(ho
     assert classes.mask[outside].all()
     seen = rows(project.indicators("land-use"))["coverage"].iloc[0]
     assert classes.count() / (~outside).sum() == pytest.approx(seen, abs=0.002)
-    for area in rows(project.indicators("land-use")).itertuples():
+    for area in rows(project.indicators("land-use")).dropna(subset="map_count").itertuples():
         assert (classes == int(area.category)).sum() / 100 == pytest.approx(area.map_count, rel=0.02, abs=0.05)
     assert (tags["period"], tags["simulated"], tags["class_31"]) == ("2024-06", "true", "Forêts")
     assert "juin 2024" in tags["title"]

@@ -11,7 +11,7 @@ from matplotlib import pyplot
 from eo_stats.api import Project
 from eo_stats.core.errors import InputError
 from eo_stats.core.periods import Month
-from eo_stats.pipeline.samples.versions import sample_of
+from eo_stats.pipeline.samples.versions import Samples, sample_of
 from tests.helpers import rows
 from tests.test_manual import ROOT, blocks, without_airflow
 
@@ -91,3 +91,16 @@ def test_the_sample_is_confidential_and_has_the_labels_behind_the_figures(home):
     sample_of(project.workspace, "land_use").add_labels(Month(2024, 9), labels, "a file")
     later = project.sample("land-use", confidential=True)
     assert (len(later), later["ref_class"].dropna().to_dict()) == (len(points), {"5": "70"})
+
+
+def test_reading_an_earlier_sample_never_draws_another(home):
+    project = Project(home)
+    samples = Samples(project.workspace.store, "land_use")
+    first = samples.latest()
+    origin = {key: first.record[key] for key in ("origin", "crs", "territory")}
+    samples.add(first.units[:50], first.strata, origin | {"design": {"size": 50}})
+    with pytest.raises(InputError, match=r"Sample 1 has no labels for 2024-06.*run 2024-06"):
+        project.sample("land-use", confidential=True)
+    assert samples.latest().number == 2
+    drawn = project.sample("land-use", version=2, confidential=True)
+    assert (len(drawn), drawn["ref_class"].count()) == (50, 0)
