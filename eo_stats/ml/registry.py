@@ -238,7 +238,9 @@ class Registry:
     def _experiment_id(self) -> str:
         if experiment := self._client.get_experiment_by_name(self._experiment):
             return experiment.experiment_id
-        return self._client.create_experiment(self._experiment, self._artifacts)
+        # Without a kind, MLflow's pages open on its views of language models.
+        kind = {"mlflow.experimentKind": "custom_model_development"}
+        return self._client.create_experiment(self._experiment, self._artifacts, kind)
 
     @contextmanager
     def _started(self, name: str, tags: dict[str, str], resumed: str | None = None) -> Iterator[mlflow.ActiveRun]:

@@ -33,6 +33,8 @@ from eo_stats.publication.vintages import Vintage
 
 _MOST_NAMED = 20
 _CLASSES = 5
+# The share of the zones by which a limit may move, to be a round number.
+_SLACK = 0.04
 _EDGE = "#7d878f"
 #: The face and the hatching of a zone whose value is not shown. None of them is a colour of the scale.
 _UNCOLOURED = {INTERVAL_ONLY: ("#fbeed9", "////"), SECRET: ("#d9d9d9", "xxxx"), UNKNOWN: ("#ffffff", "....")}
@@ -63,13 +65,14 @@ def _figures(vintage: Vintage, zones: gpd.GeoDataFrame, main: str, request: Char
 
 def class_limits(values: np.ndarray) -> list[float]:
     """Return round limits that put about as many values in each class, and some in all. Zero parts the two signs."""
-    distinct = np.unique(values)
-    limits = {0.0} if distinct[0] < 0 <= distinct[-1] else set()
-    for quantile in np.quantile(values, np.arange(1, _CLASSES) / _CLASSES, method="higher"):
-        below = distinct[distinct < quantile]
-        if len(below) and not below[-1] < 0 <= quantile:
-            limits.add(_roundest(float(below[-1]), float(quantile)))
-    return sorted(limits)
+    limits = [0.0] if values.min() < 0 <= values.max() else []
+    for share in np.arange(1, _CLASSES) / _CLASSES:
+        low = np.quantile(values, share - _SLACK, method="lower")
+        high = np.quantile(values, share + _SLACK, method="higher")
+        tried = sorted([*limits, _roundest(float(low), float(high))])
+        if len(np.unique(np.searchsorted(tried, values, "right"))) > len(tried):
+            limits = tried
+    return limits
 
 
 def _roundest(low: float, high: float) -> float:
@@ -97,7 +100,8 @@ def _classes(values: pd.Series, say: Captions) -> tuple[pd.Series, list[Artist]]
         names.insert(0, say(("Under {limit}", "Moins de {limit}"), limit=written[0]))
         names.append(say(("{limit} or more", "{limit} ou plus"), limit=written[-1]))
     else:
-        names = [number(known.iloc[0], language=say.language)]
+        ends = dict.fromkeys(number(end, language=say.language) for end in (known.min(), known.max()))
+        names = [say((" to ", " à ")).join(ends)]
     key: list[Artist] = [
         Patch(fc=colour, ec=_EDGE, lw=0.4, label=name) for colour, name in zip(colours, names, strict=True)
     ]

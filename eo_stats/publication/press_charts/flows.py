@@ -39,13 +39,17 @@ def _with_flows(vintages: Vintages, request: ChartRequest) -> Vintage:
     return vintages.get(latest.period if latest else None, request.vintage)
 
 
+def _classes_asked(table: pd.DataFrame, request: ChartRequest) -> pd.DataFrame:
+    return replace(request, indicator=None).chosen(table, "area")
+
+
 def _between_classes(table: pd.DataFrame, rows: pd.DataFrame, request: ChartRequest) -> pd.DataFrame:
     """Return the flows from one class to another, and only those into or out of the categories asked for."""
     codes = table.loc[table["indicator"] == "area", "category"].unique()
     rows = rows[~rows["category"].isin([f"{code}>{code}" for code in codes])]
     if not request.categories:
         return rows
-    wanted = replace(request, indicator=None).chosen(table, "area")["category"].unique()
+    wanted = _classes_asked(table, request)["category"]
     pairs = [pair for one in wanted for other in codes for pair in (f"{one}>{other}", f"{other}>{one}")]
     return rows[rows["category"].isin(pairs)]
 
@@ -72,8 +76,11 @@ def draw_flows(vintages: Vintages, request: ChartRequest) -> Figure:
     shown = ranked(found).head(_MOST)
     months = say.span(Month.parse(shown["since"].iloc[0]), vintage.period)
     notes = [say(_OTHERS, count=len(found) - len(shown)) * (len(found) > len(shown)), say(_UNSEEN)]
+    title = say(("Main flows between classes", "Principaux flux entre classes"))
+    if request.categories:
+        title += " \u2013 " + ", ".join(say.label(row) for _, row in _classes_asked(table, request).iterrows())
     figure = page(
-        request.title or say(("Main flows between classes", "Principaux flux entre classes")),
+        request.title or title,
         f"{zone['name']}, {months}, {unit_name(shown['unit'].iloc[0], say)}",
         say.simulated([vintage]),
         legend_of(shown, say),

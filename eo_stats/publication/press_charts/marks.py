@@ -103,7 +103,8 @@ def draw_marks(axes: Axes, places: np.ndarray, rows: pd.DataFrame, *, upright: b
 
 def _style(mark: str, size: float) -> dict:
     marker, edge, face = _MARKERS[mark]
-    sizes = {"markersize": max(size * (1 if marker in "o^" else 0.85), 1.5), "markeredgewidth": min(size / 5, 1.2)}
+    side = max(size * (1 if marker in "o^" else 0.85), 2)
+    sizes = {"markersize": side, "markeredgewidth": np.clip(size / 5, 0.5, 1.2)}
     return {"marker": marker, "markeredgecolor": edge, "markerfacecolor": face, "linestyle": "", **sizes}
 
 

@@ -140,6 +140,14 @@ def test_a_share_divides_the_figure_and_its_interval_by_the_zone(home):
     assert sorted(bar[1, 0] for bar in drawn(figure, "intervals")[0].get_segments()) == pytest.approx(sorted(expected))
 
 
+def test_flows_keep_to_a_class_and_give_the_published_intervals(home):
+    flows = rows(Project(home).indicators("land-use"), "flow").query("value > 0 and category != '11>11'")
+    flows = flows[flows["category"].str.contains("11")]
+    figure = chart(home, kind="flows", categories=["Buildings"])
+    assert sorted(bar[1, 0] for bar in drawn(figure, "intervals")[0].get_segments()) == sorted(flows["ci_high"])
+    assert "classes \u2013 Buildings" in words(figure)
+
+
 def test_a_users_text_stays_text(home, monkeypatch):
     text = r"$\oops$ <b>&{x}"
     alter_tables(monkeypatch, lambda table: table.assign(label_en=f"{text}\x0b", territory_name=text))
