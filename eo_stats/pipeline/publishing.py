@@ -60,6 +60,7 @@ def publish(
             draft = replace(draft, lineage=draft.lineage | {"agreement": agreement})
         vintage = product.publish(plan, draft, submission)
         said = f"Published vintage {vintage.number} of {plan.period}."
+    product.catalogue(plan.opened, vintage)
     FailedRuns(plan.store, plan.product).record(plan.period, None, run_id)
     progress.done(said)
     return vintage
