@@ -14,8 +14,9 @@ _BUILT = "112"
 
 def main() -> None:
     lot = replace(corine(1.1), levels=())
-    for swing in (0.02, 0.2):
-        years = Years(lot, _BUILT, swing=swing)
-        row(f"A map that swings by {swing:.0%}, {REDRAWS} redraws", monthly_summary(years.areas(REDRAWS)))
+    for swing, cloud in ((0.02, 0), (0.02, 0.1), (0.2, 0.1)):
+        years = Years(lot, _BUILT, swing=swing, cloud=cloud)
+        title = f"A map that swings by {swing:.0%}, and misses up to {cloud:.0%} in winter, {REDRAWS} redraws"
+        row(title, monthly_summary(years.areas(REDRAWS)))
     readings = {"read once": False, "confirmed": True}
     row("Change over the truth", {name: years.changed(REDRAWS, confirm=own) for name, own in readings.items()})

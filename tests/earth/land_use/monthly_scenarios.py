@@ -13,7 +13,7 @@ from eo_stats.earth.land_use.series_estimators import chained_areas
 from eo_stats.earth.land_use.unlabelled_months import Anchor, nowcast_areas
 from eo_stats.estimation.areas import one_hot
 from eo_stats.estimation.nowcast import real_share
-from eo_stats.estimation.table import finish
+from eo_stats.estimation.table import UNMAPPED, finish
 from eo_stats.pipeline.samples.readings import MOST_READINGS, awaits_confirmation, decided
 from tests.earth.land_use.scenarios import Population, beside
 from tests.helpers import rows
@@ -51,7 +51,9 @@ class Years:
     """A population whose land changes by 0.3 % a year, a third of it to the class `built`.
 
     The map shows four changes in five, three months late. Each winter it takes up to `swing` of the territory out of
-    its largest class, for its second largest; and each month it flickers on 0.5 % of the units.
+    its largest class, for its second largest; and each month it flickers on 0.5 % of the units. With `cloud`,
+    a strip of up to that share of the territory is not seen from November to February, and changes show up to three
+    months later still.
     """
 
     start: Population
@@ -59,6 +61,7 @@ class Years:
     months: int = 60
     swing: float = 0.02
     label_errors: float = 0.02
+    cloud: float = 0
 
     @cached_property
     def _history(self):
@@ -72,6 +75,7 @@ class Years:
         when = rng.exponential(12 / 0.003, count)
         into = np.where(rng.random(count) < 1 / 3, codes.get_loc(self.built), misread(truth, truth, 1, rng))
         seen = np.where(rng.random(count) < 0.8, when + 3, np.inf)
+        seen += np.random.default_rng(1).integers(4, size=count) * (self.cloud > 0)
         largest, second = np.argsort(-np.bincount(shown))[:2]
         seasonal = rng.random(count) * (shown == largest).mean()
         history = []
@@ -92,8 +96,12 @@ class Years:
     @cached_property
     def _frames(self):
         frames = []
-        for _, mapped in self._history:
-            cells = self._hectares(mapped).rename_axis("map_class").reset_index(name="area_ha").query("area_ha > 0")
+        rng = np.random.default_rng(2)
+        for month, (_, mapped) in enumerate(self._history):
+            unseen = int(len(mapped) * self.cloud * rng.random()) * (month % 12 in (10, 11, 0, 1))
+            hectares = self._hectares(np.roll(mapped, rng.integers(len(mapped)))[unseen:])
+            hectares[UNMAPPED] = unseen
+            cells = hectares.rename_axis("map_class").reset_index(name="area_ha").query("area_ha > 0")
             cells = cells.assign(territory="total", **{f"p_{code}": 0.0 for code in cells["map_class"]})
             frames.append(MapTotals(cells, ["territory"], self.start.nomenclature))
         return frames
