@@ -10,7 +10,7 @@ from eo_stats.core.errors import InputError, listing, suggest
 from eo_stats.core.periods import Month
 from eo_stats.core.workspace import Workspace
 from eo_stats.earth.maps.change_layer import change_layer
-from eo_stats.earth.maps.feature_layer import feature_layer
+from eo_stats.earth.maps.feature_layer import FeatureProduct, feature_layer
 from eo_stats.earth.maps.layers import Extract, Layer
 from eo_stats.earth.maps.tile_layers import VintageTiles, class_layer, composite_layer, confidence_layer
 from eo_stats.earth.views.map_presentation import MapPresentation
@@ -70,10 +70,10 @@ def _layer(product: Product, tiles: VintageTiles, request: MapRequest, say: Capt
         raise InputError(f"The {request.layer} layer has no month to start from. Leave it out, or choose change.")
     if request.layer == "composite":
         return composite_layer(tiles, say)
-    if not tiles.maps:
+    if isinstance(product, FeatureProduct):
         if request.layer != "classes":
             raise InputError(f"The {product.name} product has no {request.layer} layer. Choose classes or composite.")
-        return feature_layer(tiles, say, map_presentation(product))
+        return feature_layer(tiles, say, product)
     if request.layer == "change":
         return change_layer(tiles, say, request.since)
     return class_layer(tiles, say) if request.layer == "classes" else confidence_layer(tiles, say)

@@ -1,5 +1,8 @@
 """The orchards, or the places to check, of a vintage as a raster of their kinds. It is confidential."""
 
+from collections.abc import Mapping
+from typing import Protocol, runtime_checkable
+
 import numpy as np
 from odc.geo.geobox import GeoBox
 from rasterio.features import rasterize
@@ -12,16 +15,30 @@ from eo_stats.earth.maps.layers import Entry, Layer
 from eo_stats.earth.maps.tile_layers import NOT_A_STATISTIC, VintageTiles
 from eo_stats.earth.views.map_presentation import MapPresentation
 from eo_stats.publication.captions import Captions
+from eo_stats.publication.vintages import Vintage
 
 _NODATA = 0
 _NOTHING = 1
 
 
-def feature_layer(tiles: VintageTiles, say: Captions, presentation: MapPresentation) -> Layer:
+@runtime_checkable
+class FeatureProduct(Protocol):
+    """A product whose results are features, as a `ProtectedProduct`'s are."""
+
+    @property
+    def presentation(self) -> MapPresentation:
+        """Says which features its maps show, and in what colours."""
+
+    def layer_keys(self, vintage: Vintage) -> Mapping[str, str]:
+        """Return the keys of a vintage's features, even if its record is too old to name them."""
+
+
+def feature_layer(tiles: VintageTiles, say: Captions, product: FeatureProduct) -> Layer:
     """Return the kind of the feature on each pixel. Ground that the imagery does not show has no data."""
+    presentation = product.presentation
     assert presentation.outlined is not None
     name, column = presentation.outlined
-    key = tiles.vintage.record.get("layers", {}).get(name)
+    key = product.layer_keys(tiles.vintage).get(name)
     if key is None:
         raise InputError(f"Vintage {tiles.vintage.number} names no layer of {name}. Run {tiles.vintage.period} again.")
     features = read_features(tiles.plan.store, key)

@@ -206,6 +206,8 @@ def test_the_vintages_of_a_release_export_but_not_its_unchecked_figures(released
     monkeypatch.chdir(tmp_path)
     old = shutil.copytree(released / "relabelled", tmp_path / "old")
     export(old, "--layer", "composite").ok()
+    export(old, "--confidential", product="orchards").ok()
+    assert (pixels("out.tif") > 1).any()
     address = invoke("export", "map", "land-use", "--vintage", 1, home=old).ok().strip()
     assert pixels(address).count() / 100 == pytest.approx(Project(old).zones("land-use")["area_ha"][0], rel=0.01)
     invoke("export", "chart", "land-use", "--kind", "map", "--category", 31, "--out", "a.svg", home=old).ok()
