@@ -53,7 +53,7 @@ def interval_chart(rows: pd.DataFrame) -> dict[str, Any]:
     def place(gap: Any) -> Any:
         return np.round(50 + 50 * np.arcsinh(np.clip(gap, -1, 1) / linear) / math.asinh(1 / linear), 1)
 
-    # The middle tick is the power of ten that lies nearest to half way.
-    inner = min((0.001, 0.01, 0.1), key=lambda gap: abs(place(gap) - 75))
+    # The middle tick is the round gap that lies nearest to half way.
+    inner = min((0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3), key=lambda gap: abs(place(gap) - 70))
     ticks = [{"gap": gap, "x": place(gap)} for gap in (-1, -inner, 0, inner, 1)]
     return {"marks": plain_records(place(gaps)), "ticks": ticks}

@@ -1,7 +1,7 @@
 """Comparisons of models in the store, and their verdict in plain words."""
 
 from dataclasses import dataclass
-from typing import Any, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 from eo_stats.core.errors import InputError, listing
 from eo_stats.core.languages import LANGUAGES, Names, both, pick
@@ -25,6 +25,7 @@ class ScoreRow(Difference):
     less: str
     metric: str
     category: str
+    quote: NotRequired[str]
 
 
 class Revised(TypedDict):

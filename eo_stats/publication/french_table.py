@@ -10,7 +10,7 @@ from eo_stats.publication.draft import Draft
 from eo_stats.publication.indicator_names import COLUMN_NAMES, DATA, FLAGS, QUOTES, STORED_UNITS, SUPPRESSIONS
 from eo_stats.publication.masking import SUPPRESSION
 from eo_stats.publication.quoting import QUOTE, quoted
-from eo_stats.publication.wording import level_name, method_name, name_in
+from eo_stats.publication.wording import level_name, method_name, name_in, zone_names
 
 _COLUMNS = [
     *("level", "territory", "territory_name", "period", "since", "indicator", "category", "label_fr", "unit"),
@@ -31,6 +31,7 @@ def french_table(draft: Draft) -> pd.DataFrame:
     }
     namers: dict[str, Callable[..., str]] = {"level": level_name, "method": method_name}
     namers |= {column: partial(name_in, names=names) for column, names in coded.items() if column in table}
+    namers["territory_name"] = lambda name, language: pick(zone_names(name), language)
     for column, name in namers.items():
         table[column] = table[column].map({code: name(code, language="fr") for code in table[column].unique()})
     return table.rename(columns=lambda column: pick(COLUMN_NAMES[column], "fr"))

@@ -54,7 +54,8 @@ def environment(loader: jinja2.BaseLoader, undefined: type[jinja2.Undefined]) ->
     templates.filters |= {name: _in_page_language(write) for name, write in _FILTERS.items()}
     templates.filters["png"] = lambda data: "data:image/png;base64," + base64.b64encode(data).decode()
     templates.tests["known"] = pd.notna
-    templates.globals |= {"say": _in_page_language(_say), "withheld_means": wording.WITHHELD_MEANS}
+    templates.globals["say"] = _in_page_language(_say)
+    templates.globals |= {"withheld": wording.WITHHELD, "withheld_means": wording.WITHHELD_MEANS}
     return templates
 
 

@@ -57,7 +57,7 @@ def revisions(before: pd.DataFrame, after: pd.DataFrame, protected: bool = False
 
 
 def quoted_revisions(changes: pd.DataFrame) -> pd.DataFrame:
-    """Return revisions without the values that may not be quoted, nor a difference that would give one back."""
+    """Return revisions without the values that may not be quoted, nor their differences."""
     now = changes[QUOTE].isin(SHOWN)
     before = changes[f"{QUOTE}_before"].isin(SHOWN)
     shown = {"value": now, "value_before": before}

@@ -15,6 +15,11 @@ from eo_stats.publication.quoting import INTERVAL, QUOTE, SHOWN
 Row = Mapping[str, Any]
 #: Stands for a figure that is too uncertain to quote, as in the tables of Insee and Agreste.
 WITHHELD = "ns"
+#: What ends the name of a zone that lies partly outside the territory.
+PART = " (part)"
+#: The name of what no zone of a level covers.
+OUTSIDE = "Outside the zones"
+_SINGULARS: dict[str, Names] = {"trees": ("tree", "arbre"), "parcels": ("parcel", "parcelle")}
 WITHHELD_MEANS = both(
     "ns: too uncertain to quote. Quote its 95 % interval alone.",
     "ns : non significatif, trop incertain pour être cité. Ne citer que son intervalle à 95 %.",
@@ -34,6 +39,13 @@ def unit_name(unit: str, language: str) -> str:
 def level_name(level: str, language: str) -> str:
     """Return the name of a level of zones."""
     return name_in(level, LEVELS, language).replace("_", " ")
+
+
+def zone_names(name: str) -> Names:
+    """Return a zone's name. Two kinds are not the user's, and are stored in English."""
+    if name == OUTSIDE:
+        return both("Outside the zones", "Hors zonage")
+    return name, f"{name.removesuffix(PART)} (partie)" if name.endswith(PART) else name
 
 
 def method_name(method: str, language: str) -> str:
@@ -70,5 +82,8 @@ def statement(row: Row, scale: float | None = None, *, language: str) -> str:
     text = (span if quote == INTERVAL else figure)(row, scale, language=language)
     if quote not in (*SHOWN, INTERVAL):
         return text
+    unit = unit_name(row["unit"], language)
+    if text == "1" or (text, language) == ("0", "fr"):
+        unit = name_in(row["unit"], UNITS | _SINGULARS, language)
     # A share has its sign already.
-    return f"{text} {unit_name(row['unit'], language).removeprefix('%').strip()}".rstrip()
+    return f"{text} {unit.removeprefix('%').strip()}".rstrip()

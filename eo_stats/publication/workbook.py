@@ -11,7 +11,7 @@ import pandas as pd
 import xlsxwriter
 
 from eo_stats.core.languages import LANGUAGES, Names, bilingual, both
-from eo_stats.estimation.table import CAUTION, MAP_COUNT, MODELLED, NOWCAST, SUPPRESSED, TERRITORY, TOTAL
+from eo_stats.estimation.table import CAUTION, MAP_COUNT, MODELLED, NOWCAST, SUPPRESSED, TERRITORY, TOTAL, UNDERCOUNT
 from eo_stats.publication.dates import period_names
 from eo_stats.publication.draft import SIMULATED, Draft
 from eo_stats.publication.facts import Facts
@@ -33,7 +33,7 @@ _ERRORS = {
     "ci_high": both("Upper bound", "Borne sup."),
 }
 #: What follows a figure in its cell's number format, so that the cell still holds a number.
-_MARKS = {CAUTION: "(p)", MODELLED: "(m)", NOWCAST: "(a)"}
+_MARKS = {CAUTION: "(p)", MODELLED: "(m)", NOWCAST: "(a)", UNDERCOUNT: "(b)"}
 _INDICATIVE = "(i)"
 _SECRET = "(s)"
 _SIGNS = {
@@ -220,7 +220,7 @@ def _marks(rows: pd.DataFrame, column: str) -> np.ndarray:
     """Return what follows each number of a column."""
     marks = pd.Series("", rows.index, "str")
     if column == "value":
-        marks = rows["quality"].map(_MARKS).fillna(marks).mask(rows[QUOTE] == INDICATIVE, _INDICATIVE)
+        marks = rows["quality"].map(_MARKS).fillna(marks.mask(rows[QUOTE] == INDICATIVE, _INDICATIVE)).astype("str")
     if SUPPRESSION in rows:
         marks = marks.mask(rows[SUPPRESSION] != "", marks + _SECRET)
     return marks.to_numpy(object)

@@ -103,7 +103,7 @@ def test_a_late_scene_makes_a_revision_and_leaves_the_first_vintage_alone(home):
 
 
 def test_a_failure_while_publishing_leaves_no_vintage(home, monkeypatch):
-    monkeypatch.setattr("eo_stats.publication.vintage_files.render_report", lambda *_: 1 / 0)
+    monkeypatch.setattr("eo_stats.publication.vintage_files.write_pages", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         produce(home, "land_use", "2024-07")
     assert not list(home.glob("store/published/land_use/2024-07/**/*"))

@@ -20,7 +20,7 @@ from eo_stats.publication.vintage_files import write_files
 from eo_stats.publication.vintages import joined
 
 LAND_USE = product_named("land_use").presentation
-ZONES = {"total": "Pays <b>", "01": "=1+1", "2E3": "Saint-Remy-en-Bouzemont-Saint-Genest-et-Isson; 'a' \"b\""}
+ZONES = {"total": "Pays <b>", "01": "=1+1 (part)", "2E3": "Saint-Remy-en-Bouzemont-Saint-Genest-et-Isson; 'a' \"b\""}
 #: The value of every figure that may not be quoted, now and in the vintage before.
 UNQUOTABLE, UNQUOTABLE_BEFORE = 7_777_777.0, 6_666_666.0
 REASON = "=Relecture <i>des points</i> {de l'été}"

@@ -98,7 +98,14 @@ def test_french_gets_its_spaces_and_elisions_and_a_users_text_is_left_alone():
 
 def test_the_french_report_has_french_words_numbers_and_months_and_each_links_to_the_other(country):
     french = text_of(country / "report-fr.html")
-    for said in ("Occupation du sol : Pays <b>, avril 2024", "Données simulées", "90,0 %", "avr. 2024", REASON):
+    for said in (
+        "Occupation du sol : Pays <b>, avril 2024",
+        "Données simulées",
+        "90,0 %",
+        "avr. 2024",
+        "(partie)",
+        REASON,
+    ):
         assert said in french
     assert "résultats d'août 2023" in french
     assert not re.search(r"\d\.\d|\b(the|of|and|to|Forests)\b", french)
@@ -124,7 +131,7 @@ def test_the_french_csv_keeps_excel_from_converting_or_running_a_text(country):
     assert content.startswith(b"\xef\xbb\xbfNiveau;Code;Nom;")
     lines = list(csv.DictReader(io.StringIO(content.decode("utf-8-sig"), newline=""), delimiter=";"))
     assert {line["Code"] for line in lines} == {"total", '="01"', '="2E3"'}
-    assert {line["Nom"] for line in lines} == {ZONES["total"], "'=1+1", ZONES["2E3"]}
+    assert {line["Nom"] for line in lines} == {ZONES["total"], "'=1+1 (partie)", ZONES["2E3"]}
     wanted = {"Période": '="2024-04"', "Valeur": "10246912", "Écart-type": "20493,824", "Données": "simulées"}
     assert wanted.items() <= lines[2].items()
     awkward = pd.DataFrame({"a": ["Vrai", '1"&A1&"', None], "b": pd.array([-3, None, 1], "Int64")})
@@ -157,3 +164,5 @@ def test_nothing_is_wider_than_a4(country, tmp_path):
         for path in pages:
             page.goto(path.as_uri())
             assert page.evaluate("document.documentElement.scrollWidth - innerWidth") == 0, path
+            lefts = page.locator("svg text").evaluate_all("all => all.map(own => own.getBoundingClientRect().left)")
+            assert min(lefts, default=0) >= 0, path

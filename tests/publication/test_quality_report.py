@@ -23,7 +23,7 @@ def test_each_heading_is_filled_from_the_lineage_and_the_table_or_said_to_be_unk
     expected = {
         "12.3": "territory 13 11 0 2 0 0 commune 26 22 0 4 0 0",
         "13.2": "Forests ha 10 987 648 21 975 10 943 697 to 11 053 574 0.2 %",
-        "13.3.1": "shows 90.0 % of the territory, and that of the period itself 80.0 %",
+        "13.3.1": "shows 90.0 % of the territory. Without the earlier months that fill its gaps, it shows 80.0 %",
         "13.3.2": "Unknown The agreement was not recorded",
         "13.3.3": "response rate is 95.0 %",
         "14.1": "20 May 2024. Days since the end of the period: 20.",

@@ -12,6 +12,7 @@ from eo_stats.publication.charts import interval_chart, series_chart
 from eo_stats.publication.masking import masked
 from eo_stats.publication.quoting import quoted, with_quote
 from eo_stats.publication.revisions import quoted_revisions, revisions
+from eo_stats.publication.score_quoting import with_score_quotes
 from eo_stats.publication.summary import summary
 from tests.publication.drafts import UNQUOTABLE, draft_of, text_of
 
@@ -96,6 +97,15 @@ def test_a_figure_that_becomes_secret_leaves_no_trace_in_the_revisions(left_out)
     assert changes[["label_fr", "quote", "quote_before"]].to_numpy().tolist() == [
         ["Autres sols artificialisés", "nothing", "nothing"]
     ]
+
+
+def test_a_comparison_judges_an_accuracy_by_class_as_a_vintage_does():
+    sides = [("a", "", 9), ("b", "", 10), ("b", "a", 10)]
+    scores = [(*side, metric) for metric in ("users_accuracy", "variance_saved") for side in sides]
+    table = pd.DataFrame(scores, columns=["model", "less", "n_category", "metric"])
+    table = table.assign(category="31", value=0.9, se=0.05, ci_low=0.7, ci_high=1.0)
+    assert with_score_quotes(table)["quote"].tolist() == ["interval", "figure", "interval", *["figure"] * 3]
+    assert set(with_score_quotes(table.assign(category="total"))["quote"]) == {"figure"}
 
 
 def test_charts_show_every_interval_and_place_no_unquotable_figure():

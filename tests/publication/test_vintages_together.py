@@ -109,11 +109,12 @@ def test_a_withdrawn_total_leaves_the_charts_of_later_months_in_both_languages(t
     office, found = scene(tmp_path)
     old = office.publish(found, "2021-06", day="2021-06-01")
     later = office.publish(found)
+    figures = later.table()
     office.store.write(old.name, {**old.record, "reason": "New labels"})
     assert "juin 2021" in office.store.read_bytes(f"{later.key}/report-fr.html").decode()
     old = Reissues(office.store, ORCHARDS).hide(old, old.table()["level"] == "territory")
     again = Vintages(office.store, "orchards").get(later.period)
-    assert again.table().equals(later.table())
+    assert again.table().equals(figures)
     assert not office.store.has(f"{later.key}/report-fr.html")
     for name in ("report.html", "report-fr.html"):
         assert b'class="panel"' not in office.store.read_bytes(f"{again.key}/{name}")

@@ -12,6 +12,7 @@ from odc.geo.geobox import GeoBox
 
 from eo_stats.earth.geo.grid import outline_of
 from eo_stats.publication.drawing import INK, as_png
+from eo_stats.publication.wording import OUTSIDE, PART
 
 _MOST_NAMES = 25
 
@@ -43,7 +44,7 @@ def draw_map(pixels: np.ndarray, box: GeoBox, zones: gpd.GeoDataFrame, marks: li
             axes.text(
                 place.x,
                 place.y,
-                name,
+                "" if name == OUTSIDE else name.removesuffix(PART),  # one picture serves both languages
                 ha="center",
                 va="center",
                 size=9,

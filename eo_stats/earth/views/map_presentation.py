@@ -26,6 +26,7 @@ from eo_stats.publication.indicator_names import Names
 from eo_stats.publication.presentation import Presentation
 from eo_stats.publication.records import Lineage
 from eo_stats.publication.vintages import ZONES, Vintage
+from eo_stats.publication.wording import zone_names
 
 # The files hold every zone; the report stays readable.
 MOST_ZONES = 60
@@ -146,7 +147,7 @@ def _level(draft: Draft, level: str, columns: pd.DataFrame) -> dict[str, Any]:
     rows = rows[rows["territory"].isin(listed["code"])]
     cells = {(row["territory"], row["indicator"], row["category"]): row for row in as_records(rows)}
     lines = [
-        {**zone, "cells": [cells.get((zone["code"], *key)) for key in keys]}
+        {**zone, "names": zone_names(zone["name"]), "cells": [cells.get((zone["code"], *key)) for key in keys]}
         for zone in listed[["code", "name", "area_ha"]].to_dict("records")
     ]
     return {"name": level, "columns": as_records(columns), "lines": lines, "hidden": len(zones) - len(listed)}
