@@ -145,7 +145,7 @@ def estimate_scores(
         tests: How many intervals must hold together 95 % of the time, for Bonferroni's correction.
 
     Returns:
-        The columns `metric`, `category`, `value`, `se`, `ci_low` and `ci_high`.
+        The columns `metric`, `category`, `value`, `se`, `ci_low`, `ci_high`, and `n_category`: its units.
     """
     value, influence, step = scores.linearised(design)
     if baseline is not None:
@@ -161,4 +161,5 @@ def estimate_scores(
         low = np.where(metric.str.endswith("s_accuracy"), low.clip(0), low)
         high = np.where(metric.str.startswith("detected"), high, high.clip(None, 1))
     table = pd.DataFrame({"value": value, "se": found.se, "ci_low": low, "ci_high": high}, scores.above.columns)
+    table["n_category"] = (scores.below > 0).sum()
     return table.rename_axis(["metric", "category"]).reset_index()

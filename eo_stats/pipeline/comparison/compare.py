@@ -31,6 +31,7 @@ from eo_stats.publication.comparison_records import (
 )
 from eo_stats.publication.comparison_report import REVISIONS, SCORES, write_comparison
 from eo_stats.publication.revisions import quoted_revisions, revisions
+from eo_stats.publication.score_quoting import with_score_quotes
 from eo_stats.publication.sdmx import identifier
 from eo_stats.publication.vintages import TABLE, Vintages
 
@@ -66,6 +67,7 @@ def compare(product: Product, plan: Run, merged_keys: Sequence[str], run_id: str
             for a, b in pairs
         ]
     ).dropna(subset="value")
+    table = with_score_quotes(table)
     tables = [_table(product, side) for side in candidates]
     vintage = Vintages(plan.store, plan.product).current(plan.period)
     published = vintage.table(confidential=True) if vintage else tables[0]
