@@ -24,6 +24,7 @@ from eo_stats.earth.settings import ZonesLayer, earth_settings, imagery_settings
 from eo_stats.earth.sources.ign.insee_codes import territory_code
 from eo_stats.earth.sources.layers import Layers
 from eo_stats.estimation.table import TERRITORY, TOTAL
+from eo_stats.publication.wording import OUTSIDE, PART
 
 REST = "rest"
 # Outlines from two sources never quite agree: a zone with less than this share inside is a neighbour.
@@ -193,16 +194,14 @@ def _zones(
     area = shapely.area(cut)
     kept = shapely.area(cut) / shapely.area(whole)
     # A reader must not take the figure of a part for that of the whole commune.
-    zones = zones.assign(name=zones["name"].where(kept > 1 - _SLIVER, zones["name"] + " (part)"))
+    zones = zones.assign(name=zones["name"].where(kept > 1 - _SLIVER, zones["name"] + PART))
     zones = made_valid(zones.set_geometry(cut, crs=crs)[(kept >= _SLIVER) | (area >= _GAP * outline.area)])
     if zones.empty:
         raise InputError(f"No zone of {owner} lies in the territory. Check the file and its CRS.")
     _refuse_overlaps(zones, owner)
     if zones.area.sum() < (1 - _GAP) * outline.area:
         rest = polygonal(outline.difference(zones.union_all()))
-        zones = pd.concat(
-            [zones, gpd.GeoDataFrame([{"code": REST, "name": "Outside the zones"}], geometry=[rest], crs=crs)]
-        )
+        zones = pd.concat([zones, gpd.GeoDataFrame([{"code": REST, "name": OUTSIDE}], geometry=[rest], crs=crs)])
     areas = hectares(zones.geometry.to_numpy(), crs)
     return zones.assign(area_ha=areas * hectares(outline, crs) / areas.sum())
 
