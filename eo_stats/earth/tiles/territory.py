@@ -24,10 +24,9 @@ from eo_stats.earth.settings import ZonesLayer, earth_settings, imagery_settings
 from eo_stats.earth.sources.ign.insee_codes import territory_code
 from eo_stats.earth.sources.layers import Layers
 from eo_stats.estimation.table import TERRITORY, TOTAL
+from eo_stats.publication.wording import OUTSIDE, PART
 
 REST = "rest"
-#: Ends the name of a zone that reaches beyond the territory.
-PIECE = " (part)"
 # Outlines from two sources never quite agree: a zone with less than this share inside is a neighbour.
 _SLIVER = 0.01
 # Ground outside every zone gets a row of its own above this share; below it, it joins the nearest zone.
@@ -198,16 +197,14 @@ def _zones(
     area = shapely.area(cut)
     kept = shapely.area(cut) / shapely.area(whole)
     # A reader must not take the figure of a part for that of the whole commune.
-    zones = zones.assign(name=zones["name"].where(kept > 1 - _SLIVER, zones["name"] + PIECE))
+    zones = zones.assign(name=zones["name"].where(kept > 1 - _SLIVER, zones["name"] + PART))
     zones = made_valid(zones.set_geometry(cut, crs=crs)[(kept >= _SLIVER) | (area >= _GAP * outline.area)])
     if zones.empty:
         raise InputError(f"No zone of {owner} lies in the territory. Check the file and its CRS.")
     _refuse_overlaps(zones, owner)
     if zones.area.sum() < (1 - _GAP) * outline.area:
         rest = polygonal(outline.difference(zones.union_all()))
-        zones = pd.concat(
-            [zones, gpd.GeoDataFrame([{"code": REST, "name": "Outside the zones"}], geometry=[rest], crs=crs)]
-        )
+        zones = pd.concat([zones, gpd.GeoDataFrame([{"code": REST, "name": OUTSIDE}], geometry=[rest], crs=crs)])
     areas = hectares(zones.geometry.to_numpy(), crs)
     return zones.assign(area_ha=areas * hectares(outline, crs) / areas.sum())
 

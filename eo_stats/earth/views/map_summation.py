@@ -10,10 +10,10 @@ import shapely
 from eo_stats.core.errors import InputError
 from eo_stats.core.local_files import scratch
 from eo_stats.earth.geo.crs import LONLAT
-from eo_stats.earth.tiles.territory import PIECE
 from eo_stats.estimation.table import TERRITORY
 from eo_stats.publication.summation import Summation
 from eo_stats.publication.vintages import ZONES, Vintage
+from eo_stats.publication.wording import PART
 
 # Two sources never draw a border alike. Under this share of the smaller territory, an overlap is only that.
 _SLIVER = 0.001
@@ -54,7 +54,7 @@ class MapSummation(Summation):
 
     def is_piece(self, zones: pd.DataFrame) -> pd.Series:
         """Tell from their names."""
-        return zones["name"].str.endswith(PIECE)
+        return zones["name"].str.endswith(PART)
 
     def joined(self, zones: pd.DataFrame) -> gpd.GeoDataFrame:
         """Add up their areas, and join their outlines."""
