@@ -14,7 +14,7 @@ from affine import Affine
 
 from eo_stats.core import progress
 from eo_stats.core.errors import InputError, suggest
-from eo_stats.core.periods import Month
+from eo_stats.core.periods import Month, parse_period
 from eo_stats.core.workspace import Workspace
 from eo_stats.earth.geo.stored_features import read_features
 from eo_stats.earth.maps.array_plot import plot_map
@@ -25,6 +25,7 @@ from eo_stats.earth.orchards.predict import TREES
 from eo_stats.earth.surveys.from_files import areas_from_files, trees_from_files
 from eo_stats.earth.tiles.labelled_units import labelled_units
 from eo_stats.earth.tiles.plan import Plan
+from eo_stats.orchestration.periods import run_period
 from eo_stats.orchestration.running import run_dags
 from eo_stats.pipeline.comparison.candidates import product_of
 from eo_stats.pipeline.product import Product, all_products, product_named, set_up
@@ -94,7 +95,8 @@ class Project:
         self.workspace = Workspace.open(folder)
 
     def _vintage(self, product: str, period: str | None, vintage: int | None) -> Vintage:
-        return Vintages(self.workspace.store, product_named(product).key).get(_month(period), vintage)
+        vintages = Vintages(self.workspace.store, product_named(product).key)
+        return vintages.get(parse_period(str(period)) if period else None, vintage)
 
     def indicators(
         self, product: str, period: str | None = None, vintage: int | None = None, *, confidential: bool = False
@@ -125,7 +127,7 @@ class Project:
         return Plan.load(self.workspace, self._vintage(product, period, None).lineage["plan"]).territory.zones
 
     def _extract(self, product: str, period: str | None, vintage: int | None, request: MapRequest) -> Extract:
-        return extract(self.workspace, product_named(product), self._vintage(product, period, vintage), request)
+        return extract(self.workspace, product_named(product), self._vintage(product, period, vintage).monthly, request)
 
     def map(self, period: str | None = None, vintage: int | None = None, bounds: Bounds | None = None) -> Raster:
         """Return the land-use map as numpy holds it: whole, or within west, south, east and north in its own CRS."""
@@ -178,14 +180,13 @@ class Project:
             )
         return labelled_units(self.workspace, product_named(product), _month(period), version)
 
-    def run(self, product: str, period: str, model: str | None = None) -> pd.DataFrame:
-        """Run a product's DAG for a month, as `eo-stats run` does, and return the public indicator table."""
-        key = product_named(product).key
-        self.workspace.product(key)  # refuses one that is not set up, before Airflow starts
-        month = str(Month.parse(period).require_ended())
+    def run(self, product: str, period: str, model: str | None = None, reason: str | None = None) -> pd.DataFrame:
+        """Produce a month or a year, as `eo-stats run` does, and return the public indicator table."""
+        chosen = product_named(product)
+        self.workspace.product(chosen.key)  # refuses one that is not set up, before Airflow starts
+        asked = parse_period(str(period)).require_ended()
         with _printing_progress():
-            run_dags(self.workspace.home, [(key, {"period": month, "model": model})])
-        return self.indicators(product, month)
+            return run_period(self.workspace, chosen, asked, model, reason).table()
 
     def trees(self, period: str | None = None, vintage: int | None = None) -> gpd.GeoDataFrame:
         """Return every detected tree, with its crown's box. They are confidential."""

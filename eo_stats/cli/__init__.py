@@ -6,13 +6,24 @@ from typing import Annotated
 import typer
 
 from eo_stats import __version__
-from eo_stats.cli import comparisons, disclosure, estimates, exports, imagery, models, operations, production, samples
+from eo_stats.cli import (
+    comparisons,
+    disclosure,
+    estimates,
+    exports,
+    imagery,
+    models,
+    operations,
+    production,
+    regions,
+    samples,
+)
 from eo_stats.core.errors import EoStatsError
 from eo_stats.core.memory import reuse_freed_memory
 from eo_stats.core.parallel import bound_library_threads
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for _group in (production, operations, imagery, models, samples, estimates, comparisons, exports, disclosure):
+for _group in (production, regions, operations, imagery, models, samples, estimates, comparisons, exports, disclosure):
     app.add_typer(_group.app)
 
 

@@ -7,14 +7,16 @@ import typer
 
 from eo_stats.cli.display import file_size, showing_progress
 from eo_stats.core.errors import InputError
-from eo_stats.core.periods import Month
+from eo_stats.core.periods import Month, Period, parse_period
 
 app = typer.Typer()
 export = typer.Typer(no_args_is_help=True, help="Export a published map as one file, or a chart of its figures.")
 app.add_typer(export, name="export")
 
 ProductArgument = Annotated[str, typer.Argument(help="land-use, orchards or cadastre.")]
-Period = Annotated[str | None, typer.Option(help="The month; by default, the latest that is published.")]
+PeriodOption = Annotated[
+    str | None, typer.Option(help="The month or the year; by default, the latest that is published.")
+]
 VintageNumber = Annotated[int | None, typer.Option(min=1, help="By default, the current one.")]
 Language = Annotated[str, typer.Option(help="en or fr.")]
 Zone = Annotated[str | None, typer.Option(help="Its code or name; by default, the whole territory.")]
@@ -24,10 +26,14 @@ def _month(text: str | None) -> Month | None:
     return None if text is None else Month.parse(text)
 
 
+def _period(text: str | None) -> Period | None:
+    return None if text is None else parse_period(text)
+
+
 @export.command("map")
 def export_map(
     product: ProductArgument,
-    period: Period = None,
+    period: PeriodOption = None,
     out: Annotated[
         Path | None, typer.Option(help="FILE.tif. Without it, print the map's address in the store.")
     ] = None,
@@ -56,7 +62,7 @@ def export_map(
         request = MapRequest(layer.lower(), language.lower(), _month(since), zone, level, confidential=confidential)
         require_allowed(chosen, request)
         workspace = Workspace.open()
-        found = Vintages(workspace.store, chosen.key).get(_month(period), vintage)
+        found = Vintages(workspace.store, chosen.key).get(_period(period), vintage).monthly
         if out is not None:
             wanted = extract(workspace, chosen, found, request)
             write_geotiff(wanted, out)
@@ -81,17 +87,19 @@ def export_chart(
     level: Annotated[
         str | None, typer.Option(help="That of --zone, or of a map's zones: by default, the finest.")
     ] = None,
-    period: Annotated[str | None, typer.Option(help="The month, or a series' last; by default, the latest.")] = None,
-    first: Annotated[str | None, typer.Option("--from", help="A series' first month.")] = None,
+    period: Annotated[str | None, typer.Option(help="The month or the year, or a series' last.")] = None,
+    first: Annotated[str | None, typer.Option("--from", help="A series' first month or year.")] = None,
     vintage: VintageNumber = None,
     share: Annotated[bool, typer.Option("--share", help="On a map, give areas in percent of each zone.")] = False,
     title: Annotated[str | None, typer.Option(help="Your own, in place of the indicator's name.")] = None,
+    region: Annotated[str | None, typer.Option(help="The --out of `combine`, to draw a sum of territories.")] = None,
     language: Language = "en",
 ) -> None:
     """Draw published figures with their intervals: a series, a map by zone, or the flows."""
     with showing_progress():
         from eo_stats.core.workspace import Workspace
         from eo_stats.earth.maps.charts import draw_chart
+        from eo_stats.pipeline.combination.regions import store_of_sums
         from eo_stats.pipeline.product import product_named
         from eo_stats.publication.press_charts.page import require_picture_names, save
         from eo_stats.publication.press_charts.request import ChartRequest
@@ -103,12 +111,13 @@ def export_chart(
             categories=category or (),
             zone=zone,
             level=level,
-            period=_month(period),
-            first=_month(first),
+            period=_period(period),
+            first=_period(first),
             vintage=vintage,
             share=share,
             title=title,
             language=language.lower(),
         )
-        save(draw_chart(Workspace.open(), product_named(product), request), out)
+        store = store_of_sums(region, Path.cwd()) if region else Workspace.open().store
+        save(draw_chart(store, product_named(product), request), out)
     typer.echo("\n".join(f"Wrote {path}." for path in out))

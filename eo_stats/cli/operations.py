@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from eo_stats.cli import regions
 from eo_stats.cli.display import file_size, showing_progress
 from eo_stats.cli.estimates import Out, write_table
 from eo_stats.cli.forecasts import show_months
@@ -23,7 +22,6 @@ from eo_stats.core.errors import EoStatsError, InputError, listing
 from eo_stats.core.periods import Month
 
 app = typer.Typer()
-app.add_typer(regions.app)
 
 _VERDICTS = {True: "ok  ", False: "FAIL", None: "skip"}
 

@@ -59,6 +59,12 @@ class Vintage:
         return self.record["number"]
 
     @property
+    def monthly(self) -> Vintage:
+        """Itself or, for a year, the vintage of its reference month, which has the map."""
+        reference = self.lineage.get("reference")
+        return Vintages(self.store, self.product).get(self.period, reference["vintage"]) if reference else self
+
+    @property
     def name(self) -> str:
         """The key of its record."""
         return f"published/{self.product}/{self.covers}/v{self.number}.json"

@@ -92,6 +92,9 @@ def test_a_region_adds_up_its_territories_in_every_format_and_follows_their_revi
         assert "Ardeche" in text_of(vintage, page)
     assert "not estimates" not in text_of(vintage, "report.html")
 
+    invoke(*recipe("--region")).ok()
+    assert (folder / "region.png").read_bytes().startswith(b"\x89PNG")
+
     assert "Nothing has changed" in invoke(*recipe("combine"), "--level", "park").err
     correct_a_label(folder / "drome", JUNE, "60")
     produce(folder / "drome", "land_use", "2024-06")

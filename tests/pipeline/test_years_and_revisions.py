@@ -100,6 +100,9 @@ def test_a_year_runs_its_labelled_month_spans_its_labellings_and_follows_its_rev
     assert revised.record["reason"] in text_of(revised, "report-fr.html")
     assert "Over time" in text_of(revised, "report.html")
     assert "2024 (simulated)" in invoke("explain", "land-use", "--period", 2024, home=home).ok()
+    invoke("export", "chart", "land-use", "--from", 2023, "--category", 31, "--out", home / "years.svg", home=home).ok()
+    assert "June 2023 \u2013 June 2024" in (home / "years.svg").read_text()
+    assert invoke("export", "map", "land-use", "--period", 2024, home=home).ok().endswith("2024-06/v2/classes.tif\n")
     assert "Removed" in invoke("clean", "--older-than", 0, home=home).ok()
     assert revised.is_whole()
 

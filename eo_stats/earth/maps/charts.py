@@ -2,7 +2,7 @@
 
 from matplotlib.figure import Figure
 
-from eo_stats.core.workspace import Workspace
+from eo_stats.core.store import Store
 from eo_stats.earth.maps.choropleth import draw_choropleth
 from eo_stats.earth.maps.extracts import map_presentation
 from eo_stats.pipeline.product import Product
@@ -13,9 +13,9 @@ from eo_stats.publication.press_charts.series import draw_series
 from eo_stats.publication.vintages import Vintages
 
 
-def draw_chart(workspace: Workspace, product: Product, request: ChartRequest) -> Figure:
-    """Return a chart of a product's public table."""
-    vintages = Vintages(workspace.store, product.key)
+def draw_chart(store: Store, product: Product, request: ChartRequest) -> Figure:
+    """Return a chart of a product's public table, in a workspace's store or in that of a sum of territories."""
+    vintages = Vintages(store, product.key)
     with chart_style():
         if request.kind == "series":
             return draw_series(vintages, product.presentation, request)

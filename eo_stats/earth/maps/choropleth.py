@@ -193,7 +193,9 @@ def draw_choropleth(vintage: Vintage, presentation: MapPresentation, request: Ch
     beside.set_axis_off()
     drawn = figures[figures["value"].notna() | figures["ci_low"].notna()]
     if named:
-        names = [f"{wrapped(name, 2.4, 9, most=1)}  {rank:>2}" for rank, name in enumerate(figures["name"], 1)]
+        names = [
+            f"{wrapped(say.zone(name), 2.4, 9, most=1)}  {rank:>2}" for rank, name in enumerate(figures["name"], 1)
+        ]
         draw_ranking(ranking, figures, names, say)
     elif len(drawn):
         draw_ranking(ranking, drawn, None, say)

@@ -43,7 +43,7 @@ def feature_layer(tiles: VintageTiles, say: Captions, product: FeatureProduct) -
         raise InputError(f"Vintage {tiles.vintage.number} names no layer of {name}. Run {tiles.vintage.period} again.")
     features = read_features(tiles.plan.store, key)
     kinds = [
-        Entry(value, say(names) if isinstance(names, tuple) else names, colour, kind)
+        Entry(value, say(names), colour, kind)
         for value, (kind, (colour, names)) in enumerate(presentation.marks.items(), _NOTHING + 1)
     ]
     values = features[column].map({entry.code: entry.value for entry in kinds})

@@ -72,15 +72,19 @@ class RegionSettings(BaseModel):
 
     def open(self, homes: Sequence[Path], base: Path) -> Region:
         """Return the region of some workspaces' folders. A relative `out` starts from `base`."""
-        from eo_stats.core.store import Store
-
         workspaces = [Workspace.open(home) for home in homes]
-        if "://" in self.out and not self.out.startswith("s3://"):
-            raise ConfigError(f"{self.out} is neither a folder nor s3://BUCKET/PREFIX. Give one of those.")
-        url = self.out if "://" in self.out else str((base / Path(self.out).expanduser()).resolve())
-        whole = Whole(self.code, self.name or url.rstrip("/").rpartition("/")[2], self.level)
-        store = Store(url, workspaces[0].settings.store.endpoint)
+        store = store_of_sums(self.out, base, workspaces[0].settings.store.endpoint)
+        whole = Whole(self.code, self.name or store.url.rpartition("/")[2], self.level)
         return Region(workspaces, store, whole, list(dict.fromkeys(self.levels)))
+
+
+def store_of_sums(address: str, base: Path, endpoint: str | None = None) -> Store:
+    """Return the store at an address on S3, or in a folder, which may be given from `base`."""
+    from eo_stats.core.store import Store
+
+    if "://" in address and not address.startswith("s3://"):
+        raise ConfigError(f"{address} is neither a folder nor s3://BUCKET/PREFIX. Give one of those.")
+    return Store(address if "://" in address else str((base / Path(address).expanduser()).resolve()), endpoint)
 
 
 def deployed_regions() -> dict[str, tuple[RegionSettings, dict[str, Path]]]:

@@ -81,7 +81,7 @@ def draw_flows(vintages: Vintages, request: ChartRequest) -> Figure:
         title += " \u2013 " + ", ".join(say.label(row) for _, row in _classes_asked(table, request).iterrows())
     figure = page(
         request.title or title,
-        f"{zone['name']}, {months}, {unit_name(shown['unit'].iloc[0], say)}",
+        f"{say.zone(zone['name'])}, {months}, {unit_name(shown['unit'].iloc[0], say)}",
         say.simulated([vintage]),
         legend_of(shown, say),
         [" ".join(filter(None, notes)), say.source([vintage])],

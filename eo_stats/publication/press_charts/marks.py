@@ -6,9 +6,10 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from eo_stats.core.languages import Names
 from eo_stats.estimation import table
+from eo_stats.publication import quoting
 from eo_stats.publication.captions import Captions
-from eo_stats.publication.indicator_names import Names, too_uncertain
 
 ESTIMATE = "estimate"
 CAUTION = "caution"
@@ -42,7 +43,7 @@ _MARKERS = {
 NAMES: dict[str, Names] = {
     ESTIMATE: ("Estimate", "Estimation"),
     CAUTION: ("Estimate, to use with caution", "Estimation, à utiliser avec prudence"),
-    NOWCAST: ("Nowcast: carried from a labelled month", "Estimation reportée d'un mois observé"),
+    NOWCAST: ("Nowcast: carried from a labelled month", "Estimation avancée, reportée d'un mois observé"),
     MODELLED: ("Predicted by a model", "Prédiction d'un modèle"),
     COUNTED: ("From the map: error unknown", "D'après la carte : erreur inconnue"),
     UNDERCOUNT: ("From the map: too low", "D'après la carte : sous-estimé"),
@@ -61,14 +62,13 @@ def quotable(rows: pd.DataFrame) -> pd.DataFrame:
 
     Charts draw only what this gives, so no position, colour or order can tell such a value. Ratios become percents.
     """
-    uncertain = np.array([too_uncertain(*pair) for pair in zip(rows["quality"], rows["cv"], strict=True)], bool)
-    bounded = rows["ci_low"].notna() & rows["ci_high"].notna()
+    quote = quoting.with_quote(rows)[quoting.QUOTE]
     cases = {
         SECRET: rows["quality"] == table.SUPPRESSED,
-        INTERVAL_ONLY: uncertain & bounded,
-        UNKNOWN: uncertain | rows["value"].isna(),
+        INTERVAL_ONLY: quote == quoting.INTERVAL,
+        UNKNOWN: quote == quoting.NOTHING,
         UNDERCOUNT: rows["quality"] == table.UNDERCOUNT,
-        COUNTED: ~bounded,
+        COUNTED: quote == quoting.INDICATIVE,
     }
     mark = pd.Series(np.select(list(cases.values()), list(cases), rows["quality"].map(_OF_QUALITY).fillna(ESTIMATE)))
     mark = mark.set_axis(rows.index)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from eo_stats.core.errors import InputError, suggest
-from eo_stats.core.periods import Month
+from eo_stats.core.periods import Period
 from eo_stats.estimation.table import TERRITORY, TOTAL
 from eo_stats.publication.captions import Captions
 from eo_stats.publication.draft import Subject
@@ -26,8 +26,8 @@ class ChartRequest:
         categories: Their codes or names; by default, all.
         zone: Its code or name; by default, the whole territory.
         level: That of the zone, or of a map's zones.
-        period: The month, or the last one of a series.
-        first: The first month of a series.
+        period: The month or the year, or the last one of a series.
+        first: The first one of a series.
         vintage: By default, the current one.
         share: Whether a map gives areas as shares of their zones.
         title: In place of the indicator's name.
@@ -39,8 +39,8 @@ class ChartRequest:
     categories: Sequence[str] = ()
     zone: str | None = None
     level: str | None = None
-    period: Month | None = None
-    first: Month | None = None
+    period: Period | None = None
+    first: Period | None = None
     vintage: int | None = None
     share: bool = False
     title: str | None = None
@@ -49,6 +49,8 @@ class ChartRequest:
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
             raise InputError(f"There is no kind of chart '{self.kind}'. {suggest(self.kind, KINDS)}")
+        if self.first and self.period and type(self.first) is not type(self.period):
+            raise InputError(f"A series cannot run from {self.first} to {self.period}. Give two months, or two years.")
         # An option that did nothing would let its user misread the chart.
         unused = {
             "--from": self.first and self.kind != "series",

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from eo_stats.core.errors import InputError, listing
-from eo_stats.core.periods import Month
+from eo_stats.core.periods import Month, Year
 from eo_stats.estimation.table import TERRITORY, UNMAPPED
 from eo_stats.publication.captions import Captions
 from eo_stats.publication.presentation import Presentation, zones_in
@@ -37,13 +37,19 @@ _SAME_AREA = 0.005
 
 
 def _months(vintages: Vintages, request: ChartRequest) -> list[Vintage]:
-    every = vintages.each_month()
-    first = request.first or every[0].period
-    last = request.period or every[-1].period
-    months = [vintage for vintage in every if first <= vintage.period <= last]
+    """Return the vintages of a series. It is one of years if a year is asked for."""
+    annual = isinstance(request.first or request.period, Year)
+    every = [vintages.get(year) for year in vintages.years()] if annual else vintages.each_month()
+    # Periods of one kind sort as their texts do.
+    first = str(request.first or "")
+    last = str(request.period or "9")
+    months = [vintage for vintage in every if first <= str(vintage.covers) <= last]
     if not months:
-        published = listing((vintage.period for vintage in every), 24)
-        raise InputError(f"Nothing is published from {first} to {last}. The published months are {published}.")
+        asked = f" from {request.first}" * bool(request.first) + f" to {request.period}" * bool(request.period)
+        published = listing((vintage.covers for vintage in every), 24)
+        raise InputError(
+            f"Nothing is published{asked}. The published {'years' if annual else 'months'} are {published}."
+        )
     for vintage in months:
         require_checked(vintage)
     return months
@@ -73,7 +79,8 @@ def draw_series(vintages: Vintages, presentation: Presentation, request: ChartRe
     months = _months(vintages, request)
     zone = zone_named(zones_in(months[-1].table()), request.zone, request.level)
     wanted = {"level": zone["level"]} | ({} if zone["level"] == TERRITORY else {"territory": zone["code"]})
-    table = joined([(vintage.table(**wanted), vintage.number, vintage.lineage) for vintage in months])
+    # A year is drawn at its reference month.
+    table = joined([(own.table(**wanted).assign(period=str(own.period)), own.number, own.lineage) for own in months])
     rows = request.chosen(table, next(iter(presentation.subject.indicators)))
     unmapped = rows["category"] == UNMAPPED
     if not request.categories and (rows["value"][unmapped] == 0).all():
@@ -96,7 +103,7 @@ def draw_series(vintages: Vintages, presentation: Presentation, request: ChartRe
         key.append(Line2D([], [], label=say(_BREAK_NAME), **_BREAK))
     figure = page(
         request.heading(presentation.subject, shown),
-        f"{zone['name']}, {say.span(periods[0], periods[-1])}, {unit_name(shown['unit'].iloc[0], say)}",
+        f"{say.zone(zone['name'])}, {say.span(periods[0], periods[-1])}, {unit_name(shown['unit'].iloc[0], say)}",
         say.simulated(used),
         key,
         [_notes(pd.concat(panels.values()), len(panels), say), say.source(used)],
