@@ -8,7 +8,7 @@ from eo_stats.core.parallel import cores
 
 BENCHMARKS = ("composite", "land_cover", "series", "segmentation", "cadastre", "trees", "detection", "gpu")
 BENCHMARKS += ("workspaces", "seasons", "months", "change", "alerts", "intervals", "disclosure", "scale", "commands")
-BENCHMARKS += ("workbench", "departement", "exports")
+BENCHMARKS += ("workbench", "departement", "exports", "regions")
 
 print(f"{platform.platform()}, {cores()} cores, Python {platform.python_version()}")
 for name in sys.argv[1:] or BENCHMARKS:

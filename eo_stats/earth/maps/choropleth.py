@@ -30,6 +30,7 @@ from eo_stats.publication.press_charts.request import ChartRequest, require_chec
 from eo_stats.publication.press_charts.scales import round_number, unit_name
 from eo_stats.publication.selection import zones_of_level
 from eo_stats.publication.vintages import Vintage
+from eo_stats.publication.wording import level_name
 
 _MOST_NAMED = 20
 _CLASSES = 5
@@ -168,7 +169,7 @@ def draw_choropleth(vintage: Vintage, presentation: MapPresentation, request: Ch
     figures = _figures(vintage, zones_shown, next(iter(presentation.subject.indicators)), request)
     first = figures.iloc[0]
     months = say.span(Month.parse(first["since"]) if "-" in first["since"] else vintage.period, vintage.period)
-    by = say(("by {level}", "par {level}"), level=first["level"])
+    by = say(("by {level}", "par {level}"), level=level_name(first["level"], say.language))
     named = len(figures) <= _MOST_NAMED
     west, south, east, north = figures.total_bounds
     map_height = float(np.clip((6.2 if named else 5.6) * (north - south) / (east - west), 2.4, 4.4 if named else 5.6))
@@ -193,9 +194,8 @@ def draw_choropleth(vintage: Vintage, presentation: MapPresentation, request: Ch
     beside.set_axis_off()
     drawn = figures[figures["value"].notna() | figures["ci_low"].notna()]
     if named:
-        names = [
-            f"{wrapped(say.zone(name), 2.4, 9, most=1)}  {rank:>2}" for rank, name in enumerate(figures["name"], 1)
-        ]
+        names = [wrapped(say.zone(name), 2.4, 9, most=1) for name in figures["name"]]
+        names = [f"{name}  {rank:>2}" for rank, name in enumerate(names, 1)]
         draw_ranking(ranking, figures, names, say)
     elif len(drawn):
         draw_ranking(ranking, drawn, None, say)

@@ -16,6 +16,7 @@ from eo_stats.earth.orchards.holdings import holdings_of
 from eo_stats.earth.orchards.orchard_map import OrchardMap
 from eo_stats.earth.tiles.plan import Plan
 from eo_stats.estimation.table import MAP_COUNT, SUPPRESSED, UNDERCOUNT
+from eo_stats.publication.quoting import NOTHING, QUOTE, with_quote
 from eo_stats.publication.vintages import Vintage, Vintages
 
 _COLUMNS = {"trees": "trees", "area": "area_ha"}
@@ -38,7 +39,7 @@ def _by_holding(workspace: Workspace, vintage: Vintage) -> pd.DataFrame:
         auxiliaries.groupby(codes[auxiliaries["shape"]]).sum(numeric_only=True).reindex(pd.unique(codes), fill_value=0)
     )
     rows = pd.concat([rows.assign(indicator=name) for name, rows in map_counts(cells, MAP_COUNT).items()])
-    return rows.assign(territory_name="")
+    return with_quote(rows.assign(territory_name="", cv=np.nan))
 
 
 def _declared(table: Table, known: pd.Series) -> pd.DataFrame:
@@ -86,6 +87,7 @@ def disagreements(
         ours[ours["indicator"].isin(theirs["indicator"])], "outer", ["code", "indicator"], indicator=True
     )
     value = both["value"]
+    quote = both[QUOTE].fillna(NOTHING)
     survey = both["survey"]
     low = both["ci_low"].fillna(value * (1 - tolerance))
     high = both["ci_high"].fillna(value * (1 + tolerance))
@@ -100,5 +102,6 @@ def disagreements(
     both = both.assign(difference=survey - value)[_SHOWN].assign(
         finding=np.select(list(findings.values()), list(findings), ""), data=published["data"].iloc[0]
     )
+    both = both.assign(**{QUOTE: quote})
     both = both[both["finding"] != ""].sort_values("difference", key=abs, ascending=False)
     return both.sort_values("indicator", kind="stable", ignore_index=True)

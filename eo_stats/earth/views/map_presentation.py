@@ -142,10 +142,8 @@ def _level(draft: Draft, level: str, columns: pd.DataFrame) -> dict[str, Any]:
     """Return one level's table, with a column for each of some rows of the territory."""
     zones = draft.zones[draft.zones["level"] == level]
     # Every territory of a sum is listed, as all of France's départements are.
-    is_whole = len(zones) <= MOST_ZONES or (
-        "combination" in draft.lineage and level == draft.lineage["combination"]["level"]
-    )
-    listed = zones if is_whole else zones.nlargest(MOST_ZONES, "area_ha")
+    of_parts = "combination" in draft.lineage and level == draft.lineage["combination"]["level"]
+    listed = zones if of_parts or len(zones) <= MOST_ZONES else zones.nlargest(MOST_ZONES, "area_ha")
     rows = draft.rows(*columns["indicator"], level=level)
     keys = list(zip(columns["indicator"], columns["category"], strict=True))
     rows = rows[rows["territory"].isin(listed["code"])]

@@ -47,9 +47,8 @@ def _months(vintages: Vintages, request: ChartRequest) -> list[Vintage]:
     if not months:
         asked = f" from {request.first}" * bool(request.first) + f" to {request.period}" * bool(request.period)
         published = listing((vintage.covers for vintage in every), 24)
-        raise InputError(
-            f"Nothing is published{asked}. The published {'years' if annual else 'months'} are {published}."
-        )
+        kind = "years" if annual else "months"
+        raise InputError(f"Nothing is published{asked}. The published {kind} are {published}.")
     for vintage in months:
         require_checked(vintage)
     return months

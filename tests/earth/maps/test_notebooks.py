@@ -21,7 +21,7 @@ matplotlib.use("agg")
 @pytest.fixture
 def execute(home, monkeypatch):
     monkeypatch.setenv("EO_STATS_HOME", str(home))
-    monkeypatch.setattr("eo_stats.api.run_dags", without_airflow)
+    monkeypatch.setattr("eo_stats.orchestration.running.run_dags", without_airflow)
 
     def run(cells):
         names = {}
