@@ -119,5 +119,7 @@ def export_chart(
             language=language.lower(),
         )
         store = store_of_sums(region, Path.cwd()) if region else Workspace.open().store
+        if region and not store.sizes("published"):
+            raise InputError(f"{region} holds no sum of territories. Give --region the --out of `eo-stats combine`.")
         save(draw_chart(store, product_named(product), request), out)
     typer.echo("\n".join(f"Wrote {path}." for path in out))

@@ -92,7 +92,10 @@ def parse_period(text: str) -> Period:
     """Read a month, or a year such as `2024`."""
     if re.fullmatch(r"(19[5-9]|2[01]\d)\d", text.strip()):
         return Year(int(text))
-    return Month.parse(text)
+    try:
+        return Month.parse(text)
+    except InputError:
+        raise InputError(f"'{text}' is not a month or a year. Write it as in 2024-06, or 2024.") from None
 
 
 def month_of_date(text: str) -> str | None:

@@ -28,6 +28,7 @@ class PlanRecord(TypedDict):
         home: The workspace's folder when the run was planned.
         frozen: The settings then. Format 1 had none.
         batches: How many there are, if the plan does not work that out.
+        sample: The version to use, or None for no sample, when a month is estimated again. It is never stored.
     """
 
     product: str
@@ -35,6 +36,7 @@ class PlanRecord(TypedDict):
     home: NotRequired[str]
     frozen: NotRequired[FrozenSettings]
     batches: NotRequired[int]
+    sample: NotRequired[int | None]
 
 
 class ModelRecord(TypedDict):

@@ -110,7 +110,8 @@ class _Revision:
 
     def _estimated(self, plan: Run, merged: str) -> pd.Series:
         if (plan.key, merged) not in self._known:
-            key = self._product.estimate(plan, merged, self._product.observe(plan, merged))
+            held = plan.on_sample(self._lineage["sample"])
+            key = self._product.estimate(held, merged, self._product.observe(held, merged))
             self._known[plan.key, merged] = _values(read_frame(plan.store, f"{key}/{TABLE}"))
         return self._known[plan.key, merged]
 

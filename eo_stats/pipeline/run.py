@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -15,6 +15,7 @@ from eo_stats.core.store import Store
 from eo_stats.core.workspace import Workspace
 from eo_stats.pipeline.freezing import freeze, thaw
 from eo_stats.pipeline.records import PlanRecord
+from eo_stats.publication.records import SampleRecord
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,10 @@ class Run:
             if plan.as_planned:
                 return plan
         return cls.load(Workspace.open(folder), key)
+
+    def on_sample(self, sample: SampleRecord | None) -> Self:
+        """Return the run held to a version of the sample, or to none, so that estimating it again draws nothing."""
+        return replace(self, record=self.record | {"sample": sample["number"] if sample else None})
 
     @cached_property
     def workspace(self) -> Workspace:

@@ -87,6 +87,7 @@ def _restated(
     if restated is None:
         return None
     plan, inputs = restated
+    plan = plan.on_sample(vintage.lineage["sample"])
     progress.doing(f"Restating {plan.period} on other zones")
     executor = InProcess(Job(product, workspace.home, opened={plan.key: plan}))
     model = vintage.lineage["model"]["key"]

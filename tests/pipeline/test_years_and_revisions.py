@@ -162,6 +162,17 @@ def test_each_cause_of_a_revision_gets_what_it_would_have_moved_alone(home, arch
     assert smoothed[CAUSES].any().tolist() == [False, False, False, True, False, False]
 
 
+def test_estimating_a_month_again_draws_no_sample(home, archive):
+    produce(home, "land_use", "2023-06")
+    edit(home, "sample.size = 400", "sample.size = 300")
+    invoke("series", "land-use", "--level", "commune", "--zones-of", 2024, home=home).ok()
+    samples = Samples(Workspace.open(home).store, "land_use")
+    assert samples.latest().number == 1
+    # The run draws for the new design, and its revision is explained with the earlier settings.
+    assert stored_causes(produce(home, "land_use", "2023-06"))["from_labels"].any()
+    assert samples.latest().number == 2
+
+
 def test_a_park_drawn_today_gets_estimates_and_nowcasts_for_past_months(home, archive, monkeypatch):
     archive.add("valley", "2023-07", "2023-06", days=(6,))
     for month in ("2023-06", "2023-07"):

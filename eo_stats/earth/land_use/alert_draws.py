@@ -81,7 +81,7 @@ def draw_alerts(plan: Plan, map_key: str, panel: Sample, since: Month) -> Sample
     _require_suitable(plan, panel)
     lineage = Vintages(store, plan.product).get(since).lineage
     before = LandMap(Plan.load(plan.workspace, lineage["plan"]), lineage["map"])
-    if (before.plan.grid, before.plan.tiles) != (plan.grid, plan.tiles):
+    if not before.plan.has_tiles_of(plan):
         raise DesignError(f"The map of {since} is on another grid than that of {plan.period}. Run {since} again.")
     settings = land_settings(plan)
     each = max(settings.alert_points // len(STRATA), 2)

@@ -113,6 +113,7 @@ def _with_new_zones(plan: Plan, anchor: Anchor) -> pd.DataFrame:
         with progress.without_findings():
             labelled = Plan.load(plan.workspace, vintage.lineage["plan"], as_planned=False)
             restated = replace(labelled, record=labelled.record | {"territory": plan.territory.key})
+            restated = restated.on_sample(vintage.lineage["sample"])
             map_key = recount(restated, vintage.lineage["map"])
             observed_key = observe(restated, map_key)
             inputs = {"vintage": vintage.key, "observed": observed_key}

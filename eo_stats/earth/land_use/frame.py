@@ -86,7 +86,7 @@ class PointFrame:
         if vintage is None:
             raise DesignError(f"change_since is {self.settings.change_since}, which has no map. Run that month first.")
         earlier = Plan.load(self.plan.workspace, vintage.lineage["plan"])
-        if (earlier.grid, earlier.tiles) != (self.plan.grid, self.plan.tiles):
+        if not earlier.has_tiles_of(self.plan):
             raise DesignError(f"The map of {self.settings.change_since} is on another grid. Run that month again.")
         return LandMap(self.plan, vintage.lineage["map"])
 

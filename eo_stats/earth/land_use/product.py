@@ -120,7 +120,7 @@ class LandUse(ImageryProduct):
         from eo_stats.pipeline.stored_model import StoredModel
 
         other = self.run_class.load(plan.workspace, source["plan"])
-        if (other.grid, other.tiles) != (plan.grid, plan.tiles):
+        if not other.has_tiles_of(plan):
             return None
         imagery = LandMap(other, source["map"]).metadata["imagery"]
         model = self.adapted(plan, StoredModel(plan.store, model)).key
@@ -132,7 +132,7 @@ class LandUse(ImageryProduct):
         from eo_stats.earth.land_use.observe import observe
         from eo_stats.publication.vintages import TABLE
 
-        plan = self.run_class.load(workspace, vintage.lineage["plan"])
+        plan = self.run_class.load(workspace, vintage.lineage["plan"]).on_sample(vintage.lineage["sample"])
         merged = vintage.lineage["map"]
         return read_frame(plan.store, f"{self.estimate(plan, merged, observe(plan, merged, until=since))}/{TABLE}")
 

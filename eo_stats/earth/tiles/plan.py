@@ -79,6 +79,10 @@ class Plan(Run):
         """The tiles by name, row by row."""
         return {tile["name"]: Tile(**tile) for tile in self.record["tiles"]}
 
+    def has_tiles_of(self, other: Plan) -> bool:
+        """Tell whether two runs have the same pixels, so that one can read the other's maps."""
+        return (self.grid, self.tiles) == (other.grid, other.tiles)
+
     @cached_property
     def near(self) -> shapely.Geometry:
         """The same outline in degrees, by which IGN's layers are asked for."""

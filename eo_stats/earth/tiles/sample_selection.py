@@ -16,6 +16,8 @@ def choose_sample(plan: Plan, draw: Callable[[], Sample]) -> Sample | None:
     A reference layer can label any sample, so one is drawn for it if none suits the settings.
     """
     samples = Samples(plan.store, plan.product)
+    if "sample" in plan.record:
+        return next((own for own in samples.newest_first() if own.number == plan.record["sample"]), None)
     identity = plan.territory.identity
     if sample := labelled_sample(plan.store, plan.product, plan.period):
         if sample.record["territory"] != identity:

@@ -176,8 +176,9 @@ def _zones(
 ) -> gpd.GeoDataFrame:
     """Return one polygon for each code, cut to the territory, so that the zones share all of it out."""
     require_polygons(features, owner)
-    if len(features) == 1 and "code" not in layer.model_fields_set and not find_column(features, layer.code):
-        features = features.assign(code=Path(owner).stem)  # one polygon, as drawn by hand, needs no column
+    is_one = len(features) == 1 or len(features.columns) == 1
+    if is_one and "code" not in layer.model_fields_set and not find_column(features, layer.code):
+        features = features.assign(code=Path(owner).stem)  # one zone, as drawn by hand, needs no column
     advice = 'Name the column of the zones\' codes with code = "..." in the settings, or with --code for --zones.'
     codes = text_column(features, layer.code, owner, advice)
     name_column = layer.name or next(
