@@ -107,7 +107,7 @@ def test_the_wheel_holds_the_dags_the_plugin_and_the_data_files(tmp_path):
     found = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path / "site", capture_output=True, text=True, check=True
     ).stdout.split()
-    dags = ("added_products", "cadastre", "compare_models", "land_use", "orchards", "train_model")
+    dags = ("added_products", "cadastre", "compare_models", "land_use", "orchards", "regions", "train_model")
     assert [str(Path(path).relative_to(tmp_path / "site/eo_stats")) for path in found] == [
         *(f"dags/{name}.py" for name in dags),
         "plugins/eo_stats_plugin.py",

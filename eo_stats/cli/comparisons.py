@@ -40,8 +40,8 @@ def compare(
         )
     title = f"{record['name']}, {record['period']}" + " (simulated)" * record["simulated"]
     print_table(title, ["", "Accuracy", "Variance saved", "Field units", "Seconds a km²"], lines)
-    typer.echo(f"Report: {project.workspace.store.href(record['folder'])}/{REPORT}")
     typer.echo(f"In French: {project.workspace.store.href(record['folder'])}/{file_in(REPORT, 'fr')}")
+    typer.echo(f"Report: {project.workspace.store.href(record['folder'])}/{REPORT}")
 
 
 @app.command()

@@ -52,7 +52,7 @@ def whereabouts(vintage: Vintage) -> str:
     """Return, as text, where a vintage's report is, how much of it is hidden, and where its confidential files are."""
     lines = [f"Report: {vintage.store.href(vintage.key)}/{REPORT}"]
     if (french := file_in(REPORT, "fr")) in vintage.record["files"]:
-        lines.append(f"In French: {vintage.store.href(vintage.key)}/{french}")
+        lines.insert(0, f"In French: {vintage.store.href(vintage.key)}/{french}")
     if REPORT in vintage.confidential_files:
         table = vintage.table()
         lines.append(f"It hides {hidden_count(table):,} of {len(table):,} figures, for confidentiality.")

@@ -27,7 +27,7 @@ NAN = float("nan")
 
 
 def chart(home, product="land_use", **asked):
-    return draw_chart(Workspace.open(home), product_named(product), ChartRequest(**asked))
+    return draw_chart(Workspace.open(home).store, product_named(product), ChartRequest(**asked))
 
 
 def words(figure):
@@ -61,6 +61,7 @@ def alter_tables(monkeypatch, alter):
 )
 def test_a_figure_is_written_as_far_as_it_may_be_quoted(quality, cv, unit, figures, expected):
     row = {"quality": quality, "cv": cv, "unit": unit} | dict(zip(("value", "ci_low", "ci_high"), figures, strict=True))
+    row["se"] = (row["ci_high"] - row["ci_low"]) / 4
     assert in_words(quotable(pd.DataFrame([row])).iloc[0], Captions("fr")) == expected
 
 
