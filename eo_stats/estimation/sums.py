@@ -12,6 +12,7 @@ from eo_stats.estimation.table import (
     BACKCAST,
     COUNTS,
     FIGURES,
+    GAMMA,
     KEYS,
     MAP_COUNT,
     MISSING,
@@ -59,7 +60,8 @@ def add_up(terms: pd.DataFrame) -> pd.DataFrame:
 
     Args:
         terms: Rows of indicator tables, with the `SAMPLING_ERRORS` where those are not the whole errors, and with
-            each zone's `size`, by which coverage and response are averaged.
+            each zone's `size`, by which coverage and response are averaged. `by_interval` marks those whose
+            quality is judged on their interval, as that of a gamma interval always is.
     """
     group = terms.groupby(KEYS, sort=False).ngroup()
 
@@ -101,8 +103,10 @@ def _quality(rows: pd.DataFrame, terms: pd.DataFrame, group: pd.Series) -> np.nd
     def any_term(column: str, *values: str) -> pd.Series:
         return terms[column].isin(values).groupby(group).any()
 
-    # What the samples may have missed is in the intervals, and not in the standard errors.
-    widest = np.maximum(rows["cv"], implied_se(rows) / rows["value"].abs().where(rows["value"] != 0))
+    # For some figures, what the samples may have missed is in the intervals, and not in the standard errors.
+    by_interval = ((terms["interval"] == GAMMA) | terms.get("by_interval", False)).groupby(group).any()
+    implied = implied_se(rows) / rows["value"].abs().where(rows["value"] != 0)
+    cv = rows["cv"].mask(by_interval & (implied > rows["cv"]), implied)
     carried = any_term("method", NOWCAST, BACKCAST)
     cases = {
         SUPPRESSED: any_term("quality", SUPPRESSED),
@@ -112,7 +116,7 @@ def _quality(rows: pd.DataFrame, terms: pd.DataFrame, group: pd.Series) -> np.nd
         NOWCAST: carried,
         MODELLED: any_term("quality", MODELLED),
     }
-    return np.select(list(cases.values()), list(cases), quality_flags(rows, widest)).astype(object)
+    return np.select(list(cases.values()), list(cases), quality_flags(rows, cv)).astype(object)
 
 
 def weighted_means(terms: pd.DataFrame) -> pd.DataFrame:

@@ -58,7 +58,8 @@ def _by_level(draft: Draft) -> list[dict[str, Any]]:
                 "figures": len(rows),
                 "counts": [*quotes.drop(NOTHING), hidden, quotes[NOTHING] - hidden],
                 "median_cv": cv.median(),
-                "largest_cv": cv.max(),
+                # That of a class which a zone all but lacks has no bound.
+                "largest_cv": cv[rows[QUOTE] == FIGURE].max(),
                 "least_coverage": rows["coverage"].min() if level != TERRITORY else None,
             }
         )

@@ -24,6 +24,8 @@ class Summation:
     sparse: ClassVar[tuple[str, ...]] = ()
     #: The indicators that are ratios, and so do not add up.
     ratios: ClassVar[tuple[str, ...]] = ()
+    #: Whether a figure's quality is judged on its interval, where that is wider than its standard error implies.
+    by_interval: ClassVar[bool] = False
 
     def code_lists(self, vintage: Vintage) -> dict[str, Any]:
         """Return what must be the same in every workspace, each under a name for messages."""

@@ -85,3 +85,10 @@ def test_the_intervals_of_a_region_cover(units):  # noqa: F811
     found = region_summary(summed(ground, sampled(ground, 120), 4, 400))
     assert found["lowest coverage"] >= 0.94
     assert 0.8 < found["lowest"] <= found["highest"] < 1.5
+
+
+def test_a_sum_is_flagged_as_its_terms_are_on_the_error_or_on_the_interval():
+    wide = terms([100, 0], [20, 5], ci_low=[50, 0], ci_high=[190, 15], n_category=[30, 0])
+    assert wide["quality"][0] == add_up(wide)["quality"].item() == "caution"
+    for stricter in (wide.assign(interval="gamma"), wide.assign(by_interval=True)):
+        assert add_up(stricter)["quality"].item() == "unreliable"

@@ -11,6 +11,7 @@ from eo_stats.publication.vintages import Vintage
 class OrchardSummation(MapSummation):
     """Trees and areas add up, and a density is weighted by its area."""
 
+    by_interval = True
     ratios = ("density", "density_by_species")
     sparse = (
         *("trees_by_species", "area_by_species", "density_by_species"),

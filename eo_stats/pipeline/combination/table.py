@@ -48,7 +48,7 @@ def combined_table(parts: Sequence[Part], summation: Summation, whole: Whole) ->
     own = pd.concat([part.rows.assign(**{PART: n}) for n, part in enumerate(parts)], ignore_index=True)
     rows = in_new_zones(own, members)
     alone = rows["terms"] == 1
-    sums, left_out = _sums(rows[~alone], summation, parts[0])
+    sums, left_out = _sums(rows[~alone].assign(by_interval=summation.by_interval), summation, parts[0])
     names = zones.set_index(["level", "code"])["name"]
     table = pd.concat([sums, rows[alone]], ignore_index=True)
     place = names.index.get_indexer(pd.MultiIndex.from_frame(table[_ZONE]))
