@@ -37,6 +37,8 @@ _LEAST_PIXELS = 6_000_000
 _SHARED_OUT = 16
 # A larger territory has too many fields for a few of them to move its figures, and costs too much to read again.
 _SMALL_PIXELS = 1_000_000
+# With more pixels to learn from, a model gains little from its own guesses, and they make it forget rare classes.
+_FEW_LABELS = 20_000
 
 
 class Plan(Run):
@@ -238,8 +240,11 @@ def draft_plan(workspace: Workspace, product: str, period: Month, area: shapely.
 
 
 def _unlabelled(settings: ImagerySettings, zoned: Territory, area: shapely.Geometry | None) -> shapely.Geometry:
-    """Return the part of a small territory that a training area leaves out, for self-training."""
-    if area is None or not settings.self_trains or zoned.outline.area > _SMALL_PIXELS * settings.resolution**2:
+    """Return the part of a small territory that a very small training area leaves out, for self-training."""
+    pixel = settings.resolution**2
+    if area is None or not settings.self_trains:
+        return shapely.Polygon()
+    if area.area > _FEW_LABELS * pixel or zoned.outline.area > _SMALL_PIXELS * pixel:
         return shapely.Polygon()
     rest = polygonal(zoned.outline.difference(area))
     return rest if rest.area > 0.05 * zoned.outline.area else shapely.Polygon()

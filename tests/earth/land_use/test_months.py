@@ -13,6 +13,7 @@ from eo_stats.core.errors import CoverageError
 from eo_stats.core.periods import Month
 from eo_stats.core.workspace import Workspace
 from eo_stats.demo.create import beside_truth
+from eo_stats.earth.models.segmentation import self_training
 from eo_stats.earth.tiles.class_maps import Mapper
 from eo_stats.ml.registry import Registry
 from eo_stats.pipeline.product import product_named
@@ -102,3 +103,24 @@ def test_a_parcel_over_several_tiles_takes_one_class_on_a_map_of_several_months(
     edit(home, "[land_use]", '[land_use]\nparcels = "fields.gpkg"')
     areas = rows(produce(home, "land_use", "2023-06").table(), level="commune")
     assert (areas["map_count"] > 0.5).groupby(areas["territory"]).sum().eq(1).tolist() == [True] + [False] * 5
+
+
+def test_a_model_with_few_labels_self_trains_on_the_territory_and_keeps_its_footprint(home, monkeypatch):
+    guessed = []
+    consensus = self_training._consensus
+
+    def noted(runner, region):
+        guessed.append(region.outline)
+        return consensus(runner, region)
+
+    monkeypatch.setattr(self_training, "_consensus", noted)
+    edit(home, "self_training = false", "fill_months = 1")
+    version = train(home, "land_use", steps=4)
+    territory = gpd.read_file(home / "inputs/communes.gpkg")
+    assert shapely.union_all(guessed).buffer(0.1).contains(territory.union_all())
+    footprint = shapely.from_wkt(Registry.of(Workspace.open(home)).card(version).footprint)
+    assert not footprint.intersects(territory.to_crs(4326).union_all())
+
+    monkeypatch.setattr("eo_stats.earth.tiles.plan._FEW_LABELS", 1000)
+    plan = product_named("land_use").plan_training(Workspace.open(home), Month(2023, 6))
+    assert not plan.outline.intersects(territory.union_all())
