@@ -12,7 +12,7 @@ import shapely
 
 from eo_stats.core.periods import Month, Year
 from eo_stats.core.workspace import Workspace
-from eo_stats.estimation.table import KEYS
+from eo_stats.estimation.table import KEYS, finish
 from eo_stats.pipeline import annual, flows
 from eo_stats.pipeline.product import product_named
 from eo_stats.pipeline.samples.versions import Samples
@@ -160,6 +160,23 @@ def test_each_cause_of_a_revision_gets_what_it_would_have_moved_alone(home, arch
     edit(home, "sample.size = 400", "sample.size = 400\nsmoothing = 2")
     smoothed = stored_causes(produce(home, "land_use", "2023-06"))
     assert smoothed[CAUSES].any().tolist() == [False, False, False, True, False, False]
+
+
+def test_a_new_release_is_the_cause_unless_the_labels_have_changed_too(home, archive, monkeypatch):
+    def release(number):
+        def corrected(*parts, **constants):
+            table = finish(*parts, **constants)
+            return table.assign(value=table["value"] * number)
+
+        monkeypatch.setattr("eo_stats.pipeline.results.__version__", f"{number}.0")
+        monkeypatch.setattr("eo_stats.earth.tiles.tables_by_zone.finish", corrected)
+        causes = stored_causes(produce(home, "land_use", "2023-06"))[CAUSES]
+        return causes.columns[causes.any()].tolist()
+
+    produce(home, "land_use", "2023-06")
+    assert release(2) == ["from_code"]
+    correct_a_label(home, Month(2023, 6), "60")
+    assert release(3) == ["from_several"]
 
 
 def test_estimating_a_month_again_draws_no_sample(home, archive):
